@@ -1,0 +1,19 @@
+"""The `classify` node."""
+
+from perdure.activities.context import StepContext
+from perdure.activities.perform import within_limits
+from perdure.spec.flows import ClassifyNode
+from perdure.spec.templates import render_text
+from perdure.store.steps import Record
+
+
+async def classify(ctx: StepContext) -> Record:
+    node = ctx.node
+    assert isinstance(node, ClassifyNode)
+    text = render_text(node.text, await ctx.inputs())
+
+    async def attempt() -> Record:
+        (found,) = await ctx.services.classifiers.classify(ctx.version, node.classify, [text])
+        return await ctx.end(found, f"intent: {found['intent'] or 'out of scope'}")
+
+    return await within_limits(ctx, attempt)

@@ -1,0 +1,92 @@
+"""What a step works with: its run, the values that it may see, and the ways in which its node can end."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from perdure.runtime.services import Services
+from perdure.spec.errors import Fault, Invalid
+from perdure.spec.flows import INPUT, FedNode, Flow, Node, ReplyNode, RoleNode
+from perdure.spec.messages import turn_input
+from perdure.spec.routing import fire, names_on_edges
+from perdure.spec.steps import Outcome, Step, StepResult
+from perdure.spec.templates import Failed, Said, names_in, render
+from perdure.spec.values import Json, normalized, preview
+from perdure.spec.version import Version
+from perdure.store import steps
+from perdure.store.runs import Run
+from perdure.store.steps import Record
+
+
+@dataclass
+class RunContext:
+    services: Services
+    run: Run
+    version: Version
+    _outputs: dict[str, Any] = field(default_factory=dict, kw_only=True)
+
+    @property
+    def flow(self) -> Flow:
+        return self.version.flows[self.run.flow]
+
+    @property
+    def input(self) -> Any:
+        return self.run.input if self.run.conversation is None else turn_input(self.run.input, self.run.metadata)
+
+    def speaks_text(self, name: str) -> bool:
+        node = self.flow.nodes[name]
+        return isinstance(node, ReplyNode) or (
+            isinstance(node, RoleNode) and not self.version.app.roles[node.role].output
+        )
+
+    def as_seen(self, name: str, outcome: Outcome, output: Any) -> Any:
+        """A node's output as templates see it."""
+        if outcome == "error":
+            return Failed(output)
+        return Said(output) if outcome == "ok" and self.speaks_text(name) else output
+
+    async def scope(self, names: Collection[str], visible: Collection[str]) -> Json:
+        """Loads only the outputs that are named. A node that was skipped reads as null."""
+        wanted = [name for name in names if name in visible]
+        if missing := [name for name in wanted if name not in self._outputs]:
+            ends = await self.services.db.read(steps.node_ends, self.run.id, missing)
+            self._outputs |= dict.fromkeys(missing) | {e.node: self.as_seen(e.node, e.outcome, e.output) for e in ends}
+        outputs = {name: self._outputs[name] for name in wanted}
+        return {INPUT: self.input, "caller": self.run.identity.as_caller(), **outputs}
+
+
+@dataclass
+class StepContext(RunContext):
+    step: Step
+    # Makes the rest of the step run on even if the run is cancelled.
+    commit_to_finish: Callable[[], None]
+
+    @property
+    def node(self) -> Node:
+        return self.flow.nodes[self.step.node]
+
+    async def inputs(self) -> Json:
+        """The scope of this node's own templates."""
+        return await self.scope(names_in(self.node.templates()), self.flow.ancestors[self.step.node])
+
+    async def given(self, node: FedNode) -> Json:
+        """The node's `with`, rendered."""
+        values = render(node.with_, await self.inputs())
+        if node.with_ is not None and not isinstance(values, dict):
+            raise Invalid([("with", f"must give named values, but gave {preview(repr(values), 60)}")])
+        return values or {}
+
+    async def end(self, output: Any, note: str = "", outcome: Outcome = "ok") -> Record:
+        """Ends the node. A broken contract or condition on its edges turns a success into an error."""
+        name, output = self.step.node, normalized(output)
+        scope = await self.scope(names_on_edges(self.flow, name), self.flow.ancestors[name])
+        try:
+            fired = fire(self.flow, name, outcome, scope | {name: self.as_seen(name, outcome, output)})
+        except Fault as fault:
+            if outcome != "error":
+                return await self.fail(Fault(fault.code, fault.message, **fault.details, output=output))
+            fired, output["error"]["message"] = [], f"{output['error']['message']} Then: {fault.message}"
+        return Record(StepResult(preview(note), outcome, fired), output)
+
+    async def fail(self, fault: Fault) -> Record:
+        return await self.end({"error": fault.as_dict()}, f"{fault.code}: {fault.message}", "error")

@@ -1,0 +1,132 @@
+"""One round of the agent loop: ask the model, then end the node or name the tool calls to make."""
+
+from typing import Any
+
+from perdure.activities.briefing import Briefing, brief
+from perdure.activities.context import StepContext
+from perdure.activities.perform import within_limits
+from perdure.activities.streaming import TextStream
+from perdure.llm.client import Answer, Request
+from perdure.llm.output import parse_arguments, parse_output
+from perdure.spec.app import Role
+from perdure.spec.errors import Fault, Invalid
+from perdure.spec.flows import RoleNode, ToolNode
+from perdure.spec.messages import Message, ToolCall, failure, result_message
+from perdure.spec.steps import Step, StepResult
+from perdure.spec.tools import SEARCH_KNOWLEDGE
+from perdure.spec.values import Json, decode, digest, dumps, preview
+from perdure.spec.wording import choose
+from perdure.store.steps import Record
+
+MAX_REPEATS = 3
+
+
+async def call_model(ctx: StepContext) -> Record:
+    node, run, services = ctx.node, ctx.run, ctx.services
+    assert isinstance(node, RoleNode)
+    role = ctx.version.app.roles[node.role]
+    briefing = await brief(ctx, node)
+    stream = TextStream(ctx)
+
+    async def read_file(file_id: str) -> bytes:
+        return await services.files.read(await services.files.usable_by(run.tenant, run.owner, file_id))
+
+    async def attempt() -> Record:
+        request = Request(briefing.prompt, read_file, stream.changed, node.retries)
+        answer = await services.models.ask(ctx.version.app, role.model, request)
+        record = await _Round(ctx, node, role, briefing, answer).record()
+        record.usage = answer.usage
+        return record
+
+    try:
+        return await within_limits(ctx, attempt)
+    finally:
+        stream.close()
+
+
+class _Round:
+    def __init__(self, ctx: StepContext, node: RoleNode, role: Role, briefing: Briefing, answer: Answer) -> None:
+        self._ctx, self._node, self._role, self._briefing, self._answer = ctx, node, role, briefing, answer
+        step = ctx.step
+        self._place: dict[str, Any] = {"node": step.node, "round": step.round}
+        self._next = Step(step.run, step.node, step.kind, node.label(step.node), step.round + 1, stream=step.stream)
+
+    async def record(self) -> Record:
+        if self._answer.calls:
+            return await self._calls()
+        return await self._structured() if self._role.output else await self._say(self._answer.text, cite=True)
+
+    async def _say(self, text: str, cite: bool = False, note: str = "answered") -> Record:
+        # An answer that drew on other tools and marks no passage probably rests on none.
+        called = {call.name for message in self._briefing.prompt.current for call in message.tool_calls}
+        cited = self._briefing.sources.cited_in(text, or_all=cite and called <= {SEARCH_KNOWLEDGE.name})
+        output = {"content": text.rstrip(), "citations": cited} | ({"partial": True} if self._answer.cut else {})
+        return await self._ctx.end(output, note)
+
+    async def _structured(self) -> Record:
+        ctx, role, text = self._ctx, self._role, self._answer.text
+        assert role.output is not None
+        try:
+            if self._answer.cut:
+                raise Invalid([("", "the output limit cut the answer short")])
+            return await ctx.end(ctx.services.conform(ctx.version, role.output, parse_output(text)), "answered")
+        except Invalid as error:
+            if sum(message.type == "repair" for message in self._briefing.prompt.current) >= role.max_repairs:
+                cause = f"The output of role {self._node.role} does not fit its schema: {error.message}"
+                return await ctx.fail(Fault("invalid_output", cause, **error.details, raw=text))
+            request = f"That does not fit the schema: {error.message}. Answer again, with only the corrected JSON."
+        draft = Message("assistant", "draft", self._node.role, text, **self._place)
+        repair = Message("user", "repair", content=request, **self._place)
+        return Record(StepResult("sent back for repair", then=self._next), messages=[draft, repair])
+
+    async def _calls(self) -> Record:
+        ctx, answer, name = self._ctx, self._answer, self._node.role
+        before = [call for m in self._briefing.transcript if m.sender == name for call in m.tool_calls]
+        arguments = [parse_arguments(call.arguments) for call in answer.calls]
+        if answer.cut and not answer.calls[-1].arguments.strip():
+            arguments[-1] = None
+        ids = [call.id or digest(ctx.run.id, ctx.step.key, at)[:9] for at, call in enumerate(answer.calls)]
+        calls = [
+            ToolCall(id, call.name or "unnamed", dumps(parsed or {}), call.extra)
+            for id, call, parsed in zip(ids, answer.calls, arguments, strict=True)
+        ]
+        made = [(call.name, decode(call.arguments)) for call in before + calls]
+        looping = [
+            made[max(0, at + 1 - MAX_REPEATS) : at + 1].count(made[at]) == MAX_REPEATS for at in range(len(made))
+        ]
+        if len(before) >= self._role.max_tool_calls or any(looping[: len(before) + 1]):
+            return await self._give_up()
+        asked = Message("assistant", "tool_calls", name, answer.text, tool_calls=calls, **self._place)
+        asked.model, asked.thinking, asked.extra = answer.model, answer.thinking, answer.extra
+        record = Record(StepResult(then=self._next), messages=[asked], shown="" if ctx.step.stream else None)
+        for at, call in enumerate(calls):
+            over = len(before) + at >= self._role.max_tool_calls or looping[len(before) + at]
+            if refusal := self._refusal(call, arguments[at], over):
+                record.messages.append(result_message(asked, at, refusal))
+                continue
+            effectful, step = ctx.version.tools[call.name].effect != "read", ctx.step
+            label = f"tool {call.name}"
+            record.result.calls.append(Step(step.run, step.node, ToolNode.activity, label, step.round, at, effectful))
+            record.events.append(("tool.called", {"id": call.id, "name": call.name, "arguments": arguments[at]}))
+        record.result.note = preview(f"calls {', '.join(call.name for call in calls)}")
+        return record
+
+    def _refusal(self, call: ToolCall, arguments: Json | None, over_limit: bool) -> Json | None:
+        tools = self._role.tools
+        if call.name not in tools:
+            at_hand = f"The tools at hand are: {', '.join(tools) or 'none'}."
+            if call.name in self._ctx.version.tools:
+                return failure("permission_denied", f"You may not use {call.name}. {at_hand}", "denied")
+            return failure("unknown_tool", f"There is no tool {preview(call.name, 64)!r}. {at_hand}")
+        if arguments is None:
+            cause = "were cut off by the output limit" if self._answer.cut else "are not a JSON object"
+            return failure("invalid_arguments", f"The arguments {cause}, so the tool did not run. Call it again.")
+        if over_limit:
+            return failure("call_limit", "This call did not run: you have made too many. Answer with what you know.")
+        return None
+
+    async def _give_up(self) -> Record:
+        if self._role.output:
+            raise Fault("call_limit", f"Role {self._node.role} made too many tool calls without answering.")
+        self._answer.cut = False
+        return await self._say(choose(self._role.fallback_reply, self._ctx.run.locale), note="call limit reached")

@@ -1,0 +1,66 @@
+"""The activities, under the names that workflows use. A new kind of node adds one line to `HANDLERS`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar, get_type_hints
+
+from temporalio import activity
+
+from perdure.activities import bookends
+from perdure.activities.classify import classify
+from perdure.activities.flights import Flights, with_heartbeats
+from perdure.activities.ingest import ingest_next
+from perdure.activities.model import call_model
+from perdure.activities.perform import Handler, perform
+from perdure.activities.reply import reply
+from perdure.activities.retrieve import retrieve
+from perdure.activities.review import review
+from perdure.activities.tool import call_tool
+from perdure.runtime.services import Services
+from perdure.spec import flows
+from perdure.spec.steps import CLOSE_RUN, INGEST_NEXT, OPEN_RUN, REPORT_WAIT, Step, StepResult
+
+A = TypeVar("A")
+R = TypeVar("R")
+
+HANDLERS: dict[str, Handler] = {
+    flows.ClassifyNode.activity: classify,
+    flows.RetrieveNode.activity: retrieve,
+    flows.RoleNode.activity: call_model,
+    flows.ToolNode.activity: call_tool,
+    flows.ReviewNode.activity: review,
+    flows.ReplyNode.activity: reply,
+}
+
+
+def activities(services: Services, flights: Flights) -> list[Callable[..., Awaitable[Any]]]:
+    def step_activity(name: str, handler: Handler) -> Callable[[Step], Awaitable[StepResult]]:
+        @activity.defn(name=name)
+        async def run(step: Step) -> StepResult:
+            key = f"{step.run}/{step.key}"
+            return await flights.join(key, lambda: perform(services, step, handler), may_drop=not step.effectful)
+
+        return run
+
+    def plain(name: str, work: Callable[[Services, A], Coroutine[Any, Any, R]]) -> Callable[..., Awaitable[Any]]:
+        async def run(argument: A) -> R:
+            if activity.info().is_local:
+                return await work(services, argument)
+            task = asyncio.create_task(work(services, argument))
+            try:
+                return await with_heartbeats(task)
+            finally:
+                task.cancel()
+
+        # Temporal decodes the argument by this annotation.
+        _, argument_type, result_type = get_type_hints(work).values()
+        run.__annotations__ = {"argument": argument_type, "return": result_type}
+        return activity.defn(name=name)(run)
+
+    return [
+        *(step_activity(name, handler) for name, handler in HANDLERS.items()),
+        plain(OPEN_RUN, bookends.open_run),
+        plain(REPORT_WAIT, bookends.report_wait),
+        plain(CLOSE_RUN, bookends.close_run),
+        plain(INGEST_NEXT, ingest_next),
+    ]

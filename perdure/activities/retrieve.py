@@ -1,0 +1,35 @@
+"""The `retrieve` node, and the same search as a tool."""
+
+from perdure.activities.context import StepContext
+from perdure.activities.perform import within_limits
+from perdure.spec.flows import RetrieveNode
+from perdure.spec.templates import render_text
+from perdure.spec.values import Json
+from perdure.store.steps import Record
+
+
+async def search_as(ctx: StepContext, role: str | None, query: str, top_k: int) -> list[Json]:
+    app, run = ctx.version.app, ctx.run
+    scope = app.roles[role].knowledge_scope if role else None
+    return (await ctx.services.knowledge.search(app, run.tenant, run.owner, scope, query, top_k)).results
+
+
+async def retrieve(ctx: StepContext) -> Record:
+    node = ctx.node
+    assert isinstance(node, RetrieveNode)
+    query = render_text(node.retrieve, await ctx.inputs())
+
+    async def attempt() -> Record:
+        found = await search_as(ctx, ctx.flow.role_of(node), query, node.top_k)
+        results = [passage for passage in found if passage["confidence"] >= node.min_confidence]
+        output = {"results": results, "best": results[0]["content"] if results else None, "found": bool(results)}
+        sources = dict.fromkeys(passage["metadata"]["source"] for passage in results)
+        return await ctx.end(output, ", ".join(sources) or "nothing found")
+
+    return await within_limits(ctx, attempt, retries=1)
+
+
+def passages_within(ctx: StepContext, scope: Json, text: str) -> list[Json]:
+    """The passages, found by the `retrieve` nodes in `scope`, that `text` quotes whole."""
+    searches = [output for name, output in scope.items() if isinstance(ctx.flow.nodes.get(name), RetrieveNode)]
+    return [passage for output in searches if output for passage in output["results"] if passage["content"] in text]

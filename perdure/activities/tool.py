@@ -1,0 +1,140 @@
+"""One tool call, from a model or a flow alike: permission, arguments, approval, the call, and its result."""
+
+import asyncio
+from dataclasses import dataclass
+
+from perdure.activities.context import StepContext
+from perdure.activities.invocation import Invocation
+from perdure.activities.retrieve import search_as
+from perdure.activities.review import ask, verdict_of
+from perdure.llm.prompt import MAX_RESULT_BYTES, cut_result, window_bytes
+from perdure.spec import schemas
+from perdure.spec.errors import Fault
+from perdure.spec.flows import RoleNode, ToolNode
+from perdure.spec.messages import failure, result_message, success
+from perdure.spec.steps import StepResult
+from perdure.spec.templates import holds
+from perdure.spec.tools import SEARCH_KNOWLEDGE, ToolSpec
+from perdure.spec.values import Json, decode, dumps, normalized
+from perdure.store import reviews
+from perdure.store.database import StoreDown
+from perdure.store.reviews import Review
+from perdure.store.steps import Record
+
+SEARCH_RESULTS = 5
+
+
+async def call_tool(ctx: StepContext) -> Record | StepResult:
+    node = ctx.node
+    if isinstance(node, ToolNode):
+        return await _for_flow(ctx, node)
+    assert isinstance(node, RoleNode)
+    return await _for_model(ctx, node)
+
+
+async def _for_flow(ctx: StepContext, node: ToolNode) -> Record | StepResult:
+    call = _Call(ctx, ctx.version.tools[node.tool], ctx.flow.role_of(node), normalized(await ctx.given(node)))
+    result = await call.make(node.timeout, node.retries)
+    if isinstance(result, StepResult):
+        return result
+    if result["status"] == "success":
+        return await ctx.end(result["data"], "success")
+    if result["status"] == "rejected":
+        # It has no output, so that `pay is not none` can only mean that the tool ran.
+        return await ctx.end(None, "rejected", "rejected")
+    return await ctx.fail(Fault(**result["error"]))
+
+
+async def _for_model(ctx: StepContext, node: RoleNode) -> Record | StepResult:
+    step = ctx.step
+    transcript = await ctx.services.transcripts.of_run(ctx.run)
+    asked = next(m for m in transcript if m.tool_calls and (m.node, m.round) == (step.node, step.round))
+    assert step.call is not None
+    wanted = asked.tool_calls[step.call]
+    result = await _Call(ctx, ctx.version.tools[wanted.name], node.role, decode(wanted.arguments)).make()
+    if isinstance(result, StepResult):
+        return result
+    message = result_message(asked, step.call, result)
+    limit = max(MAX_RESULT_BYTES, window_bytes(ctx.version.app.model(ctx.version.app.roles[node.role].model)) // 3)
+    whole, message.content = message.content, cut_result(str(message.content), limit)
+    event = ("tool.finished", {"id": wanted.id, "name": wanted.name, "status": result["status"]})
+    note = ": ".join(filter(None, (result["status"], result.get("error", {}).get("code"))))
+    # Where the transcript holds only the beginning of a result, the step keeps all of it.
+    return Record(StepResult(note), None if whole is message.content else result, messages=[message], events=[event])
+
+
+@dataclass
+class _Call:
+    ctx: StepContext
+    # As it was when the run began.
+    spec: ToolSpec
+    role: str | None
+    arguments: Json
+
+    async def make(self, timeout: float | None = None, retries: int | None = None) -> Json | StepResult:
+        """The result as a model receives it, or else a wait."""
+        spec, level = self.spec, self.ctx.version.level_of(self.role)
+        if level < spec.min_permission:
+            message = f"Tool {spec.name} needs permission level {spec.min_permission}, and the caller has {level}."
+            return failure("permission_denied", message, "denied")
+        timeout, retries = timeout or spec.timeout, spec.retries if retries is None else retries
+        try:
+            if spec.name == SEARCH_KNOWLEDGE.name:
+                return await self._search(timeout)
+            return await self._approved_call(timeout, retries)
+        except StoreDown:
+            raise
+        except Fault as fault:
+            return failure(fault.code, fault.message)
+
+    async def _search(self, timeout: float) -> Json:
+        schemas.validate(self.spec.parameters, self.arguments, "invalid_arguments")
+        try:
+            async with asyncio.timeout(timeout):
+                return success(await search_as(self.ctx, self.role, self.arguments["query"], SEARCH_RESULTS))
+        except TimeoutError:
+            return failure("timeout", f"The search did not answer within {timeout:g} s.")
+
+    async def _approved_call(self, timeout: float, retries: int) -> Json | StepResult:
+        invocation = Invocation(self.ctx, self.spec, timeout, retries)
+        # Once a call is in the ledger, the ledger decides, whatever has become of the tool's code since.
+        checked = None if await invocation.was_begun() else invocation.checked(self.arguments)
+        review = await self._approval(checked) if self.spec.approval else None
+        if isinstance(review, StepResult):
+            return review
+        if review and review.status != "approved":
+            comment = verdict_of(review)["comment"]
+            message = f"A reviewer rejected this call. Do not make it again.{f' Comment: {comment}' if comment else ''}"
+            return failure("rejected", message, "rejected")
+        edits = {name: review.values[name] for d in review.decisions for name in d["edits"]} if review else {}
+        result = await invocation.run(self.arguments | edits)
+        if edits and isinstance(result, dict):
+            return {**result, "note": f"A reviewer changed these arguments before the call: {dumps(edits)}"}
+        return result
+
+    async def _approval(self, values: Json | None) -> Review | StepResult | None:
+        """None if the call needs no approval. `values` are the arguments with their defaults filled in."""
+        ctx, spec, approval = self.ctx, self.spec, self.spec.approval
+        assert approval is not None
+        terms: Json = {
+            "tool": spec.name,
+            "editable": list(spec.parameters.get("properties", {})),
+            "schema": spec.parameters,
+        }
+        draft = reviews.draft(ctx.run, ctx.step.key, "approval", approval.queue, values or {}, **terms)
+        draft.approvals = approval.approvals
+        earlier = await ctx.services.db.read(reviews.of_run, ctx.run.id)
+        if all(review.id != draft.id for review in earlier):
+            rejected = [review for review in earlier if review.tool == spec.name and review.status == "rejected"]
+            if same := [review for review in rejected if review.values == values]:
+                return same[0]
+            # Once a tool has been refused, a smaller call may not slip under its limit in the same turn.
+            if values is None or (not rejected and approval.when and not self._meets(approval.when, values)):
+                return None
+        return await ask(ctx, draft)
+
+    def _meets(self, condition: str, values: Json) -> bool:
+        try:
+            return holds(condition, {"caller": self.ctx.run.identity.as_caller(), **values})
+        except Fault:
+            return True  # If the rule cannot be applied, a person decides.

@@ -1,0 +1,63 @@
+"""The content of an incoming message."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Discriminator, Field, Tag
+
+from perdure.api.wire import Body
+from perdure.spec.errors import Invalid, NotFound
+from perdure.spec.messages import Content
+from perdure.spec.scalars import ExternalId
+from perdure.spec.values import Json
+from perdure.store.files import Files
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be blank")
+    return text
+
+
+Text = Annotated[str, AfterValidator(_not_blank)]
+
+
+class TextBlock(Body):
+    type: Literal["text"]
+    text: Text
+
+
+class FileBlock(Body):
+    """Binary content goes by reference, to an upload from POST /v1/files."""
+
+    type: Literal["image", "audio", "file"]
+    file: ExternalId
+
+
+class DataBlock(Body):
+    type: Literal["data"]
+    data: Json
+
+
+Block = Annotated[TextBlock | FileBlock | DataBlock, Field(discriminator="type")]
+Incoming = Annotated[
+    Annotated[Text, Tag("")] | Annotated[list[Block], Field(min_length=1, max_length=100), Tag(" ")],
+    Discriminator(lambda value: " " if isinstance(value, list) else ""),
+]
+
+
+async def resolve(content: str | list[Block], files: Files, tenant: str, user: str | None) -> Content:
+    """The content as it is stored: a string if it is only text, and with the name and type of each file."""
+    if isinstance(content, str):
+        return content
+    blocks: list[Json] = []
+    for position, block in enumerate(content):
+        blocks.append(dict(block))
+        if isinstance(block, FileBlock):
+            try:
+                file = await files.usable_by(tenant, user, block.file)
+            except NotFound as missing:
+                raise Invalid([(f"content.{position}.file", missing.message)]) from None
+            if block.type != "file" and not file.media_type.startswith(f"{block.type}/"):
+                raise Invalid([(f"content.{position}.type", f"is {block.type}, but the file is {file.media_type}")])
+            blocks[-1] |= {"name": file.name, "media_type": file.media_type}
+    return "\n".join(b["text"] for b in blocks) if all(b["type"] == "text" for b in blocks) else blocks

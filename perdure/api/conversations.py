@@ -1,0 +1,198 @@
+"""Conversations: send a message, read, follow and cancel."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Annotated, Any, Literal
+
+from fastapi import Header, Query, Request, Response
+
+from perdure.api import following
+from perdure.api.auth import Caller, Chatter, IdempotencyKey, Reader, receipt
+from perdure.api.content import Incoming, resolve
+from perdure.api.runs import cancel_open_run
+from perdure.api.views import Citation, Status, Turn, View
+from perdure.api.wire import Body, Limit, Locale, Page, PathId, SmallObject, courier_of, router, send, services_of
+from perdure.runtime.services import Services
+from perdure.spec.errors import Conflict, Invalid, NotFound
+from perdure.spec.messages import Content, Message, text_of, turn_input
+from perdure.spec.scalars import ExternalId
+from perdure.spec.values import Json, decode
+from perdure.spec.version import Version
+from perdure.spec.wording import locale_of
+from perdure.store import journal, lifecycle, runs, threads
+from perdure.store.lifecycle import Accepted, IfBusy
+from perdure.store.live import Event
+from perdure.store.runs import Run
+from perdure.store.threads import Thread
+from perdure.store.transaction import Tx
+
+routes = router("conversations")
+
+Seq = Annotated[int, Query(ge=0, lt=2**31)]
+_STREAM: Json = {"content": {"text/event-stream": {"schema": {"type": "string"}}}}
+
+
+class NewMessage(Body):
+    content: Incoming
+    user: ExternalId | None = None
+    locale: Locale | None = None
+    metadata: SmallObject = {}
+    if_busy: IfBusy = "queue"
+
+
+class Conversation(View):
+    id: str
+    user: str | None
+    status: Status | Literal["idle", "terminated"]
+    turns: int
+    temporal_url: str | None
+
+
+class Call(View):
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+class StoredMessage(View):
+    id: int
+    turn_id: str
+    role: Literal["user", "assistant", "tool"]
+    type: Literal["input", "reply", "tool_calls", "tool_result"]
+    sender: str | None
+    content: str | list[dict[str, Any]]
+    tool_calls: list[Call]
+    tool_call_id: str | None
+    citations: list[Citation]
+    partial: bool
+    metadata: dict[str, Any]
+    created_at: float
+
+
+async def _find(request: Request, caller: Caller, name: str) -> Thread:
+    thread = await services_of(request).db.read(threads.find, caller.tenant, "conversation", name)
+    if thread is None or not caller.sees(thread):
+        raise NotFound("conversation", name)
+    return thread
+
+
+def _check_chat_input(services: Services, version: Version, flow: str, content: Content) -> None:
+    if schema := version.flows[flow].input:
+        try:
+            services.conform(version, schema, turn_input(content, {})["data"])
+        except Invalid as error:
+            raise error.under("content.data") from None
+
+
+def _locale(tx: Tx, thread: Thread, named: str | None, text: str, version: Version) -> str:
+    """The last that was named; else the language of the text, where that shows; else the app's."""
+    if named:
+        threads.set_locale(tx, thread, named)
+    if known := named or thread.locale or locale_of(text):
+        return known
+    if len(text.split()) < 2 and runs.counts(tx, thread.id)[0]:
+        return runs.last(tx, thread.id).locale  # An order number says nothing of the language.
+    return "en" if version.app.language == "multilingual" else version.app.language
+
+
+@routes.post(
+    "/conversations/{id}/messages",
+    response_model=Turn,
+    responses={200: _STREAM, 202: {"model": Turn, "description": "Stored, and still to be answered."}},
+)
+async def send_message(
+    request: Request,
+    id: PathId,
+    body: NewMessage,
+    caller: Chatter,
+    idempotency_key: IdempotencyKey = None,
+    wait: bool = True,
+) -> Response:
+    """Starts or resumes the conversation, and returns the turn once it ends or waits.
+
+    Streams the turn's events under `Accept: text/event-stream`.
+    """
+    services, user = services_of(request), caller.acting_for(body.user)
+    version = services.current
+    if (flow := version.app.chat_target) is None:
+        raise Conflict("no_chat", "This app does not answer messages. Name a flow or role under `chat:` in app.yaml.")
+    if user is None and not isinstance(body.content, str):
+        existing = await services.db.read(threads.find, caller.tenant, "conversation", id)
+        user = existing.owner if existing else None
+    content = await resolve(body.content, services.files, caller.tenant, user)
+    _check_chat_input(services, version, flow, content)
+    noted = await receipt(request, idempotency_key)
+
+    def accept(tx: Tx) -> Accepted:
+        thread = threads.find_or_begin(tx, caller.tenant, "conversation", id, user)
+        if user not in (None, thread.owner):
+            other = Conflict("wrong_user", f"Conversation {id!r} was begun for another user, or for none.")
+            raise NotFound("conversation", id) if caller.owner else other
+        locale = _locale(tx, thread, body.locale, text_of(content), version)
+        run = Run.new(noted.id, thread, flow, version.id, locale, caller.attributes, content, body.metadata)
+        return lifecycle.accept(tx, thread, run, body.if_busy)
+
+    accepted = await services.db.write(accept)
+    await following.hand_over(request, accepted)
+    if "text/event-stream" in request.headers.get("accept", ""):
+        return following.as_stream(following.until_rest(request, accepted))
+    turn = await following.at_rest(request, accepted) if wait else accepted.run.public()
+    held = turn["status"] == "queued" and wait and not turn["error"]
+    return send(turn, 202 if turn["status"] in ("queued", "running") and not held else 200)
+
+
+@routes.get("/conversations/{id}", response_model=Conversation)
+async def get_conversation(request: Request, id: PathId, caller: Reader) -> Response:
+    thread, courier = await _find(request, caller, id), courier_of(request)
+    resting = "terminated" if await courier.observe(thread) == "terminated" else "idle"
+    run, (turns, _) = await services_of(request).db.read(
+        lambda tx: (runs.first_open(tx, thread.id), runs.counts(tx, thread.id))
+    )
+    status = run.status if run else resting
+    return send(
+        {"id": id, "user": thread.owner, "status": status, "turns": turns, "temporal_url": courier.url_of(thread)}
+    )
+
+
+def _shown(message: Message) -> Json:
+    calls = [{"id": call.id, "name": call.name, "arguments": decode(call.arguments)} for call in message.tool_calls]
+    same = ("role", "type", "sender", "content", "tool_call_id", "citations", "partial", "metadata", "created_at")
+    return {"id": message.seq, "turn_id": message.run_id, "tool_calls": calls} | {n: getattr(message, n) for n in same}
+
+
+@routes.get("/conversations/{id}/messages", response_model=Page[StoredMessage])
+async def list_messages(request: Request, id: PathId, caller: Reader, limit: Limit = 100, cursor: Seq = 0) -> Response:
+    """The transcript, oldest first."""
+    thread = await _find(request, caller, id)
+    found = await services_of(request).db.read_bulk(journal.visible_messages, thread.id, cursor, limit + 1)
+    after = str(found[limit - 1].seq) if len(found) > limit else None
+    return send({"data": [_shown(message) for message in found[:limit]], "next": after})
+
+
+@routes.get("/conversations/{id}/events", response_class=Response, responses={200: _STREAM})
+async def follow_events(
+    request: Request,
+    id: PathId,
+    caller: Reader,
+    last_event_id: Annotated[int, Header(ge=0, lt=2**31)] = 0,
+    follow: bool = True,
+) -> Response:
+    """The events after `Last-Event-ID`, and then new ones as they happen, unless `follow` is false."""
+    thread = await _find(request, caller, id)
+
+    async def until_terminated() -> AsyncGenerator[Event | None]:
+        async with aclosing(following.events(request, thread, last_event_id, follow)) as stream:
+            async for event in stream:
+                if event == "terminated":
+                    return
+                yield None if isinstance(event, str) else event
+
+    return following.as_stream(until_terminated())
+
+
+@routes.post("/conversations/{id}/cancel", response_model=Turn)
+async def cancel_turn(
+    request: Request, id: PathId, caller: Chatter, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Stops the turn that is under way, and returns it. With none under way, returns the last turn unchanged."""
+    return send(await cancel_open_run(request, await _find(request, caller, id), idempotency_key))

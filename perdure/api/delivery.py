@@ -1,0 +1,126 @@
+"""Carrying the inbox to Temporal, and noticing workflows that were ended there."""
+
+import asyncio
+import logging
+import time
+from datetime import timedelta
+from urllib.parse import quote
+
+from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.service import RPCError, RPCStatusCode
+
+from perdure.runtime.services import Services
+from perdure.spec.steps import ThreadState
+from perdure.store import inbox, lifecycle, runs
+from perdure.store.database import StoreDown
+from perdure.store.inbox import Entry
+from perdure.store.threads import Thread
+
+log = logging.getLogger(__name__)
+
+DELIVERY_TIMEOUT = timedelta(seconds=4)
+# A dead worker's task passes to another after this long.
+TASK_TIMEOUT = timedelta(seconds=3)
+SWEEP_SECONDS = 1
+_WORKFLOWS = {"conversation": "Conversation", "flow": "Flow", "ingest": "Ingestion"}
+_STATUS = WorkflowExecutionStatus
+_ALIVE = (_STATUS.RUNNING, _STATUS.CONTINUED_AS_NEW)
+
+
+class Courier:
+    """Delivers each entry as soon as it is committed. A sweep delivers what a crash or an outage left behind."""
+
+    def __init__(self, services: Services, client: Client) -> None:
+        self._services = services
+        self._db = services.db
+        self._client = client
+        self._sending: dict[str, asyncio.Task[bool]] = {}
+        self._delivered: set[str] = set()
+
+    async def run(self) -> None:
+        try:
+            with self._db.live.listening(inbox.POSTED, self._send):
+                while True:
+                    try:
+                        await self._sweep()
+                    except StoreDown as error:
+                        log.warning("%s", error.message)
+                    await asyncio.sleep(SWEEP_SECONDS)
+        finally:
+            for task in self._sending.values():
+                task.cancel()
+
+    async def _sweep(self) -> None:
+        while True:
+            # Entries are struck off in batches, to spare each turn a commit. At worst one is delivered twice.
+            if done := set(self._delivered):
+                await self._db.write(inbox.remove, done)
+                self._delivered -= done
+            due = await self._db.read(inbox.due, time.time())
+            if not due or not all(await asyncio.gather(*map(self.deliver, due))):
+                return
+
+    async def deliver(self, entry: Entry) -> bool:
+        """False if Temporal cannot be reached just now."""
+        return entry.id in self._delivered or await asyncio.shield(self._send(entry))
+
+    def _send(self, entry: Entry) -> "asyncio.Task[bool]":
+        if entry.id not in self._sending:
+            self._sending[entry.id] = task = asyncio.create_task(self._signal_with_start(entry))
+            task.add_done_callback(lambda _: self._sending.pop(entry.id))
+        return self._sending[entry.id]
+
+    async def _signal_with_start(self, entry: Entry) -> bool:
+        settings = self._services.settings
+        state = ThreadState(entry.target, settings.idle_timeout, settings.max_history_events, settings.local_steps)
+        try:
+            await self._client.start_workflow(
+                _WORKFLOWS[entry.workflow],
+                entry.target if entry.workflow == "ingest" else state,
+                id=entry.workflow_id,
+                task_queue=self._services.task_queue,
+                task_timeout=TASK_TIMEOUT,
+                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                start_signal=entry.signal or None,
+                start_signal_args=[entry.argument] if entry.signal else [],
+                rpc_timeout=DELIVERY_TIMEOUT,
+            )
+        except RPCError as error:
+            log.warning("Temporal did not take a signal for %s: %s", entry.workflow_id, error.message)
+            return False
+        self._delivered.add(entry.id)
+        return True
+
+    async def observe(self, thread: Thread) -> str:
+        """Asks Temporal about the thread's workflow, and ends a run that it was terminated under.
+
+        Returns "terminated", "unreachable" or "well".
+        """
+        # Read first: a run that is open now, and whose workflow is found closed afterwards, has truly lost it.
+        run = await self._db.read(runs.first_open, thread.id)
+        try:
+            handle = self._client.get_workflow_handle(thread.workflow_id)
+            status = (await handle.describe(rpc_timeout=timedelta(seconds=1))).status
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                return "unreachable"
+            status = None
+        if status in _ALIVE:
+            return "well"
+        if run and (run.execution or run.created_at + inbox.GRACE < time.time()):
+            await self._db.write(
+                lifecycle.abandon, thread, run, "cancelled" if status == _STATUS.CANCELED else "failed"
+            )
+        return "well" if status in (None, _STATUS.COMPLETED) else "terminated"
+
+    async def is_healthy(self) -> bool:
+        try:
+            return await self._client.service_client.check_health(timeout=timedelta(seconds=1))
+        except RPCError:
+            return False
+
+    def url_of(self, thread: Thread) -> str | None:
+        settings = self._services.settings
+        path = f"/namespaces/{settings.temporal_namespace}/workflows/{quote(thread.workflow_id, safe='')}"
+        return settings.temporal_ui_url.rstrip("/") + path if settings.temporal_ui_url else None

@@ -1,0 +1,128 @@
+"""Reviews: list them, and decide them."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import Request, Response
+from pydantic import Field
+
+from perdure.api.auth import Caller, IdempotencyKey, needs, receipt
+from perdure.api.views import View
+from perdure.api.wire import Body, Limit, Page, PathId, courier_of, router, send, services_of
+from perdure.runtime.services import Services
+from perdure.spec.errors import Fault, Forbidden, Invalid, NotFound
+from perdure.spec.scalars import ExternalId
+from perdure.spec.values import Json
+from perdure.store import reviews, runs, threads
+from perdure.store.reviews import Kind, Review
+
+routes = router("reviews")
+
+Word = Literal["approve", "reject", "done", "retry", "failed"]
+ReviewStatus = Literal["open", "approved", "rejected", "expired", "cancelled", "done", "retry", "failed"]
+
+
+class NewDecision(Body):
+    decision: Word
+    edits: Json | None = None
+    result: Any = Field(None, description="With `done`: what the tool would have returned.")
+    comment: str | None = Field(None, max_length=10_000)
+
+
+class Decision(View):
+    decision: Word
+    by: str | None
+    edits: dict[str, Any]
+    result: Any
+    comment: str | None
+    at: float
+    void: bool = False
+
+
+class ReviewView(View):
+    id: str
+    kind: Kind
+    status: ReviewStatus
+    queue: str
+    conversation_id: str | None
+    run_id: str
+    node: str
+    user: str | None
+    tool: str | None
+    reason: str | None
+    values: dict[str, Any]
+    editable: list[str]
+    approvals: int
+    decisions: list[Decision]
+    due_at: float | None
+    created_at: float
+
+
+def _shown(review: Review) -> Json:
+    renamed = {"conversation_id": review.conversation, "user": review.owner}
+    return {name: renamed[name] if name in renamed else getattr(review, name) for name in ReviewView.model_fields}
+
+
+async def _find(request: Request, caller: Caller, review_id: str) -> Review:
+    review = await services_of(request).db.read(reviews.find, review_id)
+    if review is None or not caller.sees(review):
+        raise NotFound("review", review_id)
+    if caller.queues is not None and review.queue not in caller.queues:
+        raise Forbidden("wrong_queue", f"This key does not work the queue {review.queue!r}.")
+    return review
+
+
+@routes.get("/reviews", response_model=Page[ReviewView])
+async def list_reviews(
+    request: Request,
+    caller: Annotated[Caller, needs("review", "audit")],
+    status: ReviewStatus | None = None,
+    queue: ExternalId | None = None,
+    run_id: ExternalId | None = None,
+    conversation_id: ExternalId | None = None,
+    limit: Limit = 100,
+    cursor: ExternalId | None = None,
+) -> Response:
+    """Reviews in the caller's queues, oldest first."""
+    filters = {"status": status, "queue": queue, "run_id": run_id, "conversation": conversation_id}
+    db = services_of(request).db
+    found, after = await db.read_bulk(reviews.listing, caller.tenant, caller.queues, filters, cursor, limit)
+    return send({"data": [_shown(review) for review in found], "next": after})
+
+
+@routes.get("/reviews/{id}", response_model=ReviewView)
+async def get_review(request: Request, id: PathId, caller: Annotated[Caller, needs("review", "audit")]) -> Response:
+    return send(_shown(await _find(request, caller, id)))
+
+
+def _check_with_tool(services: Services, review: Review, edits: Json) -> None:
+    """The tool's own validators see an edit now, while the reviewer can still correct it."""
+    try:
+        if review.tool and edits:
+            services.tool(review.tool)[0].parse(review.values | edits)
+    except Invalid as error:
+        raise Invalid(error.errors).under("edits") from None
+    except Fault:
+        pass  # The tool has gone, which its step will report.
+
+
+@routes.post("/reviews/{id}/decision", response_model=ReviewView)
+async def decide(
+    request: Request,
+    id: PathId,
+    body: NewDecision,
+    caller: Annotated[Caller, needs("review")],
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    """Records a decision. The same one sent again changes nothing; another on a closed review is a 409."""
+    services, review = services_of(request), await _find(request, caller, id)
+    if body.edits and body.decision != "approve":
+        raise Invalid([("edits", "go only with approve; with done, give the tool's `result`")])
+    if caller.subject is not None and caller.subject == review.owner:
+        raise Forbidden("own_request", "No one may decide a review of their own request.")
+    if review.status == "open":
+        _check_with_tool(services, review, reviews.edited(review, body.edits or {}) if body.edits else {})
+        thread = await services.db.read(lambda tx: threads.get(tx, runs.get(tx, review.run_id).thread_id))
+        await courier_of(request).observe(thread)
+    await receipt(request, idempotency_key)
+    decision = {**dict(body), "edits": body.edits or {}, "by": caller.subject or f"key {caller.id}"}
+    return send(_shown(await services.db.write(reviews.decide, review, decision)))

@@ -1,0 +1,127 @@
+"""How requests are read and replies are written: limits, exact JSON, and camelCase."""
+
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any, Generic, TypeVar
+
+from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi.routing import APIRoute
+from msgspec import DecodeError
+from pydantic import AfterValidator, AliasChoices, AliasGenerator, BaseModel, ConfigDict, StringConstraints
+from pydantic.alias_generators import to_camel
+from starlette.exceptions import HTTPException
+from starlette.types import Message
+
+from perdure.api import problems
+from perdure.api.auth import authenticate
+from perdure.api.delivery import Courier
+from perdure.runtime.services import Services
+from perdure.spec.errors import Fault, Invalid, TooLarge
+from perdure.spec.scalars import ExternalId
+from perdure.spec.values import Json, decode, encode
+
+T = TypeVar("T")
+
+MAX_BODY_BYTES = 4_000_000
+MAX_UPLOAD_BYTES = 25_000_000
+MAX_SMALL_BYTES = 16_000
+MAX_DEPTH = 64
+
+
+def _either_case(name: str) -> str | AliasChoices:
+    return AliasChoices(name, to_camel(name)) if "_" in name else name
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", alias_generator=AliasGenerator(validation_alias=_either_case))
+
+
+class Page(BaseModel, Generic[T]):
+    data: list[T]
+    next: str | None
+
+
+def _small(value: Json) -> Json:
+    if len(encode(value)) > MAX_SMALL_BYTES:
+        raise ValueError(f"must be at most {MAX_SMALL_BYTES // 1000} kB of JSON")
+    return value
+
+
+SmallObject = Annotated[Json, AfterValidator(_small)]
+Locale = Annotated[str, StringConstraints(pattern=r"^[A-Za-z]{2,3}([-_][A-Za-z0-9]{1,8}){0,3}$")]
+PathId = Annotated[ExternalId, Path()]
+Limit = Annotated[int, Query(ge=1, le=10_000)]
+
+
+def send(value: object, status: int = 200) -> Response:
+    """Writes decimals exactly, which FastAPI's own encoder does not. The route's `response_model` describes it."""
+    return Response(encode(value), status, media_type="application/json")
+
+
+def services_of(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+def courier_of(request: Request) -> Courier:
+    courier: Courier = request.app.state.courier
+    return courier
+
+
+def _depth(value: object) -> int:
+    level, depth = [value], 0
+    while level and depth <= MAX_DEPTH:
+        nested = (item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list))
+        level, depth = [child for children in nested for child in children], depth + 1
+    return depth
+
+
+class _ExactRequest(Request):
+    async def json(self) -> Any:
+        try:
+            value = decode((await self.body()).removeprefix(b"\xef\xbb\xbf"))
+        except (DecodeError, UnicodeError, RecursionError) as error:
+            raise Invalid([("body", f"is not usable JSON: {error}")], "invalid_json") from None
+        if _depth(value) > MAX_DEPTH:
+            raise Invalid([("body", f"is nested over {MAX_DEPTH} levels deep")], "invalid_json")
+        return value
+
+
+class Route(APIRoute):
+    """Authenticates before any of the body is read, and stops reading at the limit."""
+
+    limit = MAX_BODY_BYTES
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            request.state.caller = await authenticate(services_of(request), request.headers.get("authorization", ""))
+            self._check_size(int(request.headers.get("content-length", 0)))
+            received = 0
+
+            async def receive() -> Message:
+                nonlocal received
+                message = await request.receive()
+                received += len(message.get("body", b""))
+                self._check_size(received)
+                return message
+
+            try:
+                return await handle(_ExactRequest(request.scope, receive))
+            except HTTPException as error:
+                # FastAPI wraps whatever is raised while it reads a body.
+                raise (error.__cause__ if isinstance(error.__cause__, Fault) else error) from None
+
+        return guarded
+
+    def _check_size(self, size: int) -> None:
+        if size > self.limit:
+            raise TooLarge("too_large", f"The request body is over the limit of {self.limit // 1_000_000} MB.")
+
+
+class UploadRoute(Route):
+    limit = MAX_UPLOAD_BYTES
+
+
+def router(tag: str, route_class: type[Route] = Route) -> APIRouter:
+    return APIRouter(prefix="/v1", tags=[tag], route_class=route_class, responses=problems.DESCRIBED)

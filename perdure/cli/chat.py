@@ -1,0 +1,114 @@
+"""`perdure chat`: a streaming client for the terminal."""
+
+import re
+import secrets
+import sys
+from urllib.parse import quote
+
+from rich.console import Console
+from rich.text import Text
+
+from perdure.cli.remote import Remote
+from perdure.spec.errors import Fault
+from perdure.spec.values import Json, dumps
+
+console = Console(soft_wrap=True, highlight=False, markup=False, emoji=False)
+notes = Console(stderr=True, soft_wrap=True, highlight=False, markup=False, emoji=False, style="dim")
+
+
+def printable(text: str) -> str:
+    """Without control characters, so that no reply can drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
+
+
+def describe_reviews(remote: Remote, run_id: str) -> list[Json]:
+    """Prints the run's open reviews, and returns them. A key that cannot review gets none."""
+    try:
+        found: list[Json] = remote.call("GET", f"/v1/reviews?status=open&run_id={run_id}")["data"]
+    except Fault:
+        found = []
+    for review in found:
+        subject = f"{review['tool'] or review['node']} {dumps(review['values'])}"
+        notes.print(printable(f"Waiting for {review['queue']} to decide review {review['id']}: {subject}"))
+    if not found:
+        notes.print("Waiting for a person.")
+    return found
+
+
+class Chat:
+    def __init__(self, remote: Remote, conversation: str | None, user: str, locale: str | None) -> None:
+        self._remote = remote
+        self._name = conversation or f"chat-{secrets.token_hex(3)}"
+        self._path = f"/v1/conversations/{quote(self._name, safe='')}"
+        self._fields = {"user": user, "locale": locale}
+        self._mid_line = False
+
+    def run(self, message: str | None) -> None:
+        if message is not None:
+            sys.exit(0 if self._turn(message, stay=False) else 1)
+        self._remote.call("GET", "/healthz")
+        notes.print(f"Conversation {self._name}, as user {self._fields['user']}. Ctrl-D leaves.")
+        try:
+            while True:
+                text = console.input(Text("\nyou> ", "bold") if sys.stdin.isatty() else "")
+                if text.strip():
+                    self._interruptible_turn(text)
+        except (EOFError, KeyboardInterrupt):
+            notes.print(f"\nResume with: perdure chat --conversation {self._name}")
+
+    def _interruptible_turn(self, text: str) -> None:
+        try:
+            self._turn(text, stay=sys.stdin.isatty())
+        except KeyboardInterrupt:
+            self._note(f"The turn is {self._remote.call('POST', f'{self._path}/cancel')['status']}.")
+
+    def _turn(self, text: str, stay: bool) -> bool:
+        """False if the turn failed. With `stay`, it follows the turn through its waits."""
+        turn_id = None
+        for event in self._remote.turn_events(self._path, {"content": text, **self._fields}):
+            turn_id = turn_id or event["turn_id"]
+            if event["turn_id"] != turn_id:
+                continue
+            match event["type"]:
+                case "delta":
+                    console.print(printable(event["text"]), end="")
+                    self._mid_line = True
+                case "reset":
+                    self._end_line()
+                case "tool.called":
+                    self._note(f"{event['name']} {dumps(event['arguments'])}")
+                case "turn.waiting" | "turn.queued" | "turn.delayed":
+                    self._held(event, stay)
+                    if not stay:
+                        return True
+                case "turn.completed" | "turn.failed" | "turn.cancelled":
+                    return self._ended(event)
+        return False
+
+    def _held(self, turn: Json, stay: bool) -> None:
+        self._end_line()
+        if turn["type"] != "turn.waiting":
+            self._note(turn["error"]["message"] if turn["error"] else "Queued behind a turn that waits for a person.")
+            return
+        for review in describe_reviews(self._remote, turn["id"]):
+            words = ("approve", "reject") if review["kind"] == "approval" else ("done", "retry", "failed")
+            typed = console.input(f"As the reviewer, {' / '.join(words)}, or Enter to wait: ").lower() if stay else ""
+            if chosen := [word for word in words if typed.strip() and word.startswith(typed.strip())]:
+                self._remote.call("POST", f"/v1/reviews/{review['id']}/decision", {"decision": chosen[0]})
+
+    def _ended(self, turn: Json) -> bool:
+        self._end_line()
+        for citation in turn["reply"]["citations"] if turn["reply"] else ():
+            self._note(" > ".join(filter(None, (f"[{citation['number']}] {citation['source']}", citation["heading"]))))
+        if turn["status"] != "completed":
+            self._note(f"The turn {turn['status']}: {turn['error']['message']}" if turn["error"] else "Cancelled.")
+        return bool(turn["status"] == "completed")
+
+    def _end_line(self) -> None:
+        if self._mid_line:
+            console.print()
+        self._mid_line = False
+
+    def _note(self, text: str) -> None:
+        self._end_line()
+        notes.print(printable(text))

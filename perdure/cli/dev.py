@@ -1,0 +1,93 @@
+"""`perdure dev`: progress, the banner, and stopping cleanly."""
+
+import asyncio
+import gc
+import logging
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import uvloop
+from rich.console import Console
+from rich.status import Status
+from rich.text import Text
+
+from perdure.cli.examples import DEMO
+from perdure.llm.endpoints import resolve
+from perdure.runtime.loader import Loaded, load_app
+from perdure.runtime.settings import Settings, read_settings
+from perdure.spec.errors import Fault
+
+console = Console(soft_wrap=True, highlight=False, markup=False, emoji=False)
+
+
+class _Printer(logging.Handler):
+    """Prints log records. Progress that will soon be stale goes to the spinner, or nowhere once that is gone."""
+
+    def __init__(self, spinner: Status) -> None:
+        super().__init__()
+        self.spinner: Status | None = spinner
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = self.format(record)
+        if self.spinner and record.levelno == logging.INFO:
+            self.spinner.update(Text(text))
+        if not getattr(record, "transient", False) or (self.spinner and not console.is_terminal):
+            console.print(text, style={logging.INFO: "dim", logging.WARNING: "yellow"}.get(record.levelno, "red"))
+
+
+def run_dev(app: Path | None, port: int, data: Path) -> None:
+    settings = read_settings(data_dir=data)
+    loaded = load_app(app or DEMO)
+    with console.status("Starting") as spinner:
+        printer = _Printer(spinner)
+        logging.basicConfig(level=logging.WARNING, format="%(message)s", handlers=[printer], force=True)
+        logging.getLogger("perdure").setLevel(logging.INFO)
+        for warning in loaded.warnings:
+            console.print(str(warning), style="yellow")
+        with suppress(asyncio.CancelledError):
+            uvloop.run(_serve(loaded, settings, port, printer, demo=app is None))
+    console.print("Stopped.", style="dim")
+
+
+async def _serve(loaded: Loaded, settings: Settings, port: int, printer: _Printer, demo: bool) -> None:
+    from perdure.workers.stack import running
+
+    main, key_given = asyncio.current_task(), settings.api_key is not None
+    assert main is not None
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, lambda: main.cancelling() or main.cancel())
+    async with running(loaded, settings, port, reload=True) as stack:
+        if printer.spinner:
+            printer.spinner.stop()
+        printer.spinner = None
+        (settings.data_dir / "api.url").write_text(stack.url)
+        _banner(loaded, settings, stack.url, "the value of PERDURE_API_KEY" if key_given else stack.key, demo)
+        # What start-up loaded lives as long as the process, so the collector need not keep looking at it.
+        gc.freeze()
+        gc.set_threshold(20_000, 20, 20)
+        done, _ = await asyncio.wait(stack.tasks, return_when=asyncio.FIRST_COMPLETED)
+        raise Fault("stack_failed", f"Perdure stopped, because a part of it failed: {done.pop().exception()!r}")
+
+
+def _banner(loaded: Loaded, settings: Settings, url: str, key: str, demo: bool) -> None:
+    try:
+        model = resolve(loaded.version.app.model("default")).model
+    except Fault:
+        model = "none (set OPENAI_BASE_URL, OPENAI_API_KEY and OPENAI_MODEL to use one)"
+    rows = {
+        "API": f"{url}  (described at /openapi.json)",
+        "Temporal UI": settings.temporal_ui_url or f"not set; the server is {settings.temporal_address}",
+        "API key": key,
+        "Model": model,
+        "Search": settings.weaviate_url or "embedded",
+        "Data": str(settings.data_dir),
+    }
+    console.print(f"\nPerdure is serving {loaded.version.app.name}\n", style="bold")
+    for name, value in rows.items():
+        console.print(Text.assemble((f"  {name:<13}", "dim"), value))
+    console.print("\nTo talk to it, run `perdure chat` in another terminal.")
+    if demo:
+        console.print('Try "How long do I have to return something?", "Where is order A1001?", "Refund order A1002".')
+    sys.stdout.flush()

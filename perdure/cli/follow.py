@@ -1,0 +1,45 @@
+"""`perdure run`: start a flow and follow it."""
+
+import time
+from pathlib import Path
+
+from msgspec import DecodeError
+
+from perdure.cli.chat import describe_reviews, notes, printable
+from perdure.cli.remote import PATIENCE, Dropped, Remote
+from perdure.rag.parse import decode_text
+from perdure.spec.errors import Fault
+from perdure.spec.values import Json, decode, dumps
+
+
+def run_flow(remote: Remote, flow: str, given: str, user: str | None) -> None:
+    try:
+        value = decode(decode_text(Path(given[1:]).read_bytes()) if given.startswith("@") else given)
+    except (OSError, DecodeError) as error:
+        raise Fault("bad_input", f"The input must be JSON, or @FILE for a file of JSON: {error}") from None
+    run = remote.call("POST", "/v1/runs", {"flow": flow, "input": value, "user": user})
+    notes.print(f"Run {run['id']}. Leaving does not stop it. {run['temporal_url'] or ''}")
+    run = _follow(remote, run)
+    if run["status"] != "completed":
+        raise Fault(run["status"], printable(f"The run {run['status']}: {(run['error'] or {}).get('message', '')}"))
+    print(printable(run["reply"]["content"] if run["output"] is None and run["reply"] else dumps(run["output"])))
+
+
+def _follow(remote: Remote, run: Json) -> Json:
+    told: set[tuple[str, str]] = set()
+    pause, last_heard = 0.02, time.monotonic()
+    while True:
+        for step in run["steps"]:
+            if (step["node"], step["status"]) not in told and step["status"] != "skipped":
+                told.add((step["node"], step["status"]))
+                notes.print(f"{step['node']}: {step['status']}")
+                if step["status"] == "waiting":
+                    describe_reviews(remote, run["id"])
+        if run["ended_at"]:
+            return run
+        time.sleep(pause := min(pause * 1.5, 1))
+        try:
+            run, last_heard = remote.call("GET", f"/v1/runs/{run['id']}"), time.monotonic()
+        except Dropped:
+            if time.monotonic() - last_heard > PATIENCE:
+                raise

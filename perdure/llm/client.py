@@ -1,0 +1,199 @@
+"""Asking a model: one streamed request, bounded retries, and then the fallback model."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import openai
+
+from perdure.llm.endpoints import Endpoint, resolve
+from perdure.llm.prompt import Prompt, build, tokens_in
+from perdure.llm.stream import Assembler, Call
+from perdure.spec.app import App, Model
+from perdure.spec.errors import Fault, Unavailable
+from perdure.spec.values import Json, encode, preview
+
+log = logging.getLogger(__name__)
+
+MAX_RETRY_AFTER = 30
+MAX_CHUNKS = 500_000
+_SETTINGS = ("temperature", "max_tokens", "max_completion_tokens")
+_REFUSALS = {401: "model_unauthorized", 403: "model_unauthorized", 404: "model_not_found"}
+
+
+@dataclass
+class Answer:
+    model: str
+    text: str
+    thinking: str
+    calls: list[Call]
+    extra: Json
+    # The output limit ended it.
+    cut: bool
+    usage: Json
+
+
+@dataclass
+class Request:
+    prompt: Prompt
+    read_file: Callable[[str], Awaitable[bytes]]
+    # Called with a way to read the text so far, whenever that changes. A retry makes it empty again.
+    on_text: Callable[[Callable[[], str]], None]
+    retries: int | None = None
+
+
+class _Transient(Unavailable):
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__("model_unavailable", message)
+        self.retry_after = retry_after
+
+
+class Models:
+    def __init__(self) -> None:
+        self._clients: dict[Endpoint, openai.AsyncOpenAI] = {}
+
+    async def ask(self, app: App, name: str, request: Request) -> Answer:
+        tried = [name]
+        while True:
+            model = app.model(tried[-1])
+            try:
+                return await self._with_retries(model, request)
+            except Fault as fault:
+                replaceable = isinstance(fault, _Transient) or fault.code == "model_not_configured"
+                if not replaceable or model.fallback is None or model.fallback in tried:
+                    raise
+                tried.append(model.fallback)
+
+    async def _with_retries(self, model: Model, request: Request) -> Answer:
+        endpoint = resolve(model)
+        retries = model.retries if request.retries is None else request.retries
+        failures = 0
+        while True:
+            try:
+                return await self._with_media(model, endpoint, request)
+            except Fault as fault:
+                log.warning("%s", fault.message)
+                request.on_text(str)
+                failures += 1
+                if not isinstance(fault, _Transient) or failures > retries:
+                    raise
+                if (fault.retry_after or 0) > MAX_RETRY_AFTER:
+                    raise
+                await asyncio.sleep(fault.retry_after or min(0.25 * 2**failures, 8) * random.uniform(0.5, 1))
+
+    async def _with_media(self, model: Model, endpoint: Endpoint, request: Request) -> Answer:
+        """Unless the app says what the model accepts, media is offered, and described in words if it is refused."""
+
+        async def built(accepts: Sequence[str]) -> tuple[list[Json], int]:
+            return await build(request.prompt, model, endpoint.model, accepts, request.read_file)
+
+        messages, estimate = await built(("image", "audio") if model.accepts is None else model.accepts)
+        try:
+            return await self._once(model, endpoint, request, messages, estimate)
+        except Fault as fault:
+            offered = model.accepts is None and any(isinstance(message["content"], list) for message in messages)
+            if not offered or fault.code != "model_refused":
+                raise
+        return await self._once(model, endpoint, request, *await built(()))
+
+    async def _once(
+        self, model: Model, endpoint: Endpoint, request: Request, messages: list[Json], estimate: int
+    ) -> Answer:
+        tools = request.prompt.tools
+        body = {"model": endpoint.model, "messages": messages, "stream": True}
+        body |= {name: value for name in _SETTINGS if (value := getattr(model, name)) is not None}
+        body |= {"tools": tools} if tools else {}
+        body |= {"stream_options": {"include_usage": True}} if model.stream_usage else {}
+        assembler = Assembler([tool["function"]["name"] for tool in tools])
+        try:
+            # `post` and not `chat.completions.create`, which spends milliseconds walking every message's types.
+            stream = await self._client(endpoint).post(
+                "/chat/completions",
+                content=encode(body | model.extra_body),
+                cast_to=object,
+                options={"timeout": openai.Timeout(model.timeout, connect=5)},
+                stream=True,
+                stream_cls=openai.AsyncStream[Any],
+            )
+            async with stream:
+                count = 0
+                async for chunk in stream:
+                    if (count := count + 1) > MAX_CHUNKS:
+                        raise Fault("model_refused", f"Model {endpoint.model} would not stop. Set max_tokens.")
+                    if assembler.feed(chunk):
+                        request.on_text(assembler.text)
+        except (openai.APIError, ValueError, TypeError, AttributeError) as error:
+            raise _explained(error, endpoint) from None
+        return _answer(assembler, endpoint.model, estimate)
+
+    def _client(self, endpoint: Endpoint) -> openai.AsyncOpenAI:
+        if endpoint not in self._clients:
+            self._clients[endpoint] = openai.AsyncOpenAI(
+                base_url=endpoint.base_url,
+                api_key=endpoint.api_key or "none",
+                default_headers=dict(endpoint.headers),
+                max_retries=0,
+                http_client=openai.DefaultAioHttpClient(),
+            )
+        return self._clients[endpoint]
+
+    async def close(self) -> None:
+        for client in self._clients.values():
+            await client.close()
+
+
+def _answer(assembler: Assembler, model: str, estimate: int) -> Answer:
+    text, thinking, calls, reason = (
+        assembler.text(True),
+        assembler.thinking(),
+        assembler.calls(),
+        assembler.finish_reason,
+    )
+    if reason in (None, "error"):
+        raise _Transient(f"The stream from model {model} closed before the answer was complete.")
+    if reason == "content_filter":
+        raise Fault("model_refused", f"The content filter of model {model} stopped the answer.")
+    if not text and not calls:
+        if reason == "length":
+            raise Fault("model_refused", f"Model {model} reached its output limit before it answered. Raise the limit.")
+        raise _Transient(f"Model {model} gave an empty answer.")
+    reported = assembler.usage or {}
+    given, made = reported.get("prompt_tokens"), reported.get("completion_tokens")
+    size = len(encode([text, thinking, assembler.extra, [call.name + call.arguments for call in calls]]))
+    usage = {"input_tokens": given or estimate, "output_tokens": made or tokens_in(size)}
+    usage["estimated"] = not (given and made)
+    return Answer(model, text, thinking, calls, assembler.extra, reason == "length", usage)
+
+
+def _explained(error: Exception, endpoint: Endpoint) -> Fault:
+    subject = f"The server of model {endpoint.model}"
+    if isinstance(error, openai.APITimeoutError):
+        return _Transient(f"{subject} did not answer in time.")
+    if isinstance(error, openai.APIConnectionError):
+        return _Transient(f"{subject} cannot be reached, or dropped the connection.")
+    if not isinstance(error, openai.APIError):
+        return _Transient(f"{subject} sent something that is not a chat completion stream.")
+    said = str(error.body.get("message", error.message) if isinstance(error.body, dict) else error.message)
+    said = preview(said.replace(endpoint.api_key, "[key]") if len(endpoint.api_key) > 7 else said, 300)
+    if not isinstance(error, openai.APIStatusError):
+        return _Transient(f"{subject} reported an error: {said}")
+    status = error.status_code
+    if status in (408, 409, 429) or status >= 500:
+        return _Transient(f"{subject} answered {status}: {said}", _seconds(error.response.headers.get("retry-after")))
+    return Fault(_REFUSALS.get(status, "model_refused"), f"{subject} answered {status}: {said}")
+
+
+def _seconds(retry_after: str | None) -> float | None:
+    if not retry_after:
+        return None
+    try:
+        if retry_after[0].isdigit():
+            return float(retry_after)
+        return max(0, parsedate_to_datetime(retry_after).timestamp() - time.time())
+    except ValueError:
+        return None

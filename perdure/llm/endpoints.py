@@ -1,0 +1,43 @@
+"""Where a model is served, with the environment filled in."""
+
+import os
+import re
+from dataclasses import dataclass, field
+
+from perdure.spec.app import Model
+from perdure.spec.errors import Fault
+
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_OPENAI = "https://api.openai.com/v1"
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    model: str
+    base_url: str
+    api_key: str = field(repr=False)
+    headers: tuple[tuple[str, str], ...] = field(repr=False)
+
+
+def _expand(text: str) -> str:
+    def value(match: re.Match[str]) -> str:
+        found = os.environ.get(match[1]) or match[2]
+        if found is None:
+            fix = "Set OPENAI_MODEL, OPENAI_BASE_URL and OPENAI_API_KEY, or name a model under `models:` in app.yaml."
+            hint = fix if match[1].startswith("OPENAI_") else "Set it where the worker runs."
+            raise Fault("model_not_configured", f"No model is configured: {match[1]} is not set. {hint}")
+        return found
+
+    return _VARIABLE.sub(value, text)
+
+
+def resolve(model: Model) -> Endpoint:
+    name = _expand(model.model)
+    default_url = (os.environ.get("OPENAI_BASE_URL") or _OPENAI).rstrip("/")
+    url = _expand(model.base_url).rstrip("/") if model.base_url else default_url
+    if not url.startswith(("http://", "https://")):
+        raise Fault("model_not_configured", f"The address of model {name} must begin with http:// or https://.")
+    # OPENAI_API_KEY belongs to the default server, and is sent to no other.
+    inherited = "${OPENAI_API_KEY}" if url == _OPENAI else "${OPENAI_API_KEY:-}" if url == default_url else ""
+    headers = tuple((header, _expand(value)) for header, value in model.headers.items())
+    return Endpoint(name, url, _expand(model.api_key or inherited), headers)

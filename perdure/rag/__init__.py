@@ -1,0 +1,1 @@
+"""Knowledge and intents: chunking, embedding, indexes, search and classification."""

@@ -1,0 +1,1 @@
+"""An app folder, loaded and joined to the services that it runs on."""

@@ -1,0 +1,149 @@
+"""From an app folder to a checked version and its tools."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from perdure.runtime.findings import BadApp, Finding, read_text
+from perdure.runtime.intent_examples import group, read_examples
+from perdure.runtime.tools_module import load_tools, place_of
+from perdure.runtime.yaml_file import MAX_MEGABYTES, YamlFile
+from perdure.spec import app as app_spec
+from perdure.spec import flows as flow_spec
+from perdure.spec.app import OUT_OF_SCOPE, App
+from perdure.spec.check import Problem, check
+from perdure.spec.check.problems import Where
+from perdure.spec.errors import dotted, suggest
+from perdure.spec.tools import SEARCH_KNOWLEDGE
+from perdure.spec.version import Version
+from perdure.tools.toolbox import Toolbox
+
+
+@dataclass
+class Loaded:
+    folder: Path
+    version: Version
+    toolbox: Toolbox
+    warnings: list[Finding]
+
+
+def load_app(folder: Path, toolbox: Toolbox | None = None) -> Loaded:
+    """Raises `BadApp` with everything that is wrong. Pass a `toolbox` to keep tools that are already imported."""
+    folder = folder.resolve()
+    folder = folder.parent if folder.name == "app.yaml" else folder
+    if not (folder / "app.yaml").is_file():
+        fix = "Name the folder that holds it, or start one with `perdure init hello DIR`."
+        raise BadApp(Finding(folder / "app.yaml", 1, "There is no app.yaml here.", fix))
+    source = YamlFile(folder / "app.yaml")
+    app = _parse(source)
+    toolbox = toolbox or load_tools(folder)
+    findings = list(_read_instructions(source, app))
+    examples = {name: _examples(source, name, intents, findings) for name, intents in app.intents.items()}
+    refs = [ref for role in app.roles.values() for ref in (role.input, role.output)]
+    named = {ref for ref in refs + [flow.input for flow in app.flows.values()] if isinstance(ref, str)}
+    version = Version(
+        app=app,
+        tools={name: tool.spec for name, tool in toolbox.tools.items()} | {SEARCH_KNOWLEDGE.name: SEARCH_KNOWLEDGE},
+        schemas={name: schema for name in sorted(named) if (schema := toolbox.schema_of(name))},
+        examples={name: found for name, found in examples.items() if found},
+    )
+    findings += [_placed(source, toolbox, problem) for problem in check(version)]
+    findings.sort(key=lambda finding: (finding.warning, finding.file, finding.line))
+    if any(not finding.warning for finding in findings):
+        raise BadApp(*findings)
+    return Loaded(folder, version, toolbox, findings)
+
+
+def _placed(source: YamlFile, toolbox: Toolbox, problem: Problem) -> Finding:
+    if problem.where[0] == "tools":
+        file, line = place_of(toolbox.tools[str(problem.where[1])], source.path.parent)
+    else:
+        file, line = source.path, source.line(problem.where)
+    return Finding(file, line, problem.cause, problem.fix, problem.warning)
+
+
+def _parse(source: YamlFile) -> App:
+    if not isinstance(source.data, dict):
+        fix = "Begin with `name:` and `roles:`; `perdure init hello DIR` makes an example."
+        raise BadApp(Finding(source.path, 1, "The file does not describe an app.", fix))
+    try:
+        return App.model_validate(source.data)
+    except ValidationError as error:
+        # A value that fits no side of a union gives an error for each side. One is enough.
+        findings = {finding[0]: finding[1] for finding in (_explained(source, item) for item in error.errors()[::-1])}
+        raise BadApp(*sorted(findings.values(), key=lambda finding: finding.line)) from None
+
+
+def _explained(source: YamlFile, error: Any) -> tuple[Where, Finding]:
+    location, where = error["loc"], tuple[str | int, ...]()
+    for position, part in enumerate(location):
+        # Pydantic's path also holds the node's kind and the sides of unions, which are no places in the file.
+        if source.has((*where, part)) and not (position == 4 and location[2] == "nodes"):
+            where = (*where, part)
+    if error["type"] == "extra_forbidden":
+        cause, fix = f"Unknown key {location[-1]!r}.", suggest(location[-1], _keys_at(location))
+    elif error["type"] == "missing":
+        cause, fix = f"{dotted(where) or 'The app'} has no {location[-1]!r}.", f"Add `{location[-1]}:`."
+    else:
+        cause = f"{dotted(where)}: {error['msg'].removeprefix('Value error, ')}."
+        fix = "Give it a value." if error["input"] is None else f"Replace {str(error['input'])[:60]!r}."
+    key = (*where, location[-1]) if error["type"] == "missing" else where
+    return key, Finding(source.path, source.line(where), cause, fix)
+
+
+def _keys_at(location: Where) -> list[str]:
+    sections: dict[object, type[BaseModel]] = {
+        "rag": app_spec.Rag,
+        "models": app_spec.Model,
+        "intents": app_spec.Intents,
+        "roles": app_spec.Role,
+        "flows": flow_spec.Flow,
+    }
+    model = sections[location[0]] if len(location) > 1 else App
+    if len(location) > 4:
+        model = flow_spec.Edge if location[2] == "edges" else flow_spec.NODE_KINDS[str(location[4])]
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _beside(source: YamlFile, where: Where, name: str) -> Path:
+    path = source.path.parent / name.replace("\\", "/")
+    if not path.is_file():
+        fix = "Give a path relative to app.yaml."
+        raise BadApp(Finding(source.path, source.line(where), f"There is no file {name!r}.", fix))
+    return path
+
+
+def _read_instructions(source: YamlFile, app: App) -> Iterator[Finding]:
+    for name, role in app.roles.items():
+        where = ("roles", name, "instructions_file")
+        if role.instructions_file and role.instructions:
+            cause = f"Role {name!r} has both instructions and instructions_file."
+            yield Finding(source.path, source.line(where), cause, "Keep one.")
+        elif role.instructions_file:
+            try:
+                role.instructions = read_text(_beside(source, where, role.instructions_file), MAX_MEGABYTES)
+            except BadApp as error:
+                yield from error.findings
+
+
+def _examples(source: YamlFile, name: str, intents: app_spec.Intents, findings: list[Finding]) -> dict[str, list[str]]:
+    where, given = ("intents", name, "examples"), intents.examples
+    try:
+        if isinstance(given, str):
+            examples = read_examples(_beside(source, where, given))
+        elif isinstance(given, list):
+            examples = group(source.path, ((source.line((*where, at)), row) for at, row in enumerate(given)))
+        else:
+            rows = [(key, {"text": text, "intent": key}) for key, texts in given.items() for text in texts or [""]]
+            examples = group(source.path, ((source.line((*where, key)), row) for key, row in rows))
+    except BadApp as error:
+        findings += error.findings
+        return {}
+    if not examples.keys() - {OUT_OF_SCOPE}:
+        fix = "Add a few examples of each intent."
+        findings.append(Finding(source.path, source.line(where), f"The intents {name!r} have no examples.", fix))
+        return {}
+    return examples

@@ -1,0 +1,1 @@
+"""What an app is, as data, and the checker. Nothing here does I/O."""

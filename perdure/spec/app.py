@@ -1,0 +1,83 @@
+"""The contents of app.yaml."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from perdure.spec.flows import Flow, SchemaRef
+from perdure.spec.scalars import Duration, Level, Name, Retries, Spec
+from perdure.spec.values import Json
+from perdure.spec.wording import Wording
+
+OUT_OF_SCOPE = "out_of_scope"
+# What every instruction template sees, beside the values that its node passes in.
+ROLE_NAMES = ("input", "caller", "metadata")
+
+
+class Model(Spec):
+    """`${NAME}` in the text fields is filled in by the worker, so that no secret is stored with a version."""
+
+    model: str = "${OPENAI_MODEL}"
+    base_url: str | None = None
+    api_key: str | None = None
+    headers: dict[str, str] = {}
+    temperature: float | None = Field(None, ge=0, le=2)
+    context_window: int = Field(32_000, ge=256)
+    max_tokens: int | None = Field(None, ge=1)
+    max_completion_tokens: int | None = Field(None, ge=1)
+    extra_body: Json = {}
+    accepts: list[Literal["text", "image", "audio"]] | None = None
+    stream_usage: bool = True
+    timeout: Duration = 120
+    retries: Retries = 2
+    fallback: str | None = None
+
+
+class Intents(Spec):
+    examples: str | dict[str, list[str]] | list[dict[str, str]]
+    threshold: float | None = Field(None, ge=0, le=1)
+
+
+class Role(Spec):
+    description: str = ""
+    instructions: str = ""
+    instructions_file: str | None = None
+    permission_level: Level = 0
+    knowledge_scope: str | None = None
+    tools: list[str] = []
+    model: str = "default"
+    input: SchemaRef | None = None
+    output: SchemaRef | None = None
+    max_tool_calls: int = Field(6, ge=0, le=500)
+    max_repairs: int = Field(2, ge=0, le=10)
+    fallback_reply: Annotated[Wording, Field(min_length=1)] = {
+        "en": "I could not finish that within the steps I am allowed. Please ask again, one thing at a time.",
+        "zh": "抱歉，我没能在允许的步骤内完成。请再问一次，每次只提一件事。",
+    }
+
+
+class Rag(Spec):
+    """Names of sentence-transformers models, or folders that hold them."""
+
+    embedding_model: str | None = None
+    rerank_model: str | Literal[False] | None = None
+
+
+class App(Spec):
+    name: str = Field(min_length=1, max_length=100)
+    description: str = ""
+    chat: str | None = None
+    language: str = "multilingual"
+    rag: Rag = Field(default_factory=Rag)
+    models: dict[Name, Model] = {}
+    intents: dict[Name, Intents] = {}
+    roles: dict[Name, Role] = {}
+    flows: dict[Name, Flow] = {}
+
+    @property
+    def chat_target(self) -> str | None:
+        """The flow or role that answers messages."""
+        return self.chat or (next(iter(self.roles)) if len(self.roles) == 1 else None)
+
+    def model(self, name: str) -> Model:
+        return self.models[name] if name in self.models else Model()

@@ -1,0 +1,15 @@
+"""Finds what is wrong with an app before anything runs."""
+
+from perdure.spec.check.definitions import check_definitions
+from perdure.spec.check.flow import FlowCheck
+from perdure.spec.check.problems import Problem
+from perdure.spec.version import Version
+
+__all__ = ["Problem", "check"]
+
+
+def check(version: Version) -> list[Problem]:
+    problems = list(check_definitions(version))
+    for name in version.app.flows:
+        problems += FlowCheck(version, name).problems()
+    return problems

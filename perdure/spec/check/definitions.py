@@ -1,0 +1,92 @@
+"""Checks of everything outside flows: the chat entry, models, roles and tools."""
+
+import re
+from collections.abc import Iterator
+
+from perdure.spec.app import ROLE_NAMES, Role
+from perdure.spec.check.expressions import CALLER, Expressions
+from perdure.spec.check.problems import Problem, Where, above_level, bad_schema, unknown
+from perdure.spec.check.shapes import ANY, Shape
+from perdure.spec.errors import Fault
+from perdure.spec.templates import names_in
+from perdure.spec.tools import SEARCH_KNOWLEDGE, ToolSpec
+from perdure.spec.version import Version
+
+MAX_SUMMARY = 128
+
+
+def check_definitions(version: Version) -> Iterator[Problem]:
+    app = version.app
+    yield from unknown(("chat",), "flow or role", app.chat, app.flows.keys() | app.roles.keys())
+    if not app.roles and not app.flows:
+        yield Problem(("name",), "The app has no roles and no flows.", "Add a role under `roles:`.")
+    elif not app.chat_target and not app.flows:
+        cause = "The app has several roles, and does not say which one answers messages."
+        yield Problem(("roles",), cause, f"Add a line such as `chat: {next(iter(app.roles))}`.")
+    yield from _models(version)
+    for name, role in app.roles.items():
+        yield from _role(("roles", name), version, name, role)
+    for tool in version.tools.values():
+        yield from _tool(("tools", tool.name), tool)
+
+
+def _models(version: Version) -> Iterator[Problem]:
+    models = version.app.models
+    for name, model in models.items():
+        where = ("models", name)
+        yield from unknown((*where, "fallback"), "model", model.fallback, {"default", *models})
+        if (model.max_tokens or model.max_completion_tokens or 0) >= model.context_window:
+            yield Problem(where, "The output limit fills the whole context window.", "Raise context_window.")
+        if model.api_key and "${" not in model.api_key:
+            cause = "A key written here is stored with every version of the app."
+            yield Problem((*where, "api_key"), cause, 'Write api_key: "${SOME_VARIABLE}".', warning=True)
+
+
+def _role(where: Where, version: Version, name: str, role: Role) -> Iterator[Problem]:
+    yield from unknown((*where, "model"), "model", role.model, {"default", *version.app.models})
+    yield from bad_schema((*where, "input"), role.input, version)
+    yield from bad_schema((*where, "output"), role.output, version)
+    for index, tool in enumerate(role.tools):
+        yield from unknown((*where, "tools", index), "tool", tool, version.tools)
+        if tool in version.tools:
+            yield from above_level((*where, "tools", index), version, tool, name)
+    if SEARCH_KNOWLEDGE.name in role.tools and role.knowledge_scope is None:
+        cause = f"Role {name!r} has no knowledge_scope, so search_knowledge will find nothing."
+        yield Problem((*where, "tools"), cause, "Add a scope such as `knowledge_scope: ^/kb/`.", warning=True)
+    try:
+        re.compile(role.knowledge_scope or "")
+    except re.error as error:
+        cause = f"The knowledge scope is not a regular expression: {error}."
+        yield Problem((*where, "knowledge_scope"), cause, "Write one such as ^/kb/customer/.")
+    yield from _instructions((*where, "instructions_file" if role.instructions_file else "instructions"), version, name)
+
+
+def _instructions(where: Where, version: Version, name: str) -> list[Problem]:
+    """Names that come from a node's `with` are checked at that node, unless the role also answers alone."""
+    problems: list[Problem] = []
+    instructions = version.app.roles[name].instructions
+    scope = dict.fromkeys(ROLE_NAMES, ANY) | {"caller": CALLER}
+    try:
+        if version.app.chat_target != name or name in version.app.flows or version.app.roles[name].input:
+            scope = dict.fromkeys(names_in(instructions), ANY) | scope
+    except Fault:
+        pass  # Reported just below.
+    Expressions(scope, problems.append).value(where, instructions)
+    return problems
+
+
+def _tool(where: Where, tool: ToolSpec) -> Iterator[Problem]:
+    if len(tool.description.partition("\n")[0]) > MAX_SUMMARY:
+        cause = f"The summary line of tool {tool.name!r} is over {MAX_SUMMARY} characters."
+        yield Problem(where, cause, "Keep the first line short, and put details below it.", warning=True)
+    parameters = tool.parameters.get("properties", {})
+    for name, schema in parameters.items():
+        if not (isinstance(schema, dict) and schema.get("description")):
+            cause = f"Parameter {name!r} of tool {tool.name!r} has no description."
+            yield Problem(where, cause, "Describe it under `Args:` in the docstring.", warning=True)
+    if tool.approval and tool.approval.when:
+        problems: list[Problem] = []
+        shape = Shape(tool.parameters)
+        scope = {"caller": ANY} | {name: shape.field(name) or ANY for name in parameters}
+        Expressions(scope, problems.append).condition(where, tool.approval.when)
+        yield from problems

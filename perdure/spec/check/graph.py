@@ -1,0 +1,86 @@
+"""Checks of a flow's names and of its graph."""
+
+import keyword
+from collections.abc import Iterator
+from graphlib import CycleError
+from itertools import pairwise
+
+from perdure.spec.check.problems import Problem, Where, above_level, bad_schema, unknown
+from perdure.spec.flows import INPUT, ClassifyNode, Flow, RetrieveNode, ReviewNode, RoleNode, ToolNode
+from perdure.spec.version import Version
+
+_RESERVED = {INPUT, "caller", "true", "false", "none", "self", "loop", "range", "decimal"}
+
+
+def check_names(where: Where, version: Version, flow: Flow) -> Iterator[Problem]:
+    roles = version.app.roles
+    yield from unknown((*where, "as"), "role", flow.as_, roles)
+    yield from bad_schema((*where, "input"), flow.input, version)
+    for name, node in flow.nodes.items():
+        at = (*where, "nodes", name)
+        if not name.isidentifier() or name.lower() in _RESERVED or keyword.iskeyword(name) or len(name) > 64:
+            fix = "Use up to 64 letters, digits and underscores, and no reserved word."
+            yield Problem(at, f"{name!r} cannot name a node, since templates could not refer to it.", fix)
+        match node:
+            case ClassifyNode():
+                yield from unknown((*at, "classify"), "set of intents", node.classify, version.app.intents)
+            case RoleNode():
+                yield from unknown((*at, "role"), "role", node.role, roles)
+            case ToolNode():
+                yield from unknown((*at, "tool"), "tool", node.tool, version.tools)
+        if isinstance(node, ToolNode | RetrieveNode):
+            yield from unknown((*at, "as"), "role", node.as_, roles)
+    for number, edge in enumerate(flow.edges):
+        for field, schema in edge.contract.items():
+            yield from bad_schema((*where, "edges", number, "contract", field), schema, version)
+
+
+def check_edge_ends(where: Where, flow: Flow) -> Iterator[Problem]:
+    for number, edge in enumerate(flow.edges):
+        yield from unknown((*where, "edges", number, "from"), "node", edge.source, {INPUT, *flow.nodes})
+        yield from unknown((*where, "edges", number, "to"), "node", edge.target, flow.nodes)
+
+
+def check_paths(where: Where, flow: Flow) -> Iterator[Problem]:
+    reached = flow.reachable([INPUT])
+    for name in flow.nodes:
+        if name not in reached:
+            cause = f"Node {name!r} is unreachable: no path leads to it from input."
+            yield Problem((*where, "nodes", name), cause, f"Add an edge to {name!r}, or remove the node.")
+
+
+def find_cycle(where: Where, flow: Flow) -> Problem | None:
+    try:
+        _ = flow.ancestors
+    except CycleError as error:
+        cycle: list[str] = error.args[1]
+        links = set(pairwise(cycle))
+        last = max(number for number, edge in enumerate(flow.edges) if (edge.source, edge.target) in links)
+        cause = f"The edges form a cycle: {' -> '.join(cycle)}."
+        return Problem((*where, "edges", last), cause, "Remove one of them; each node runs at most once.")
+    return None
+
+
+def check_rules(where: Where, version: Version, flow: Flow) -> Iterator[Problem]:
+    """Needs every name to be known."""
+    for name, node in flow.nodes.items():
+        at = (*where, "nodes", name)
+        if isinstance(node, ToolNode):
+            yield from above_level((*at, "tool"), version, node.tool, flow.role_of(node))
+        elif isinstance(node, RetrieveNode):
+            role = flow.role_of(node)
+            if role is None or version.app.roles[role].knowledge_scope is None:
+                cause = f"Node {name!r} searches with no knowledge scope, so it will find nothing."
+                yield Problem(at, cause, "Name, with `as:`, a role that has a knowledge_scope.", warning=True)
+        elif isinstance(node, ReviewNode) and node.escalate_to and not node.due:
+            yield Problem((*at, "escalate_to"), "The review has no deadline to escalate at.", "Add `due:`.")
+    for number, edge in enumerate(flow.edges):
+        at = (*where, "edges", number, "outcome")
+        source = flow.nodes.get(edge.source)
+        gated = isinstance(source, ReviewNode) or (isinstance(source, ToolNode) and version.tools[source.tool].approval)
+        if (edge.outcome == "rejected" and not gated) or (edge.outcome == "error" and source is None):
+            fix = "Remove `outcome`; only a review, or a tool that needs approval, can be rejected."
+            yield Problem(at, f"{edge.source!r} never ends with the outcome {edge.outcome!r}.", fix)
+        elif gated and edge.outcome != "ok" and edge.target in flow.plain_targets(edge.source):
+            cause = f"{edge.target!r} is blocked unless {edge.source!r} is approved, so this edge has no effect."
+            yield Problem(at, cause, "Lead it to a node of its own.", warning=True)

@@ -1,0 +1,32 @@
+"""The shape of what each node produces."""
+
+from perdure.spec.check.shapes import ANY, Shape
+from perdure.spec.flows import ClassifyNode, Node, RetrieveNode, ReviewNode, RoleNode, ToolNode
+from perdure.spec.tools import PASSAGES_SCHEMA
+from perdure.spec.version import Version
+
+_TEXT = {"type": "string"}
+_MAYBE_TEXT = {"type": ["string", "null"]}
+_FLAG = {"type": "boolean"}
+
+FAILED = Shape.of_fields({"error": {"properties": {"code": _TEXT, "message": _TEXT}, "additionalProperties": True}})
+
+
+def output_shape(version: Version, node: Node, given: Shape = ANY) -> Shape:
+    """`given` is the shape of the node's `with`."""
+    match node:
+        case ClassifyNode():
+            intent = {**_MAYBE_TEXT, "enum": [*version.intents_of(node.classify), None]}
+            return Shape.of_fields({"intent": intent, "confidence": {"type": "number"}})
+        case RetrieveNode():
+            return Shape.of_fields({"results": PASSAGES_SCHEMA, "best": _MAYBE_TEXT, "found": _FLAG})
+        case ToolNode():
+            return Shape(version.tools[node.tool].returns)
+        case ReviewNode():
+            # An edit may replace a literal value with any other.
+            edited = {name: ANY if name in node.editable else given.field(name) for name in given.field_names()}
+            values = Shape.of_fields(edited) if edited else given
+            return Shape.of_fields({"approved": _FLAG, "values": values, "by": _MAYBE_TEXT, "comment": _MAYBE_TEXT})
+        case RoleNode() if output := version.app.roles[node.role].output:
+            return Shape(version.schema_of(output))
+    return Shape.of_fields({"content": _TEXT, "citations": {"type": "array"}})

@@ -1,0 +1,42 @@
+"""What the checker reports."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from perdure.spec.errors import suggest
+from perdure.spec.flows import SchemaRef
+from perdure.spec.schemas import schema_fault
+from perdure.spec.version import Version
+
+# Keys and list positions within app.yaml, or ("tools", name) for a tool's definition.
+Where = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Problem:
+    where: Where
+    cause: str
+    fix: str
+    warning: bool = False
+
+
+def unknown(where: Where, kind: str, name: str | None, known: Iterable[str]) -> Iterator[Problem]:
+    if name is not None and name not in known:
+        yield Problem(where, f"Unknown {kind} {name!r}.", suggest(name, known))
+
+
+def bad_schema(where: Where, ref: SchemaRef | None, version: Version) -> Iterator[Problem]:
+    if isinstance(ref, str):
+        if ref not in version.schemas:
+            fix = "Define a class of that name in tools.py, or write a JSON Schema here."
+            yield Problem(where, f"Unknown Pydantic model {ref!r}.", fix)
+    elif ref is not None and (fault := schema_fault(ref)):
+        yield Problem(where, f"This is not a valid JSON Schema: {fault}.", "Write one such as {type: number}.")
+
+
+def above_level(where: Where, version: Version, tool: str, role: str | None) -> Iterator[Problem]:
+    needed, level = version.tools[tool].min_permission, version.level_of(role)
+    if needed > level:
+        holder = f"role {role!r} has level {level}" if role else "a node with no role has level 0"
+        fix = f"Raise permission_level of {role!r}, or remove the tool." if role else "Name a role with `as:`."
+        yield Problem(where, f"Tool {tool!r} needs permission level {needed}, but {holder}.", fix)

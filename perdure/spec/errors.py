@@ -1,0 +1,68 @@
+"""Errors with a stable code, as callers, models and error edges see them."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+
+class Fault(Exception):
+    """An expected failure. Its message names the cause and is safe to show."""
+
+    def __init__(self, code: str, message: str, **details: Any) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.details = details
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"code": self.code, "message": self.message, **self.details}
+
+
+class Invalid(Fault):
+    """A value broke its schema. `errors` lists each field and what is wrong with it."""
+
+    def __init__(self, errors: Sequence[tuple[str, str]], code: str = "invalid_input") -> None:
+        listed = errors[:20]
+        message = "; ".join(f"{field}: {cause}" if field else cause for field, cause in listed)
+        super().__init__(code, message, errors=[{"field": field, "message": cause} for field, cause in listed])
+        self.errors = listed
+
+    def under(self, prefix: str) -> "Invalid":
+        return Invalid([(dotted([prefix, field]), cause) for field, cause in self.errors], self.code)
+
+
+class Unauthenticated(Fault):
+    pass
+
+
+class Forbidden(Fault):
+    pass
+
+
+class NotFound(Fault):
+    def __init__(self, kind: str, name: str) -> None:
+        super().__init__("not_found", f"There is no {kind} {name!r}.")
+
+
+class Conflict(Fault):
+    pass
+
+
+class TooLarge(Fault):
+    pass
+
+
+class Unavailable(Fault):
+    """A service that Perdure relies on cannot be reached. Trying later may work."""
+
+
+def dotted(path: Iterable[object]) -> str:
+    return ".".join(str(part) for part in path if str(part).strip())
+
+
+def suggest(name: object, known: Iterable[str]) -> str:
+    """The fix for a name that is not among the known ones."""
+    choices = sorted(known)
+    if close := get_close_matches(str(name), choices, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Use one of: {', '.join(choices[:20])}." if choices else "None is defined yet; add it first."

@@ -1,0 +1,202 @@
+"""Flows: nodes, and the edges between them."""
+
+from collections import defaultdict
+from functools import cached_property
+from graphlib import TopologicalSorter
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Discriminator, Field, Tag, field_validator
+
+from perdure.spec.scalars import Duration, Name, Retries, Spec
+from perdure.spec.steps import Outcome
+from perdure.spec.values import Json
+from perdure.spec.wording import Wording
+
+INPUT = "input"
+SchemaRef = str | Json
+
+
+class BaseNode(Spec):
+    kind: ClassVar[str]
+    activity: ClassVar[str]
+
+    join: Literal["any", "all"] = "any"
+    timeout: Duration | None = None
+    retries: Retries | None = None
+
+    def label(self, name: str) -> str:
+        """The step's summary in the Temporal UI."""
+        raise NotImplementedError
+
+    def templates(self) -> Json:
+        """The fields that are rendered before the node runs, by their YAML key."""
+        raise NotImplementedError
+
+
+class ClassifyNode(BaseNode):
+    kind = activity = "classify"
+
+    classify: str
+    text: str = "{{ input.content }}"
+
+    def label(self, name: str) -> str:
+        return f"classify {self.classify}"
+
+    def templates(self) -> Json:
+        return {"text": self.text}
+
+
+class RetrieveNode(BaseNode):
+    kind = activity = "retrieve"
+
+    retrieve: str
+    as_: str | None = Field(None, alias="as")
+    top_k: int = Field(3, ge=1, le=100)
+    min_confidence: float = Field(0, ge=0, le=1)
+
+    def label(self, name: str) -> str:
+        return "search knowledge"
+
+    def templates(self) -> Json:
+        return {"retrieve": self.retrieve}
+
+
+class FedNode(BaseNode):
+    with_: Json | str | None = Field(None, alias="with")
+
+    def templates(self) -> Json:
+        return {"with": self.with_}
+
+
+class RoleNode(FedNode):
+    kind = "role"
+    activity = "call_model"
+
+    role: str
+
+    def label(self, name: str) -> str:
+        return f"model {self.role}"
+
+
+class ToolNode(FedNode):
+    kind = "tool"
+    activity = "call_tool"
+
+    tool: str
+    as_: str | None = Field(None, alias="as")
+
+    def label(self, name: str) -> str:
+        return f"tool {self.tool}"
+
+
+class ReviewNode(FedNode):
+    kind = activity = "review"
+
+    review: Name
+    editable: list[str] = []
+    approvals: int = Field(1, ge=1, le=10)
+    due: Duration | None = None
+    escalate_to: Name | None = None
+
+    def label(self, name: str) -> str:
+        return f"review by {self.review}"
+
+
+class ReplyNode(BaseNode):
+    kind = activity = "reply"
+
+    reply: Annotated[Wording, Field(min_length=1)]
+
+    def label(self, name: str) -> str:
+        return f"reply {name}"
+
+    def templates(self) -> Json:
+        return {"reply": self.reply}
+
+
+NODE_KINDS: dict[str, type[BaseNode]] = {
+    node.kind: node for node in (ClassifyNode, RetrieveNode, RoleNode, ToolNode, ReviewNode, ReplyNode)
+}
+
+
+def _kind_of(node: object) -> str | None:
+    if isinstance(node, BaseNode):
+        return node.kind
+    kinds = [kind for kind in NODE_KINDS if isinstance(node, dict) and kind in node]
+    return kinds[0] if len(kinds) == 1 else None
+
+
+Node = Annotated[
+    Annotated[ClassifyNode, Tag("classify")]
+    | Annotated[RetrieveNode, Tag("retrieve")]
+    | Annotated[RoleNode, Tag("role")]
+    | Annotated[ToolNode, Tag("tool")]
+    | Annotated[ReviewNode, Tag("review")]
+    | Annotated[ReplyNode, Tag("reply")],
+    Discriminator(
+        _kind_of,
+        custom_error_type="node_kind",
+        custom_error_message=f"A node needs exactly one of these keys: {', '.join(NODE_KINDS)}",
+    ),
+]
+
+
+class Edge(Spec):
+    source: str = Field(alias="from")
+    target: str = Field(alias="to")
+    when: str | None = None
+    outcome: Outcome = "ok"
+    contract: dict[str, Json] = {}
+
+    @field_validator("when", mode="before")
+    @classmethod
+    def _yaml_boolean(cls, value: object) -> object:
+        return str(value).lower() if isinstance(value, bool) else value
+
+
+class Flow(Spec):
+    description: str = ""
+    input: SchemaRef | None = None
+    as_: str | None = Field(None, alias="as")
+    public: bool = False
+    nodes: dict[str, Node] = Field(min_length=1, max_length=1000)
+    edges: list[Edge] = Field(max_length=10_000)
+    output: Any = None
+
+    @cached_property
+    def outgoing(self) -> dict[str, list[tuple[int, Edge]]]:
+        found = defaultdict(list)
+        for number, edge in enumerate(self.edges):
+            found[edge.source].append((number, edge))
+        return {name: found[name] for name in (INPUT, *self.nodes)}
+
+    @cached_property
+    def incoming(self) -> dict[str, list[tuple[int, Edge]]]:
+        found = defaultdict(list)
+        for number, edge in enumerate(self.edges):
+            found[edge.target].append((number, edge))
+        return {name: found[name] for name in self.nodes}
+
+    @cached_property
+    def ancestors(self) -> dict[str, set[str]]:
+        """Each node's ancestors, with the nodes in topological order. Raises `CycleError`."""
+        parents = {name: [e.source for _, e in edges if e.source != INPUT] for name, edges in self.incoming.items()}
+        found: dict[str, set[str]] = {}
+        for name in TopologicalSorter(parents).static_order():
+            found[name] = set(parents[name]).union(*(found[parent] for parent in parents[name]))
+        return found
+
+    def reachable(self, starts: list[str]) -> set[str]:
+        seen = set(starts)
+        frontier = list(seen)
+        while frontier:
+            fresh = {edge.target for _, edge in self.outgoing[frontier.pop()]} - seen
+            seen |= fresh
+            frontier += fresh
+        return seen
+
+    def plain_targets(self, name: str) -> list[str]:
+        return [edge.target for _, edge in self.outgoing[name] if edge.outcome == "ok"]
+
+    def role_of(self, node: RetrieveNode | ToolNode) -> str | None:
+        return node.as_ or self.as_

@@ -1,0 +1,157 @@
+"""The activities' signatures and the interpreter's state: everything that enters a Temporal history.
+
+Open histories must replay in later releases, so add fields with defaults, and rename or remove none.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+Outcome = Literal["ok", "error", "rejected"]
+
+OPEN_RUN = "open_run"
+REPORT_WAIT = "report_wait"
+CLOSE_RUN = "close_run"
+INGEST_NEXT = "ingest_next"
+
+
+class Payload(Struct, omit_defaults=True):
+    pass
+
+
+class Step(Payload):
+    """One activity. Its data stays in the store, found by `run` and `key`."""
+
+    run: str
+    node: str
+    kind: str
+    label: str
+    round: int = 0
+    call: int | None = None
+    effectful: bool = False
+    stream: bool = False
+
+    @property
+    def key(self) -> str:
+        return step_key(self.node, self.round, self.call)
+
+
+def step_key(node: str, round: int, call: int | None) -> str:
+    return f"{node}/{round}" if call is None else f"{node}/{round}/{call}"
+
+
+class Wait(Payload):
+    """Run the step again when `signal` arrives or the clock reaches `until`."""
+
+    signal: str
+    until: float | None = None
+
+
+class StepResult(Payload):
+    """What happened, and so what the interpreter does next. With only a note, the step is simply over."""
+
+    note: str = ""
+    # The node has ended, and these of its outgoing edges fired.
+    outcome: Outcome | None = None
+    fired: list[int] = field(default_factory=list)
+    # The node goes on: run `calls` side by side, and after them `then`.
+    calls: list[Step] = field(default_factory=list)
+    then: Step | None = None
+    wait: Wait | None = None
+    # The work outlasted a local activity; a regular one should take it over.
+    slow: bool = False
+    # The run was cancelled or closed, and takes no more steps.
+    stopped: bool = False
+
+
+class PlanNode(Payload):
+    kind: str
+    label: str
+    effectful: bool = False
+    join_all: bool = False
+    # Edge numbers, in the order of the flow's `edges`.
+    incoming: list[int] = field(default_factory=list)
+    # Nodes that may not run unless this one succeeds.
+    guards: list[str] = field(default_factory=list)
+    # Set where the node's text may be streamed, which it is if all of these have settled.
+    rivals: list[str] | None = None
+    # Its note holds only the app's own names, so it may appear in the next step's summary.
+    announces: bool = False
+
+
+class Plan(Payload):
+    """The shape of a flow, without its templates, prompts or schemas. Nodes are in topological order."""
+
+    id: str
+    nodes: dict[str, PlanNode]
+    sources: list[str]
+
+
+class OpenRequest(Payload):
+    thread: str
+    # The plan that the workflow already holds, which need not be recorded again.
+    plan_id: str = ""
+    execution: str = ""
+
+
+class Opened(Payload):
+    # Empty if no message was waiting.
+    run: str = ""
+    number: int = 0
+    note: str = ""
+    metadata: dict[str, Any] = field(default_factory=dict)
+    plan: Plan | None = None
+    fired: list[int] = field(default_factory=list)
+    stopped: bool = False
+
+
+class WaitReport(Payload):
+    run: str
+    signals: list[str]
+
+
+class CloseRequest(Payload):
+    run: str
+    failed_node: str | None = None
+
+
+class Closed(Payload):
+    status: str
+    note: str = ""
+    more: bool = False
+
+
+class Active(Payload):
+    """A step that is about to run, is running, or waits."""
+
+    step: Step
+    wait: Wait | None = None
+    slow: bool = False
+
+
+class RunState(Payload):
+    id: str
+    number: int = 0
+    fired: list[int] = field(default_factory=list)
+    # Each node that has begun: "running", "skipped", or its outcome.
+    nodes: dict[str, str] = field(default_factory=dict)
+    active: dict[str, Active] = field(default_factory=dict)
+    # For each node, the step to take once its active ones are over.
+    then: dict[str, Step] = field(default_factory=dict)
+    # Signals that arrived before their step began to wait.
+    signals: list[str] = field(default_factory=list)
+    reported: bool = False
+    stopping: bool = False
+    failed_node: str | None = None
+
+
+class ThreadState(Payload):
+    """The whole state of a workflow, and so its input when it starts or continues as new."""
+
+    thread: str
+    idle_seconds: float
+    # Continue as new past this many events, if Temporal has not suggested it by then.
+    max_events: int
+    local_steps: bool = True
+    plan: Plan | None = None
+    run: RunState | None = None

@@ -1,0 +1,1 @@
+"""The SQL records and the files. The store is the truth; Temporal and the indexes follow it."""

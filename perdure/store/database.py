@@ -1,0 +1,111 @@
+"""Opening the store, and running work in it."""
+
+import asyncio
+import secrets
+import sqlite3
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy import URL, create_engine, exc, inspect, make_url, select, text
+
+from perdure.spec.errors import Fault, Unavailable
+from perdure.store import tables
+from perdure.store.engines import Engine, PostgresEngine, SqliteEngine
+from perdure.store.live import Live
+from perdure.store.transaction import Tx
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+FORMAT = "0001"
+_DRIVERS = {"sqlite": "sqlite", "postgres": "postgresql+psycopg", "postgresql": "postgresql+psycopg"}
+_OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError, sqlite3.OperationalError)
+
+
+class StoreDown(Unavailable):
+    """Never a step's own failure: the step waits for the store, and runs again."""
+
+    def __init__(self, error: Exception) -> None:
+        cause = str(getattr(error, "orig", error)).partition("\n")[0]
+        super().__init__("store_unavailable", f"The database cannot be used: {cause}")
+
+
+class Database:
+    def __init__(self, url: URL) -> None:
+        self.live = Live()
+        kind = SqliteEngine if url.get_backend_name() == "sqlite" else PostgresEngine
+        self._engine: Engine = kind(url, self.live)
+        # Names this store's task queue and search collections, so that deployments can share servers.
+        self.id = ""
+        self.secret = ""
+
+    @classmethod
+    async def open(cls, address: str) -> "Database":
+        url = _parse(address)
+        try:
+            await asyncio.to_thread(migrate, url)
+        except (*_OUTAGES, exc.DatabaseError) as error:
+            raise StoreDown(error) from None
+        database = cls(url)
+        database.id, database.secret = await database.write(_identify)
+        return database
+
+    async def read(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await _guarded(self._engine.read(lambda tx: work(tx, *args, **kwargs), bulk=False))
+
+    async def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Runs `work` in a transaction, and returns once that is on disk."""
+        return await _guarded(self._engine.write(lambda tx: work(tx, *args, **kwargs), bulk=False))
+
+    async def read_bulk(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await _guarded(self._engine.read(lambda tx: work(tx, *args, **kwargs), bulk=True))
+
+    async def write_bulk(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await _guarded(self._engine.write(lambda tx: work(tx, *args, **kwargs), bulk=True))
+
+    async def close(self) -> None:
+        await self._engine.close()
+
+
+async def _guarded(work: Awaitable[T]) -> T:
+    try:
+        return await work
+    except _OUTAGES as error:
+        raise StoreDown(error) from error
+
+
+def _parse(address: str) -> URL:
+    try:
+        url = make_url(address)
+        return url.set(drivername=_DRIVERS[url.get_backend_name()])
+    except (exc.ArgumentError, KeyError, ValueError):
+        raise Fault("bad_setting", "PERDURE_DATABASE_URL must begin with sqlite:/// or postgresql://.") from None
+
+
+def migrate(url: URL) -> None:
+    engine = create_engine(url, connect_args={} if url.get_backend_name() == "sqlite" else {"connect_timeout": 5})
+    try:
+        with engine.begin() as connection:
+            # One process migrates at a time, and a crash midway leaves the old format whole.
+            lock = "BEGIN IMMEDIATE" if engine.name == "sqlite" else "SELECT pg_advisory_xact_lock(7368050)"
+            connection.exec_driver_sql(lock)
+            stamped = inspect(connection).has_table("alembic_version")
+            found = connection.scalar(text("SELECT version_num FROM alembic_version")) if stamped else ""
+            if found > FORMAT:
+                raise Fault("newer_store", f"The database has format {found}, from a newer Perdure. Upgrade Perdure.")
+            if found < FORMAT:
+                from alembic import command, config
+
+                settings = config.Config(attributes={"connection": connection})
+                settings.set_main_option("script_location", str(Path(__file__).with_name("migrations")))
+                command.upgrade(settings, "head")
+    finally:
+        engine.dispose()
+
+
+def _identify(tx: Tx) -> tuple[str, str]:
+    for name, size in (("id", 6), ("secret", 32)):
+        tx.insert_new(tables.facts, {"name": name, "value": secrets.token_hex(size)})
+    facts = {row.name: row.value for row in tx.rows(select(tables.facts))}
+    return facts["id"], facts["secret"]

@@ -1,0 +1,148 @@
+"""Running transactions on SQLite and on Postgres."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar, cast
+
+from sqlalchemy import URL, Connection, create_engine
+from sqlalchemy.ext.asyncio import create_async_engine
+
+from perdure.store.live import Live
+from perdure.store.transaction import Tx
+
+T = TypeVar("T")
+Work = Callable[[Tx], T]
+
+
+class Engine(Protocol):
+    async def read(self, work: Work[T], bulk: bool) -> T: ...
+    async def write(self, work: Work[T], bulk: bool) -> T: ...
+    async def close(self) -> None: ...
+
+
+@dataclass
+class _Write:
+    work: Work[Any]
+    bulk: bool
+    future: "asyncio.Future[Any]"
+    tx: Tx
+    value: Any = None
+    error: Exception | None = None
+
+
+class SqliteEngine:
+    """One writer that commits in groups.
+
+    Small statements run on the event loop. They take microseconds there, while on a thread each would queue for
+    the GIL behind the loop. Only the commit, which waits for the disk, and bulk work go to a thread.
+    """
+
+    def __init__(self, url: URL, live: Live) -> None:
+        self._live = live
+        self._engine = create_engine(
+            url, isolation_level="AUTOCOMMIT", connect_args={"check_same_thread": False, "timeout": 10}
+        )
+        self._writer = self._engine.connect()
+        self._raw = cast(sqlite3.Connection, self._writer.connection.dbapi_connection)
+        self._raw.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
+        self._reader = Tx(self._engine.connect())
+        self._thread = ThreadPoolExecutor(1, "sqlite")
+        self._queue: list[_Write] = []
+        self._draining: asyncio.Task[None] | None = None
+
+    async def read(self, work: Work[T], bulk: bool) -> T:
+        return await asyncio.to_thread(self._read_apart, work) if bulk else work(self._reader)
+
+    def _read_apart(self, work: Work[T]) -> T:
+        with self._engine.connect() as connection:
+            return work(Tx(connection))
+
+    async def write(self, work: Work[T], bulk: bool) -> T:
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._queue.append(_Write(work, bulk, future, Tx(self._writer)))
+        if self._draining is None or self._draining.done():
+            self._draining = asyncio.create_task(self._drain())
+        return await future
+
+    async def _drain(self) -> None:
+        loop = asyncio.get_running_loop()
+        while self._queue:
+            group, self._queue = self._queue, []
+            try:
+                if any(write.bulk for write in group):
+                    await loop.run_in_executor(self._thread, self._apply, group)
+                else:
+                    self._apply(group)
+                await loop.run_in_executor(self._thread, self._raw.commit)
+            except sqlite3.Error as error:
+                with suppress(sqlite3.Error):
+                    self._raw.rollback()
+                for write in group:
+                    write.error = error
+            for write in group:
+                self._settle(write)
+
+    def _apply(self, group: list[_Write]) -> None:
+        self._raw.execute("BEGIN IMMEDIATE")
+        for write in group:
+            self._raw.execute("SAVEPOINT one")
+            try:
+                write.value = write.work(write.tx)
+            except Exception as error:
+                write.error = error
+                self._raw.execute("ROLLBACK TO one")
+            self._raw.execute("RELEASE one")
+
+    def _settle(self, write: _Write) -> None:
+        for topic, item in () if write.error else write.tx.announcements:
+            self._live.publish(topic, item)
+        if write.future.done():
+            return
+        if write.error:
+            write.future.set_exception(write.error)
+        else:
+            write.future.set_result(write.value)
+
+    async def close(self) -> None:
+        if self._draining:
+            await self._draining
+        self._thread.shutdown()
+        self._reader.close()
+        self._writer.close()
+        self._engine.dispose()
+
+
+class PostgresEngine:
+    def __init__(self, url: URL, live: Live) -> None:
+        self._live = live
+        self._engine = create_async_engine(url, pool_size=10, max_overflow=10, connect_args={"connect_timeout": 5})
+        self._reading = self._engine.execution_options(isolation_level="AUTOCOMMIT")
+
+    async def read(self, work: Work[T], bulk: bool) -> T:
+        return await asyncio.shield(self._read(work))
+
+    async def _read(self, work: Work[T]) -> T:
+        async with self._reading.connect() as connection:
+            return await connection.run_sync(lambda sync: work(Tx(sync)))
+
+    async def write(self, work: Work[T], bulk: bool) -> T:
+        # As on SQLite, a write that has begun goes through, even if its caller is cancelled.
+        return await asyncio.shield(self._write(work))
+
+    async def _write(self, work: Work[T]) -> T:
+        def apply(sync: Connection) -> tuple[Tx, T]:
+            tx = Tx(sync)
+            return tx, work(tx)
+
+        async with self._engine.begin() as connection:
+            tx, value = await connection.run_sync(apply)
+        for topic, item in tx.announcements:
+            self._live.publish(topic, item)
+        return value
+
+    async def close(self) -> None:
+        await self._engine.dispose()

@@ -1,0 +1,52 @@
+"""Uploaded files: their records in SQL, and their bytes in an object store."""
+
+from pathlib import Path
+
+from msgspec import Struct, structs
+from obstore.store import LocalStore
+from sqlalchemy import bindparam, select
+
+from perdure.spec.errors import NotFound
+from perdure.store.database import Database
+from perdure.store.tables import files
+from perdure.store.transaction import ownership
+
+
+class File(Struct, frozen=True):
+    id: str
+    name: str
+    media_type: str
+    size: int
+    tenant: str
+    owner: str | None
+
+
+_BY_ID = select(*(files.c[name] for name in File.__struct_fields__)).where(
+    files.c.id == bindparam("id"), files.c.tenant == bindparam("tenant")
+)
+
+
+class Files:
+    def __init__(self, db: Database, folder: Path) -> None:
+        self._db = db
+        self._objects = LocalStore(folder, mkdir=True)
+
+    async def add(self, file: File, data: bytes) -> None:
+        await self._objects.put_async(file.id, data)
+        await self._db.write(lambda tx: tx.insert_new(files, structs.asdict(file) | ownership(file)))
+
+    async def find(self, tenant: str, file_id: str) -> File:
+        row = await self._db.read(lambda tx: tx.row(_BY_ID, id=file_id, tenant=tenant)) if file_id.isalnum() else None
+        if row is None:
+            raise NotFound("file", file_id)
+        return File(*row)
+
+    async def usable_by(self, tenant: str, user: str | None, file_id: str) -> File:
+        """A user's work can use that user's files, and those that a key uploaded for no user."""
+        file = await self.find(tenant, file_id)
+        if file.owner not in (None, user):
+            raise NotFound("file", file_id)
+        return file
+
+    async def read(self, file: File) -> bytes:
+        return bytes(await (await self._objects.get_async(file.id)).bytes_async())

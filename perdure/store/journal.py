@@ -1,0 +1,121 @@
+"""A thread's two append-only logs: the transcript, and the events that clients follow."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import msgspec
+from sqlalchemy import Table, bindparam, func, select
+from sqlalchemy.sql.selectable import ScalarSelect
+
+from perdure.spec.messages import INTERNAL, Message
+from perdure.spec.values import Json
+from perdure.store import threads
+from perdure.store.live import Event
+from perdure.store.runs import Run
+from perdure.store.tables import events, messages, runs
+from perdure.store.transaction import AnyRow, Tx, ownership
+
+
+def _last_seq(table: Table) -> ScalarSelect[int]:
+    query = select(func.coalesce(func.max(table.c.seq), 0)).where(table.c.thread_id == bindparam("thread"))
+    return query.scalar_subquery()
+
+
+_HEAD = select(
+    runs.c.status, runs.c.ended_at, runs.c.cancelled_at, runs.c.shown, _last_seq(messages), _last_seq(events)
+).where(runs.c.id == bindparam("run"))
+_LAST_EVENT = select(_last_seq(events))
+_EVENTS = (
+    select(events.c.seq, events.c.run_id, events.c.type, events.c.data)
+    .where(events.c.thread_id == bindparam("thread"), events.c.seq > bindparam("after"))
+    .order_by(events.c.seq)
+    .limit(500)
+)
+_MESSAGES = select(messages.c.seq, messages.c.run_id, messages.c.created_at, messages.c.body).where(
+    messages.c.thread_id == bindparam("thread"), messages.c.seq > bindparam("after")
+)
+_NEWEST = _MESSAGES.where(messages.c.seq < bindparam("before")).order_by(messages.c.seq.desc()).limit(200)
+_VISIBLE = _MESSAGES.where(messages.c.type.not_in(INTERNAL)).order_by(messages.c.seq).limit(bindparam("limit"))
+_END = 2**31 - 1
+
+
+class Journal:
+    """Appends on behalf of one run, whose changeable fields it brings up to date under the thread's lock."""
+
+    def __init__(self, tx: Tx, run: Run) -> None:
+        threads.lock(tx, run.thread_id)
+        (head,) = tx.rows(_HEAD, run=run.id, thread=run.thread_id)
+        run.status, run.ended_at, run.cancelled_at, run.shown, self._message_seq, self._event_seq = head
+        self.tx = tx
+        self.run = run
+        self._row = {"thread_id": run.thread_id, "run_id": run.id, **ownership(run)}
+        self._messages: list[Json] = []
+        self._events: list[Json] = []
+        self._changes: Json = {}
+
+    def change(self, **fields: object) -> None:
+        for name, value in fields.items():
+            setattr(self.run, name, value)
+        self._changes |= fields
+
+    def say(self, message: Message) -> None:
+        self._message_seq += 1
+        self._messages.append({**self._row, "seq": self._message_seq, "type": message.type, "body": message})
+
+    def emit(self, type: str, data: Json) -> None:
+        self._event_seq += 1
+        self._events.append({**self._row, "seq": self._event_seq, "type": type, "data": data})
+        self.tx.announcements.append((self.run.thread_id, Event(self._event_seq, self.run.id, type, data)))
+
+    def show(self, text: str) -> None:
+        """Emits whatever makes a client's copy of the reply equal `text`."""
+        shown = self.run.shown or ""
+        if text == shown:
+            return
+        if not text.startswith(shown):
+            self.emit("reset", {})
+            shown = ""
+        if text:
+            self.emit("delta", {"text": text[len(shown) :]})
+        self.change(shown=text)
+
+    def flush(self) -> None:
+        self.tx.insert(messages, *self._messages)
+        self.tx.insert(events, *self._events)
+        if self._changes:
+            self.tx.update(runs, self.run.id, **self._changes)
+
+
+@contextmanager
+def writing(tx: Tx, run: Run) -> Iterator[Journal]:
+    journal = Journal(tx, run)
+    yield journal
+    journal.flush()
+
+
+def last_event(tx: Tx, thread_id: str) -> int:
+    return int(tx.rows(_LAST_EVENT, thread=thread_id)[0][0])
+
+
+def events_after(tx: Tx, thread_id: str, after: int) -> list[Event]:
+    return [Event(*row) for row in tx.rows(_EVENTS, thread=thread_id, after=after)]
+
+
+def _message(row: AnyRow) -> Message:
+    message = msgspec.convert(row.body, Message)
+    message.seq, message.run_id, message.created_at = row.seq, row.run_id, row.created_at
+    return message
+
+
+def newest_messages(tx: Tx, thread_id: str, after: int = 0) -> Iterator[Message]:
+    """Newest first, read a page at a time, so that stopping early costs nothing more."""
+    before = _END
+    while rows := tx.rows(_NEWEST, thread=thread_id, after=after, before=before):
+        yield from map(_message, rows)
+        before = rows[-1].seq
+        if before == after + 1:
+            return
+
+
+def visible_messages(tx: Tx, thread_id: str, after: int, limit: int) -> list[Message]:
+    return [_message(row) for row in tx.rows(_VISIBLE, thread=thread_id, after=after, limit=limit)]

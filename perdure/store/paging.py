@@ -1,0 +1,24 @@
+"""Lists in order of creation, a page at a time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Select, Table, tuple_
+
+from perdure.spec.errors import Invalid
+from perdure.store.transaction import AnyRow, Tx
+
+
+def page(
+    tx: Tx, query: Select[*tuple[Any, ...]], table: Table, cursor: str | None, limit: int, newest_first: bool = False
+) -> tuple[Sequence[AnyRow], str | None]:
+    order = (table.c.created_at, table.c.id)
+    if cursor:
+        moment, _, row_id = cursor.partition("_")
+        try:
+            mark = (float(moment), row_id)
+        except ValueError:
+            raise Invalid([("cursor", "pass the `next` value of the page before")]) from None
+        query = query.where(tuple_(*order) < mark if newest_first else tuple_(*order) > mark)
+    rows = tx.rows(query.order_by(*(column.desc() if newest_first else column for column in order)).limit(limit + 1))
+    return rows[:limit], f"{rows[limit - 1].created_at!r}_{rows[limit - 1].id}" if len(rows) > limit else None

@@ -1,0 +1,134 @@
+"""Runs: one pass through a flow. A conversation's runs are its turns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import bindparam, func, or_, select
+
+from perdure.spec.identity import Identity
+from perdure.spec.values import Json
+from perdure.store.paging import page
+from perdure.store.tables import runs
+from perdure.store.threads import Thread
+from perdure.store.transaction import AnyRow, Tx, ownership
+
+NO_USAGE = {"input_tokens": 0, "output_tokens": 0, "estimated": False}
+
+
+class Run(Struct, kw_only=True):
+    id: str
+    thread_id: str
+    number: int = 0
+    conversation: str | None
+    flow: str
+    version: str
+    locale: str
+    attributes: Json
+    input: Any  # for a turn, the content of its message
+    metadata: Json
+    status: str = "queued"
+    # The first run id of the workflow that took it up.
+    execution: str | None = None
+    cancelled_at: float | None = None
+    # The reply's text as streamed so far.
+    shown: str | None = None
+    reply: Json | None = None
+    output: Any = None
+    error: Json | None = None
+    usage: Json | None = None
+    ended_at: float | None = None
+    tenant: str
+    owner: str | None
+    created_at: float
+
+    @staticmethod
+    def new(
+        id: str, thread: Thread, flow: str, version: str, locale: str, attributes: Json, input: Any, metadata: Json
+    ) -> "Run":
+        place: Json = {"thread_id": thread.id, "conversation": thread.name if thread.kind == "conversation" else None}
+        work: Json = {"flow": flow, "version": version, "input": input, "metadata": metadata}
+        return Run(id=id, locale=locale, attributes=attributes, **place, **work, **ownership(thread))
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.tenant, self.owner, self.locale, self.attributes)
+
+    @property
+    def halted(self) -> bool:
+        return self.ended_at is not None or self.cancelled_at is not None
+
+    def public(self) -> Json:
+        return {
+            "id": self.id,
+            "conversation_id": self.conversation,
+            "status": self.status,
+            "version": self.version,
+            "reply": self.reply,
+            "error": self.error,
+            "usage": self.usage or NO_USAGE,
+            "metadata": self.metadata,
+        }
+
+
+COLUMNS = [runs.c[name] for name in Run.__struct_fields__]
+_ALL = select(*COLUMNS)
+_IN_THREAD = runs.c.thread_id == bindparam("thread")
+_BY_ID = _ALL.where(runs.c.id == bindparam("id"))
+_OPEN = _ALL.where(_IN_THREAD, runs.c.ended_at.is_(None)).order_by(runs.c.number).limit(1)
+_LAST = _ALL.where(_IN_THREAD).order_by(runs.c.number.desc()).limit(1)
+_COUNTS = select(
+    select(func.coalesce(func.max(runs.c.number), 0)).where(_IN_THREAD).scalar_subquery(),
+    select(func.count()).where(_IN_THREAD, runs.c.ended_at.is_(None)).scalar_subquery(),
+)
+
+
+def from_row(row: AnyRow) -> Run:
+    return Run(**dict(zip(Run.__struct_fields__, row, strict=False)))
+
+
+def find(tx: Tx, run_id: str) -> Run | None:
+    row = tx.row(_BY_ID, id=run_id)
+    return from_row(row) if row else None
+
+
+def get(tx: Tx, run_id: str) -> Run:
+    (row,) = tx.rows(_BY_ID, id=run_id)
+    return from_row(row)
+
+
+def first_open(tx: Tx, thread_id: str) -> Run | None:
+    """The run that is under way, or else the next in line."""
+    row = tx.row(_OPEN, thread=thread_id)
+    return from_row(row) if row else None
+
+
+def last(tx: Tx, thread_id: str) -> Run:
+    (row,) = tx.rows(_LAST, thread=thread_id)
+    return from_row(row)
+
+
+def counts(tx: Tx, thread_id: str) -> tuple[int, int]:
+    """How many runs the thread has, and how many of them are open."""
+    ((total, still_open),) = tx.rows(_COUNTS, thread=thread_id)
+    return total, still_open
+
+
+def current_at(tx: Tx, thread_id: str, moment: float) -> Run:
+    """The run that was under way or next in line at that moment; with none, the last that had ended."""
+    begun = _ALL.where(_IN_THREAD, runs.c.created_at <= moment)
+    then_open = begun.where(or_(runs.c.ended_at.is_(None), runs.c.ended_at > moment))
+    for query in (then_open.order_by(runs.c.number), begun.order_by(runs.c.number.desc())):
+        if row := tx.row(query.limit(1), thread=thread_id):
+            return from_row(row)
+    return last(tx, thread_id)
+
+
+def listing(
+    tx: Tx, tenant: str, filters: dict[str, str | None], cursor: str | None, limit: int
+) -> tuple[Sequence[Run], str | None]:
+    """Runs that were started on their own, newest first."""
+    wanted = [runs.c[name] == value for name, value in filters.items() if value is not None]
+    query = _ALL.where(runs.c.tenant == tenant, runs.c.conversation.is_(None), *wanted)
+    rows, after = page(tx, query, runs, cursor, limit, newest_first=True)
+    return [from_row(row) for row in rows], after

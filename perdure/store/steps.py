@@ -1,0 +1,99 @@
+"""Step results, stored under their keys. The first result wins, and a retry finds it."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from sqlalchemy import and_, bindparam, select
+
+from perdure.spec.messages import Message
+from perdure.spec.steps import Step, StepResult
+from perdure.spec.values import Json
+from perdure.store import runs
+from perdure.store import tables as t
+from perdure.store.journal import writing
+from perdure.store.runs import Run
+from perdure.store.transaction import AnyRow, Tx, ownership
+
+
+@dataclass
+class Record:
+    """Everything that a step leaves behind. It is written in one transaction or not at all."""
+
+    result: StepResult
+    output: Any = None
+    usage: Json | None = None
+    messages: list[Message] = field(default_factory=list)
+    events: list[tuple[str, Json]] = field(default_factory=list)
+    shown: str | None = None
+
+
+_OF_RUN = t.steps.c.run_id == bindparam("run")
+_RUN_AND_RESULT = (
+    select(*runs.COLUMNS, t.steps.c.result)
+    .outerjoin_from(t.runs, t.steps, and_(t.steps.c.run_id == t.runs.c.id, t.steps.c.key == bindparam("key")))
+    .where(t.runs.c.id == bindparam("run"))
+)
+_ENDS = select(t.steps.c.node, t.steps.c.outcome, t.steps.c.output, t.steps.c.started_at, t.steps.c.created_at).where(
+    _OF_RUN, t.steps.c.outcome.is_not(None)
+)
+_SOME_ENDS = _ENDS.where(t.steps.c.node.in_(bindparam("nodes", expanding=True)))
+_ALL_ENDS = _ENDS.order_by(t.steps.c.created_at)
+_OUTLINE = select(t.steps.c.node, t.steps.c.outcome, t.steps.c.usage).where(_OF_RUN).order_by(t.steps.c.created_at)
+
+
+def look_up(tx: Tx, step: Step) -> tuple[Run, StepResult | None]:
+    (row,) = tx.rows(_RUN_AND_RESULT, run=step.run, key=step.key)
+    return runs.from_row(row), None if row.result is None else msgspec.convert(row.result, StepResult)
+
+
+def commit(tx: Tx, run: Run, step: Step, record: Record, started_at: float) -> StepResult:
+    with writing(tx, run) as journal:
+        row = {
+            "run_id": run.id,
+            "key": step.key,
+            "node": step.node,
+            "result": record.result,
+            "outcome": record.result.outcome,
+            "output": record.output,
+            "usage": record.usage,
+            "started_at": started_at,
+        }
+        if run.ended_at is not None or not tx.insert_new(t.steps, row | ownership(run)):
+            return look_up(tx, step)[1] or StepResult(stopped=True)
+        if record.shown is not None:
+            journal.show(record.shown)
+        for message in record.messages:
+            journal.say(message)
+        for type, data in record.events:
+            journal.emit(type, data)
+        if record.result.outcome:
+            journal.emit("step", {"node": step.node, "outcome": record.result.outcome})
+        return record.result
+
+
+def show(tx: Tx, run: Run, step: Step, text: str) -> None:
+    """Streams a step's unfinished text, unless another attempt has finished the step."""
+    with writing(tx, run) as journal:
+        if not run.halted and look_up(tx, step)[1] is None:
+            journal.show(text)
+
+
+def node_ends(tx: Tx, run_id: str, nodes: Collection[str] | None = None) -> Sequence[AnyRow]:
+    """The last step of each node that has ended, with the node's outcome and output."""
+    return tx.rows(_ALL_ENDS, run=run_id) if nodes is None else tx.rows(_SOME_ENDS, run=run_id, nodes=list(nodes))
+
+
+def outline(tx: Tx, run_id: str) -> Sequence[AnyRow]:
+    """Each step's node, outcome and token usage, in the order in which they ended."""
+    return tx.rows(_OUTLINE, run=run_id)
+
+
+def total_usage(steps: Sequence[AnyRow]) -> Json:
+    used = [step.usage for step in steps if step.usage]
+    return {
+        "input_tokens": sum(usage["input_tokens"] for usage in used),
+        "output_tokens": sum(usage["output_tokens"] for usage in used),
+        "estimated": any(usage["estimated"] for usage in used),
+    }

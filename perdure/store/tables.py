@@ -1,0 +1,224 @@
+"""The SQL schema. Change it together with a migration in migrations/versions."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+from perdure.spec.values import decode, dumps
+
+metadata = MetaData()
+
+
+class ExactJson(TypeDecorator[Any]):
+    """JSON kept as text, which preserves every digit, the order of keys, and NUL characters."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return None if value is None else dumps(value)
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> Any:
+        return None if value is None else decode(value)
+
+
+def _required(name: str, type_: Any = Text) -> Column[Any]:
+    return Column(name, type_, nullable=False)
+
+
+def _key(name: str, type_: Any = Text) -> Column[Any]:
+    return Column(name, type_, primary_key=True, autoincrement=False)
+
+
+def _parent(table: str, *, key: bool = False) -> Column[Any]:
+    link = ForeignKey(f"{table}s.id", ondelete="CASCADE")
+    return Column(f"{table}_id", Text, link, primary_key=key, nullable=False)
+
+
+def _owned(name: str, *parts: Column[Any] | Index) -> Table:
+    """A table whose rows belong to a tenant and, unless `owner` is null, to one of its users."""
+    columns, indexes = ([part for part in parts if isinstance(part, kind)] for kind in (Column, Index))
+    ownership = (_required("tenant"), Column("owner", Text), _required("created_at", Double))
+    return Table(name, metadata, *columns, *ownership, *indexes)
+
+
+facts = Table("facts", metadata, _key("name"), _required("value"))
+
+versions = Table("versions", metadata, _key("id"), _required("body", ExactJson), _required("created_at", Double))
+
+keys = _owned(
+    "keys",
+    _key("id"),
+    _required("hash"),
+    _required("scopes", ExactJson),
+    Column("subject", Text),
+    Column("queues", ExactJson),
+    Index("keys_by_hash", "hash", unique=True),
+)
+
+receipts = _owned("receipts", _key("id"), _required("fingerprint"))
+
+# A conversation, or the single run of a flow that was started on its own. Each has one workflow id.
+threads = _owned(
+    "threads",
+    _key("id"),
+    _required("kind"),
+    _required("name"),
+    Column("locale", Text),
+    Index("threads_by_name", "tenant", "kind", "name", unique=True),
+)
+
+runs = _owned(
+    "runs",
+    _key("id"),
+    _parent("thread"),
+    _required("number", Integer),
+    Column("conversation", Text),
+    _required("flow"),
+    _required("version"),
+    _required("locale"),
+    _required("attributes", ExactJson),
+    Column("input", ExactJson),
+    _required("metadata", ExactJson),
+    _required("status"),
+    Column("execution", Text),
+    Column("cancelled_at", Double),
+    Column("shown", ExactJson),
+    Column("reply", ExactJson),
+    Column("output", ExactJson),
+    Column("error", ExactJson),
+    Column("usage", ExactJson),
+    Column("ended_at", Double),
+    Index("runs_by_thread", "thread_id", "number", unique=True),
+    Index("runs_still_open", "thread_id", "ended_at", "number"),
+    Index("runs_by_age", "tenant", "conversation", "created_at"),
+)
+
+steps = _owned(
+    "steps",
+    _parent("run", key=True),
+    _key("key"),
+    _required("node"),
+    _required("result", ExactJson),
+    Column("outcome", Text),
+    Column("output", ExactJson),
+    Column("usage", ExactJson),
+    _required("started_at", Double),
+)
+
+messages = _owned(
+    "messages",
+    _parent("thread", key=True),
+    _key("seq", Integer),
+    _required("run_id"),
+    _required("type"),
+    _required("body", ExactJson),
+)
+
+events = _owned(
+    "events",
+    _parent("thread", key=True),
+    _key("seq", Integer),
+    _required("run_id"),
+    _required("type"),
+    _required("data", ExactJson),
+)
+
+effects = _owned(
+    "effects",
+    _parent("run", key=True),
+    _key("key"),
+    _key("generation", Integer),
+    _required("tool"),
+    _required("arguments", ExactJson),
+    _required("queue"),
+    _required("deadline", Double),
+    Column("result", ExactJson),
+)
+
+reviews = _owned(
+    "reviews",
+    _key("id"),
+    _parent("run"),
+    _required("node"),
+    Column("conversation", Text),
+    _required("kind"),
+    _required("queue"),
+    _required("status"),
+    Column("tool", Text),
+    Column("reason", ExactJson),
+    _required("values", ExactJson),
+    _required("editable", ExactJson),
+    Column("schema", ExactJson),
+    _required("approvals", Integer),
+    _required("decisions", ExactJson),
+    Column("due_at", Double),
+    Index("reviews_by_status", "tenant", "status", "created_at"),
+    Index("reviews_by_run", "run_id"),
+)
+
+inbox = _owned(
+    "inbox",
+    _key("id"),
+    _required("workflow"),
+    _required("target"),
+    _required("workflow_id"),
+    _required("signal"),
+    _required("argument"),
+    _required("due_at", Double),
+    Index("inbox_by_due", "due_at"),
+)
+
+files = _owned(
+    "files", _key("id"), _required("name", ExactJson), _required("media_type"), _required("size", BigInteger)
+)
+
+documents = _owned(
+    "documents",
+    _key("id"),
+    _required("path"),
+    _required("title", ExactJson),
+    _required("origin"),
+    _required("digest"),
+    Index("documents_by_path", "tenant", "path"),
+)
+
+chunks = _owned(
+    "chunks",
+    _key("id"),
+    _parent("document"),
+    _required("position", Integer),
+    _required("heading", ExactJson),
+    _required("content", ExactJson),
+    _required("model"),
+    _required("vector", LargeBinary),
+    Index("chunks_by_document", "document_id"),
+    Index("chunks_by_tenant", "tenant"),
+)
+
+jobs = _owned("jobs", _key("id"), _required("total", Integer))
+
+job_items = _owned(
+    "job_items",
+    _parent("job", key=True),
+    _key("position", Integer),
+    _required("path"),
+    Column("title", ExactJson),
+    # The upload, kept until it is indexed. `filename` is null where it is already text.
+    Column("data", LargeBinary),
+    Column("filename", ExactJson),
+    Column("outcome", ExactJson),
+)

@@ -1,0 +1,60 @@
+"""Threads: a conversation, or a flow started on its own. A thread has one workflow and one owner."""
+
+from typing import Literal
+
+from msgspec import Struct
+from sqlalchemy import bindparam, select
+
+from perdure.store.tables import threads
+from perdure.store.transaction import Tx, new_id, ownership
+
+ThreadKind = Literal["conversation", "flow"]
+
+
+class Thread(Struct, frozen=True):
+    id: str
+    kind: ThreadKind
+    name: str
+    tenant: str
+    owner: str | None
+    # The last that a client named.
+    locale: str | None = None
+
+    @property
+    def workflow_id(self) -> str:
+        """Readable in the Temporal UI, and unique through its last part, even across stores that share a namespace."""
+        return f"{self.tenant[:50]}:{(self.owner or '-')[:50]}:{self.name[:100]}:{self.id[-10:]}"
+
+
+_ALL = select(*(threads.c[name] for name in Thread.__struct_fields__))
+_BY_ID = _ALL.where(threads.c.id == bindparam("id"))
+_BY_NAME = _ALL.where(*(threads.c[name] == bindparam(name) for name in ("tenant", "kind", "name")))
+_LOCK = select(threads.c.id).where(threads.c.id == bindparam("id")).with_for_update()
+
+
+def get(tx: Tx, thread_id: str) -> Thread:
+    (row,) = tx.rows(_BY_ID, id=thread_id)
+    return Thread(*row)
+
+
+def find(tx: Tx, tenant: str, kind: ThreadKind, name: str) -> Thread | None:
+    row = tx.row(_BY_NAME, tenant=tenant, kind=kind, name=name)
+    return Thread(*row) if row else None
+
+
+def find_or_begin(tx: Tx, tenant: str, kind: ThreadKind, name: str, owner: str | None) -> Thread:
+    while (found := find(tx, tenant, kind, name)) is None:
+        thread = Thread(new_id(), kind, name, tenant, owner)
+        if tx.insert_new(threads, {"id": thread.id, "kind": kind, "name": name, **ownership(thread)}):
+            return thread
+    return found
+
+
+def set_locale(tx: Tx, thread: Thread, locale: str) -> None:
+    if locale != thread.locale:
+        tx.update(threads, thread.id, locale=locale)
+
+
+def lock(tx: Tx, thread_id: str) -> None:
+    """Every write under a thread takes this first, which puts them in one order."""
+    tx.lock(_LOCK, id=thread_id)

@@ -1,0 +1,62 @@
+"""The recent end of each transcript, for building prompts."""
+
+from collections import OrderedDict
+from itertools import takewhile
+
+from msgspec import Struct
+
+from perdure.spec.messages import Message
+from perdure.spec.values import encode
+from perdure.store.database import Database
+from perdure.store.journal import newest_messages
+from perdure.store.runs import Run
+from perdure.store.transaction import Tx
+
+MAX_CACHED_BYTES = 64_000_000
+
+
+class _Tail(Struct):
+    messages: list[Message]
+    size: int
+    # How many bytes of earlier turns it was read to cover.
+    covers: int
+
+
+class Transcripts:
+    """A transcript only grows, so a cached tail is never wrong, and each call reads just what is new."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._tails: OrderedDict[str, _Tail] = OrderedDict()
+        self._cached = 0
+
+    async def recent(self, run: Run, size: int = 0) -> list[Message]:
+        """All of this run's messages, after at least `size` bytes of earlier ones, where there are that many."""
+        tail = self._tails.get(run.thread_id)
+        # A tail that has outgrown its use is read afresh, which drops its oldest part.
+        if tail is None or tail.covers < size or tail.size > 3 * tail.covers + 100_000:
+            tail = _Tail([], 0, max(size, tail.covers if tail else 0))
+        tail = await self._db.read(_extended, run, tail)
+        if replaced := self._tails.pop(run.thread_id, None):
+            self._cached -= replaced.size
+        self._tails[run.thread_id] = tail
+        self._cached += tail.size
+        while self._cached > MAX_CACHED_BYTES:
+            self._cached -= self._tails.popitem(last=False)[1].size
+        return tail.messages
+
+    async def of_run(self, run: Run) -> list[Message]:
+        messages = await self.recent(run)
+        return list(takewhile(lambda message: message.run_id == run.id, reversed(messages)))[::-1]
+
+
+def _extended(tx: Tx, run: Run, tail: _Tail) -> _Tail:
+    fresh: list[Message] = []
+    size = earlier = 0
+    for message in newest_messages(tx, run.thread_id, tail.messages[-1].seq if tail.messages else 0):
+        if message.run_id != run.id and earlier >= tail.covers:
+            return _Tail(fresh[::-1], size, tail.covers)
+        fresh.append(message)
+        size += len(encode(message))
+        earlier += len(encode(message.content)) if message.run_id != run.id else 0
+    return _Tail(tail.messages + fresh[::-1], tail.size + size, tail.covers)

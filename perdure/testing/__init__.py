@@ -1,0 +1,7 @@
+"""Test an app for real: on Temporal, through HTTP, against a model that follows your script."""
+
+from perdure.testing.harness import Served, serve, until
+from perdure.testing.model import ScriptedModel
+from perdure.testing.script import Call, Chunks, Refuse, Say
+
+__all__ = ["Call", "Chunks", "Refuse", "Say", "ScriptedModel", "Served", "serve", "until"]

@@ -1,0 +1,104 @@
+"""The things that a scripted model can do."""
+
+import json
+import re
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from perdure.spec.values import Json, dumps
+
+
+@dataclass
+class Say:
+    """Answers with text, a word at a time. `pause` is the seconds before each word."""
+
+    text: str
+    pause: float = 0
+    finish_reason: str = "stop"
+
+
+class Call:
+    """Calls a tool. A list of these calls several at once."""
+
+    def __init__(self, name: str, /, **arguments: Any) -> None:
+        self.name = name
+        self.arguments = arguments
+
+
+@dataclass
+class Refuse:
+    """Answers with an HTTP error."""
+
+    status: int
+    message: str = "The script refuses."
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Chunks:
+    """Streams these chunks exactly as given, to imitate a particular server."""
+
+    chunks: Sequence[Json]
+    pause: float = 0
+
+
+Move = str | Say | Call | list[Call] | Refuse | Chunks
+
+
+def as_message(move: Say | list[Call]) -> tuple[Json, str]:
+    """The whole message, and its finish reason."""
+    if isinstance(move, Say):
+        return {"role": "assistant", "content": move.text}, move.finish_reason
+    functions = [{"name": call.name, "arguments": dumps(call.arguments)} for call in move]
+    calls = [{"id": f"call_{secrets.token_hex(6)}", "type": "function", "function": f} for f in functions]
+    return {"role": "assistant", "content": None, "tool_calls": calls}, "tool_calls"
+
+
+def as_deltas(message: Json) -> list[Json]:
+    deltas: list[Json] = [{"content": word} for word in re.findall(r"\s*\S+|\s+", message["content"] or "")]
+    for index, call in enumerate(message.get("tool_calls", ())):
+        head = {**call, "index": index, "function": {"name": call["function"]["name"], "arguments": ""}}
+        rest = {"index": index, "function": {"arguments": call["function"]["arguments"]}}
+        deltas += [{"tool_calls": [head]}, {"tool_calls": [rest]}]
+    return deltas
+
+
+def transcript_fault(messages: list[Json]) -> str | None:
+    """Why the strictest real servers would refuse these messages, if they would."""
+    owed: list[str] = []
+    seen: set[str] = set()
+    for position, message in enumerate(messages):
+        role = message.get("role")
+        if role == "system" and position:
+            return "A system message may only come first."
+        if role == "tool":
+            if message.get("tool_call_id") not in owed:
+                return f"Message {position} answers no open tool call."
+            owed.remove(message["tool_call_id"])
+        elif owed:
+            break
+        elif not message.get("content") and not message.get("tool_calls"):
+            return f"Message {position} is empty."
+        for call in message.get("tool_calls") or ():
+            if not call.get("id") or call["id"] in seen:
+                return f"Message {position} has a tool call whose id is missing or used already."
+            if not _is_json_object(call["function"]["arguments"]):
+                return f"Message {position} has a tool call whose arguments are not a JSON object in a string."
+            seen.add(call["id"])
+            owed.append(call["id"])
+    if owed:
+        return f"The tool calls {owed} have no results."
+    return (
+        None
+        if messages and messages[-1]["role"] in ("user", "tool")
+        else "The last message must be a user's or a tool's."
+    )
+
+
+def _is_json_object(text: Any) -> bool:
+    try:
+        return isinstance(json.loads(text), dict)
+    except (TypeError, ValueError):
+        return False

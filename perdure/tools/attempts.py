@@ -1,0 +1,78 @@
+"""Running a tool to a structured result, with the retries that its effect allows."""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+from perdure.spec.errors import Invalid
+from perdure.spec.messages import failure, success
+from perdure.spec.values import Json, encode
+from perdure.tools.context import Denied, ToolContext, ToolError
+from perdure.tools.define import Tool
+from perdure.tools.toolbox import Slot
+
+log = logging.getLogger(__name__)
+
+MAX_RESULT_BYTES = 32_000_000
+
+
+@dataclass
+class Limits:
+    timeout: float
+    retries: int
+    # If false, the tool runs again only when it says that it changed nothing, and is never cut short.
+    repeatable: bool
+
+
+@dataclass
+class Attempt:
+    result: Json
+    # False if the tool may or may not have changed something.
+    certain: bool = True
+    retryable: bool = False
+    # An attempt that outlasted its time, and is still going.
+    running: "asyncio.Task[Any] | None" = None
+
+
+def read_ending(tool: Tool, task: "asyncio.Future[Any]") -> Attempt:
+    name = tool.spec.name
+    try:
+        value = task.result()
+    except ToolError as error:
+        status = "denied" if isinstance(error, Denied) else "error"
+        return Attempt(failure(str(error.code), str(error.message), status), retryable=error.retryable)
+    except (Exception, asyncio.CancelledError) as error:
+        # An exception's text may hold secrets, so it goes to the log and not to the model or the customer.
+        log.error("Tool %s raised an exception", name, exc_info=error)
+        message = f"Tool {name} raised {type(error).__name__}; the worker's log has the details."
+        return Attempt(failure("tool_failed", message), certain=False, retryable=True)
+    try:
+        data = tool.accept(value)
+        if len(encode(data)) > MAX_RESULT_BYTES:
+            raise ValueError(f"it is over {MAX_RESULT_BYTES // 1_000_000} MB")
+    except (Invalid, TypeError, ValueError, RecursionError) as error:
+        return Attempt(failure("invalid_result", f"Tool {name} returned a bad result: {error}"), certain=False)
+    return Attempt(success(data))
+
+
+async def run(tool: Tool, slot: Slot, values: Json, ctx: ToolContext, limits: Limits) -> Attempt:
+    timeout, repeatable = limits.timeout, limits.repeatable
+    for tried in range(limits.retries + 1):
+        if tried:
+            await asyncio.sleep(min(0.1 * 2**tried, 10))
+        task = slot.start(values, ctx)
+        try:
+            await asyncio.wait([task], timeout=timeout)
+        finally:
+            finished = task.done()
+            if repeatable:
+                task.cancel()
+        if finished:
+            attempt = read_ending(tool, task)
+        else:
+            late = failure("timeout", f"Tool {tool.spec.name} did not answer within {timeout:g} s.")
+            attempt = Attempt(late, certain=False, retryable=True, running=task)
+        if not (attempt.retryable and (attempt.certain or repeatable)):
+            break
+    return attempt

@@ -1,0 +1,152 @@
+"""Turning a function, or a JSON Schema, into a tool."""
+
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated, Any, TypedDict, Unpack, get_type_hints, overload
+
+import docstring_parser
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, create_model
+from pydantic.fields import FieldInfo
+
+from perdure.spec import schemas
+from perdure.spec.errors import Fault, Invalid
+from perdure.spec.tools import Approval, Effect, ToolSpec
+from perdure.spec.values import Json, normalized, with_floats
+from perdure.tools.context import ToolContext
+
+__all__ = ["Approval", "BadTool", "Tool", "tool"]
+
+NAME = re.compile(r"[a-z][a-z0-9_]{2,31}")
+
+
+class Options(TypedDict, total=False):
+    effect: Effect
+    name: str
+    min_permission: int
+    approval: str | Approval | None
+    timeout: float | str | timedelta
+    retries: int
+    max_concurrent: int | None
+
+
+class BadTool(Fault):
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__("bad_tool", f"{cause} {fix}")
+        self.cause = cause
+        self.fix = fix
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    spec: ToolSpec
+    function: Callable[..., Any]
+    # Validates JSON arguments. Returns them with defaults filled in, and as the function takes them.
+    parse: Callable[[object], tuple[Json, Json]]
+    invoke: Callable[[Json, ToolContext], Any]
+    # Validates a result, and returns it as JSON data.
+    accept: Callable[[object], Any]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Calls the function itself, with none of the runtime's checks."""
+        return self.function(*args, **kwargs)
+
+    @staticmethod
+    def from_schema(function: Json, run: Callable[..., Any], **options: Unpack[Options]) -> "Tool":
+        """`run` gets the validated arguments as one dict, and the context too if a parameter is typed `ToolContext`."""
+        function = function.get("function", function)
+        parameters = normalized(function.get("parameters") or {"type": "object", "properties": {}})
+        spec = _spec(function.get("name", ""), function.get("description", ""), parameters, {}, options)
+        if fault := schemas.schema_fault(parameters):
+            raise BadTool(f"The parameters of tool {spec.name!r} are not a JSON Schema: {fault}.", "Correct them.")
+        declared = inspect.signature(run).parameters.values()
+        contexts = [p.name for p in declared if p.annotation in (ToolContext, "ToolContext")]
+
+        def parse(arguments: Any) -> tuple[Json, Json]:
+            schemas.validate({**parameters, "type": "object"}, arguments, "invalid_arguments")
+            return arguments, with_floats(arguments)
+
+        return Tool(spec, run, parse, lambda values, ctx: run(values, **dict.fromkeys(contexts, ctx)), normalized)
+
+
+@overload
+def tool(function: Callable[..., Any], /) -> Tool: ...
+@overload
+def tool(**options: Unpack[Options]) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Makes a tool of a plain or async function. Its docstring and types are what the model reads."""
+    if function is None:
+        return lambda function: _from_function(function, options)
+    return _from_function(function, options)
+
+
+def _from_function(function: Callable[..., Any], options: Any) -> Tool:
+    name = options.get("name", function.__name__)
+    doc = docstring_parser.parse(inspect.getdoc(function) or "")
+    try:
+        hints = get_type_hints(function, include_extras=True)
+        model, contexts = _arguments_model(name, function, hints, {p.arg_name: p.description for p in doc.params})
+        arguments: TypeAdapter[Any] = TypeAdapter(model)
+        if "return" not in hints:
+            raise BadTool(f"Tool {name!r} has no return type.", "Annotate it, as in `-> dict[str, str]` or `-> None`.")
+        result: TypeAdapter[Any] = TypeAdapter(hints["return"])
+        parameters, returns = schemas.json_schema(arguments), schemas.json_schema(result, "serialization")
+    except (PydanticUserError, NameError) as error:
+        cause = str(error).partition("\n")[0]
+        raise BadTool(f"Tool {name!r} has an unusable type: {cause}", "Use JSON types or Pydantic models.") from None
+
+    def parse(given: object) -> tuple[Json, Json]:
+        parsed = schemas.parse(arguments, given, "invalid_arguments")
+        return normalized(parsed), {str(f.alias): getattr(parsed, key) for key, f in model.model_fields.items()}
+
+    def invoke(values: Json, ctx: ToolContext) -> Any:
+        return function(**values, **dict.fromkeys(contexts, ctx))
+
+    def accept(value: object) -> Any:
+        # Finding nothing is an answer, whatever the declared type.
+        if value is None:
+            return None
+        return normalized(result.dump_python(schemas.parse(result, value, "invalid_result"), by_alias=True))
+
+    return Tool(_spec(name, doc.description or "", parameters, returns, options), function, parse, invoke, accept)
+
+
+def _arguments_model(
+    name: str, function: Callable[..., Any], hints: dict[str, Any], described: dict[str, str | None]
+) -> tuple[type[BaseModel], list[str]]:
+    fields: dict[str, Any] = {}
+    contexts = []
+    for parameter in inspect.signature(function).parameters.values():
+        key = parameter.name
+        if key not in hints:
+            raise BadTool(f"Parameter {key!r} of tool {name!r} has no type.", f"Annotate it, as in `{key}: str`.")
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise BadTool(f"Parameter {key!r} of tool {name!r} cannot be passed by name.", "Use named parameters.")
+        if hints[key] is ToolContext:
+            contexts.append(key)
+            continue
+        # The alias lets a parameter have a name that BaseModel keeps for itself, such as `schema` or `json`.
+        info: FieldInfo = Field(alias=key, description=text) if (text := described.get(key)) else Field(alias=key)
+        default = ... if parameter.default is parameter.empty else parameter.default
+        fields[f"field_{len(fields)}"] = (Annotated[hints[key], info], default)
+    return create_model(name, __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields), contexts
+
+
+def _spec(name: str, description: str, parameters: Json, returns: Json, options: Any) -> ToolSpec:
+    given = {"name": name, "description": description.strip(), "parameters": parameters, "returns": returns, **options}
+    name = given["name"]
+    if not isinstance(name, str) or not NAME.fullmatch(name):
+        fix = "Use 3 to 32 lower-case letters, digits and underscores, beginning with a letter."
+        raise BadTool(f"The tool name {name!r} does not match ^{NAME.pattern}$.", fix)
+    if not given["description"]:
+        raise BadTool(f"Tool {name!r} has no description.", "Add a docstring that tells the model what it does.")
+    if isinstance(given.get("approval"), str):
+        given["approval"] = {"queue": given["approval"]}
+    try:
+        spec: ToolSpec = schemas.parse(TypeAdapter(ToolSpec), given)
+    except Invalid as error:
+        fix = f"The options are {', '.join(Options.__annotations__)}."
+        raise BadTool(f"Tool {name!r} has a bad option: {error.message}.", fix) from None
+    return spec

@@ -1,0 +1,116 @@
+"""One import of an app's tools: their hooks, their concurrency caps, and single attempts to run them."""
+
+import asyncio
+import contextvars
+import inspect
+import threading
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from perdure.spec.schemas import json_schema
+from perdure.spec.values import Json
+from perdure.tools.context import ToolContext
+from perdure.tools.define import Tool
+from perdure.tools.hooks import AppContext, Hook
+
+DEFAULT_CONCURRENCY = 200
+
+
+class Slot:
+    """The right to run a tool. It is given back when its holder has left and every attempt has really ended."""
+
+    def __init__(self, tool: Tool, release: Callable[[], None]) -> None:
+        self._tool = tool
+        self._release = release
+        self._users = 1
+
+    def start(self, values: Json, ctx: ToolContext) -> "asyncio.Task[Any]":
+        self._users += 1
+        task = asyncio.create_task(self._attempt(values, ctx))
+        task.add_done_callback(self.leave)
+        return task
+
+    async def _attempt(self, values: Json, ctx: ToolContext) -> Any:
+        tool = self._tool
+        if inspect.iscoroutinefunction(tool.function):
+            return await tool.invoke(values, ctx)
+        self._users += 1
+        thread = _on_thread(lambda: tool.invoke(values, ctx))
+        # A thread cannot be cancelled, so it holds the slot for as long as it runs.
+        thread.add_done_callback(self.leave)
+        result = await asyncio.shield(thread)
+        return await result if inspect.isawaitable(result) else result
+
+    def leave(self, ended: "asyncio.Future[Any] | None" = None) -> None:
+        if ended and not ended.cancelled():
+            ended.exception()  # Marks it as seen: an abandoned attempt's error is of no more use.
+        self._users -= 1
+        if not self._users:
+            self._release()
+
+
+def _on_thread(function: Callable[[], Any]) -> "asyncio.Future[Any]":
+    """A daemon thread, unlike a pool's, cannot keep the process alive when a tool hangs."""
+    future: Future[Any] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(function())
+        except Exception as error:
+            future.set_exception(error)
+        except SystemExit:
+            future.set_exception(RuntimeError("the tool called sys.exit"))
+
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    return asyncio.wrap_future(future)
+
+
+@dataclass(eq=False)
+class Toolbox:
+    tools: dict[str, Tool] = field(default_factory=dict)
+    hooks: list[Hook] = field(default_factory=list)
+    models: dict[str, TypeAdapter[Any]] = field(default_factory=dict)
+    _schemas: dict[str, Json] = field(default_factory=dict)
+    _busy: int = 0
+    _caps: dict[str, asyncio.Semaphore] = field(default_factory=dict)
+
+    def schema_of(self, model: str) -> Json | None:
+        if model in self.models and model not in self._schemas:
+            self._schemas[model] = json_schema(self.models[model])
+        return self._schemas.get(model)
+
+    async def until_idle(self, patience: float) -> None:
+        for _ in range(int(patience * 20)):
+            await asyncio.sleep(0.05)
+            if not self._busy:
+                return
+
+    async def run_hooks(self, moment: str, app: AppContext) -> None:
+        hooks = [hook.function for hook in self.hooks if hook.moment == moment]
+        for function in hooks if moment == "startup" else reversed(hooks):
+            result = function(app) if inspect.signature(function).parameters else function()
+            if inspect.isawaitable(result):
+                await result
+
+    @asynccontextmanager
+    async def slot(self, tool: Tool) -> AsyncIterator[Slot]:
+        name = tool.spec.name
+        if name not in self._caps:
+            self._caps[name] = asyncio.Semaphore(tool.spec.max_concurrent or DEFAULT_CONCURRENCY)
+        await self._caps[name].acquire()
+        self._busy += 1
+
+        def release() -> None:
+            self._busy -= 1
+            self._caps[name].release()
+
+        slot = Slot(tool, release)
+        try:
+            yield slot
+        finally:
+            slot.leave()

@@ -1,0 +1,1 @@
+"""The Temporal worker, and the stack that `perdure dev` runs."""

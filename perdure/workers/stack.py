@@ -1,0 +1,149 @@
+"""The whole runtime in one process: Temporal as a child, the worker, the courier and the API."""
+
+import asyncio
+import logging
+import secrets
+import socket
+from collections.abc import AsyncIterator, Coroutine, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import uvicorn
+from filelock import FileLock, Timeout
+from pydantic import SecretStr
+from temporalio.client import Client
+
+from perdure.activities.flights import Flights
+from perdure.api.app import create_app
+from perdure.api.delivery import Courier
+from perdure.runtime.loader import Loaded
+from perdure.runtime.services import Services
+from perdure.runtime.settings import Settings
+from perdure.spec.errors import Fault
+from perdure.workers.client import connect
+from perdure.workers.reloading import reload_on_change
+from perdure.workers.temporal_server import HOST, TemporalServer
+from perdure.workers.worker import create_worker
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Stack:
+    url: str
+    key: str
+    services: Services
+    temporal: Client
+    # Parts that should run until the stack stops. One that ends before that has failed.
+    tasks: list["asyncio.Task[None]"]
+
+
+class _Server(uvicorn.Server):
+    def capture_signals(self) -> Any:
+        return nullcontext()  # Whoever runs the stack decides when it stops.
+
+
+@asynccontextmanager
+async def running(loaded: Loaded, settings: Settings, port: int, reload: bool = False) -> AsyncIterator[Stack]:
+    async with AsyncExitStack() as parts:
+        tasks: list[asyncio.Task[None]] = []
+
+        def background(work: Coroutine[Any, Any, None]) -> None:
+            tasks.append(asyncio.create_task(work))
+            parts.push_async_callback(_cancel, tasks[-1])
+
+        parts.enter_context(_own_folder(settings))
+        listener = parts.enter_context(_bound(port))
+        key = _admin_key(settings)
+        services = await parts.enter_async_context(Services.open(settings))
+        background(services.publish(loaded))
+        if settings.temporal_address is None:
+            log.info("Starting Temporal")
+            temporal = TemporalServer(settings.data_dir, settings.cache_dir, 7233, 8233)
+            await parts.enter_async_context(temporal.running())
+            settings.temporal_address, settings.temporal_ui_url = temporal.address, temporal.ui_url
+            background(temporal.keep_alive())
+        client = await connect(settings.temporal_address, settings.temporal_namespace)
+        await tasks.pop(0)
+
+        await parts.enter_async_context(_working(services, client, tasks))
+        courier = Courier(services, client)
+        background(courier.run())
+        if reload:
+            background(reload_on_change(services, loaded))
+        await parts.enter_async_context(_serving(create_app(services, courier), listener, tasks))
+        yield Stack(f"http://{HOST}:{listener.getsockname()[1]}", key, services, client, tasks)
+
+
+async def _cancel(task: "asyncio.Task[None]") -> None:
+    task.cancel()
+    await asyncio.gather(task, return_exceptions=True)
+
+
+@contextmanager
+def _own_folder(settings: Settings) -> Iterator[None]:
+    folder = settings.data_dir
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = FileLock(folder / "lock").acquire(blocking=False)
+    except Timeout:
+        raise Fault("data_in_use", f"Another `perdure dev` is using {folder}. Stop it, or pass --data.") from None
+    except OSError as error:
+        raise Fault("bad_setting", f"The data folder {folder} cannot be used: {error.strerror}.") from None
+    with lock:
+        yield
+
+
+@contextmanager
+def _bound(port: int) -> Iterator[socket.socket]:
+    """Bound first, so that a taken port is reported at once. It listens only when turns can be served."""
+    with socket.socket() as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            listener.bind((HOST, port))
+        except (OSError, OverflowError) as error:
+            raise Fault("port_in_use", f"Port {port} cannot be used: {error}. Pass another with --port.") from None
+        yield listener
+
+
+def _admin_key(settings: Settings) -> str:
+    """The one that is set, or else one that is made once and kept with the data."""
+    if settings.api_key is None:
+        file = settings.data_dir / "admin.key"
+        file.touch(mode=0o600)
+        if not file.read_text():
+            file.write_text(f"pd_{secrets.token_hex(24)}")
+        settings.api_key = SecretStr(file.read_text().strip())
+    return settings.api_key.get_secret_value()
+
+
+@asynccontextmanager
+async def _working(services: Services, client: Client, tasks: list["asyncio.Task[None]"]) -> AsyncIterator[None]:
+    flights = Flights()
+    worker = create_worker(services, client, flights)
+    tasks.append(task := asyncio.create_task(worker.run()))
+    try:
+        yield
+    finally:
+        # With Temporal down, a worker's shutdown never ends. Nothing is lost by not waiting for it.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(worker.shutdown(), 8)
+        await flights.close()
+        task.cancel()
+
+
+@asynccontextmanager
+async def _serving(app: Any, listener: socket.socket, tasks: list["asyncio.Task[None]"]) -> AsyncIterator[None]:
+    config = uvicorn.Config(
+        app, lifespan="off", log_config=None, access_log=False, timeout_graceful_shutdown=1, timeout_keep_alive=75
+    )
+    server = _Server(config)
+    tasks.append(task := asyncio.create_task(server.serve([listener])))
+    while not server.started and not task.done():  # noqa: ASYNC110
+        await asyncio.sleep(0.005)
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        await task

@@ -1,0 +1,1 @@
+"""Deterministic code. It decides on recorded step results alone."""

@@ -1,0 +1,82 @@
+"""The workflow of a conversation: take the next message from the store, run its turn, and close when idle."""
+
+import asyncio
+
+from temporalio import workflow
+
+from perdure.spec.steps import CLOSE_RUN, OPEN_RUN, Closed, CloseRequest, Opened, OpenRequest, RunState, ThreadState
+from perdure.workflows.driver import Driver, history_is_long, start
+
+
+@workflow.defn(name="Conversation")
+class Conversation:
+    """Signals carry only ids. The store says what they mean, so one that is repeated or late does no harm."""
+
+    noun = "turn"
+
+    @workflow.init
+    def __init__(self, state: ThreadState) -> None:
+        self._state = state
+        self._driver = Driver(state)
+        self._unread = True
+        self._used = False
+        self._idle_timer: asyncio.TimerHandle | None = None
+
+    @workflow.run
+    async def run(self, state: ThreadState) -> None:
+        while state.run or await self._message_waiting():
+            state.run = state.run or await self._open()
+            if state.run and state.plan and await self._driver.drive(state.plan, state.run):
+                await self._close(state.run)
+            if history_is_long(state) and (state.run or self.noun == "turn"):
+                workflow.continue_as_new(state)
+
+    async def _open(self) -> RunState | None:
+        state, self._unread = self._state, False
+        request = OpenRequest(state.thread, state.plan.id if state.plan else "", workflow.info().first_execution_run_id)
+        opened = await start(state, OPEN_RUN, request, f"begin {self.noun}", Opened)
+        state.plan = opened.plan or state.plan
+        return RunState(opened.run, opened.number, opened.fired, stopping=opened.stopped) if opened.run else None
+
+    async def _close(self, run: RunState) -> None:
+        request = CloseRequest(run.id, run.failed_node)
+        closed = await start(self._state, CLOSE_RUN, request, f"end {self.noun} {run.number}", Closed)
+        self._state.run, self._used = None, True
+        self._unread = self._unread or closed.more
+
+    async def _message_waiting(self) -> bool:
+        """False after a whole idle period with no turn. One timer serves many turns, which keeps it out of each."""
+        while not self._unread:
+            if self._idle_timer is None:
+                if not self._used or self.noun != "turn":
+                    return False
+                self._used = False
+                self._idle_timer = asyncio.get_running_loop().call_later(self._state.idle_seconds, self._period_over)
+            await workflow.wait_condition(lambda: self._unread or self._idle_timer is None)
+        return True
+
+    def _period_over(self) -> None:
+        self._idle_timer = None
+
+    @workflow.signal
+    def message(self, run_id: str) -> None:
+        self._unread = True
+
+    @workflow.signal
+    def decision(self, review_id: str) -> None:
+        self._driver.signal(review_id)
+
+    @workflow.signal
+    def cancel(self, run_id: str) -> None:
+        self._driver.cancel(run_id)
+
+
+@workflow.defn(name="Flow")
+class Flow(Conversation):
+    """A flow started on its own: the same loop, which ends with its one run."""
+
+    noun = "run"
+
+    @workflow.run
+    async def run(self, state: ThreadState) -> None:
+        await super().run(state)

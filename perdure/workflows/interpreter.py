@@ -1,0 +1,99 @@
+"""The flow interpreter: pure functions from a state and a step's result to the steps that come next."""
+
+from perdure.spec.steps import Active, Plan, PlanNode, RunState, Step, StepResult
+
+RUNNING, SKIPPED = "running", "skipped"
+
+
+def begin(plan: Plan, run: RunState) -> list[Active]:
+    return _advance(plan, run, "")
+
+
+def apply(plan: Plan, run: RunState, key: str, result: StepResult) -> list[Active]:
+    """Takes in the result of the step under `key`, and returns those to launch now."""
+    active = run.active[key]
+    if run.stopping or result.stopped:
+        stop(run)
+        # Work that is under way is seen to its end, because it may be a payment.
+        if not result.slow:
+            run.active.pop(key, None)
+            return []
+    if result.slow:
+        active.slow = True
+        return [active]
+    if result.wait:
+        active.wait, active.slow, run.reported = result.wait, False, False
+        return wake(run, result.wait.signal) if result.wait.signal in run.signals else []
+    del run.active[key]
+    return _node_ended(plan, run, active.step.node, result) if result.outcome else _loop(run, active.step, result)
+
+
+def wake(run: RunState, signal: str) -> list[Active]:
+    """Steps that wait for `signal` run again. It is kept for later if it came before its step began to wait."""
+    woken = [active for active in run.active.values() if active.wait and active.wait.signal == signal]
+    run.signals = [other for other in run.signals if other != signal] + ([] if woken else [signal])
+    for active in woken:
+        active.wait = None
+    return woken
+
+
+def stop(run: RunState) -> None:
+    run.stopping = True
+    run.active = {key: active for key, active in run.active.items() if active.wait is None}
+
+
+def _activate(run: RunState, steps: list[Step]) -> list[Active]:
+    fresh = {step.key: Active(step) for step in steps}
+    run.active |= fresh
+    return list(fresh.values())
+
+
+def _loop(run: RunState, step: Step, result: StepResult) -> list[Active]:
+    """The agent loop: a model step names tool calls and its own next round, which runs once the calls are over."""
+    if result.then:
+        run.then[step.node] = result.then
+    if result.calls:
+        return _activate(run, result.calls)
+    if any(active.step.node == step.node for active in run.active.values()):
+        return []
+    return _activate(run, [run.then.pop(step.node)])
+
+
+def _node_ended(plan: Plan, run: RunState, name: str, result: StepResult) -> list[Active]:
+    run.nodes[name] = str(result.outcome)
+    run.fired += result.fired
+    if result.outcome == "error" and not result.fired:
+        run.failed_node = name
+        stop(run)
+        return []
+    return _advance(plan, run, result.note if plan.nodes[name].announces else "")
+
+
+def _advance(plan: Plan, run: RunState, reason: str) -> list[Active]:
+    """Starts or skips each node whose incoming edges are all settled. One pass is enough, as the plan is sorted."""
+    fired, starting = set(run.fired), []
+    for name, node in plan.nodes.items():
+        if name not in run.nodes and all(_settled(plan, run, plan.sources[edge]) for edge in node.incoming):
+            runs = _should_run(plan, run, name, node, fired)
+            run.nodes[name] = RUNNING if runs else SKIPPED
+            starting += [name] if runs else []
+    return _activate(run, [_first_step(plan, run, name, reason) for name in starting])
+
+
+def _settled(plan: Plan, run: RunState, name: str) -> bool:
+    return name not in plan.nodes or run.nodes.get(name, RUNNING) != RUNNING
+
+
+def _should_run(plan: Plan, run: RunState, name: str, node: PlanNode, fired: set[int]) -> bool:
+    for edge in node.incoming:
+        source = plan.sources[edge]
+        if run.nodes.get(source) in ("rejected", "error") and name in plan.nodes[source].guards:
+            return False
+    return (all if node.join_all else any)(edge in fired for edge in node.incoming)
+
+
+def _first_step(plan: Plan, run: RunState, name: str, reason: str) -> Step:
+    node = plan.nodes[name]
+    stream = node.rivals is not None and all(_settled(plan, run, rival) for rival in node.rivals)
+    label = f"{node.label} ({reason})" if reason else node.label
+    return Step(run.id, name, node.kind, label, effectful=node.effectful, stream=stream)

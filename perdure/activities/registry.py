@@ -1,10 +1,11 @@
-"""The activities, under the names that workflows use. A new kind of node adds one line to `HANDLERS`."""
+"""The activities that the worker registers. A new kind of node adds one line to `HANDLERS`."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any, TypeVar, get_type_hints
 
 from temporalio import activity
+from temporalio.common import RawValue
 
 from perdure.activities import bookends
 from perdure.activities.classify import classify
@@ -34,13 +35,12 @@ HANDLERS: dict[str, Handler] = {
 
 
 def activities(services: Services, flights: Flights) -> list[Callable[..., Awaitable[Any]]]:
-    def step_activity(name: str, handler: Handler) -> Callable[[Step], Awaitable[StepResult]]:
-        @activity.defn(name=name)
-        async def run(step: Step) -> StepResult:
-            key = f"{step.run}/{step.key}"
-            return await flights.join(key, lambda: perform(services, step, handler), may_drop=not step.effectful)
-
-        return run
+    # Dynamic, because a step's activity type is its label.
+    @activity.defn(dynamic=True)
+    async def any_step(arguments: Sequence[RawValue]) -> StepResult:
+        step = activity.payload_converter().from_payload(arguments[0].payload, Step)
+        key, handler = f"{step.run}/{step.key}", HANDLERS[step.kind]
+        return await flights.join(key, lambda: perform(services, step, handler), may_drop=not step.effectful)
 
     def plain(name: str, work: Callable[[Services, A], Coroutine[Any, Any, R]]) -> Callable[..., Awaitable[Any]]:
         async def run(argument: A) -> R:
@@ -58,7 +58,7 @@ def activities(services: Services, flights: Flights) -> list[Callable[..., Await
         return activity.defn(name=name)(run)
 
     return [
-        *(step_activity(name, handler) for name, handler in HANDLERS.items()),
+        any_step,
         plain(OPEN_RUN, bookends.open_run),
         plain(REPORT_WAIT, bookends.report_wait),
         plain(CLOSE_RUN, bookends.close_run),

@@ -25,7 +25,7 @@ class BaseNode(Spec):
     retries: Retries | None = None
 
     def label(self, name: str) -> str:
-        """The step's summary in the Temporal UI."""
+        """What the step is called in the Temporal UI."""
         raise NotImplementedError
 
     def templates(self) -> Json:

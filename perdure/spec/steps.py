@@ -9,10 +9,11 @@ from msgspec import Struct, field
 
 Outcome = Literal["ok", "error", "rejected"]
 
-OPEN_RUN = "open_run"
-REPORT_WAIT = "report_wait"
-CLOSE_RUN = "close_run"
-INGEST_NEXT = "ingest_next"
+# The Temporal UI labels a local activity with its type and not its summary, so types are written to be read.
+OPEN_RUN = "begin turn"
+REPORT_WAIT = "wait for a person"
+CLOSE_RUN = "end turn"
+INGEST_NEXT = "index documents"
 
 
 class Payload(Struct, omit_defaults=True):
@@ -25,6 +26,7 @@ class Step(Payload):
     run: str
     node: str
     kind: str
+    # Its activity type, such as "tool get_order".
     label: str
     round: int = 0
     call: int | None = None
@@ -75,7 +77,7 @@ class PlanNode(Payload):
     guards: list[str] = field(default_factory=list)
     # Set where the node's text may be streamed, which it is if all of these have settled.
     rivals: list[str] | None = None
-    # Its note holds only the app's own names, so it may appear in the next step's summary.
+    # Its note holds only the app's own names, so it may appear in the labels of the steps that follow.
     announces: bool = False
 
 
@@ -131,13 +133,14 @@ class Active(Payload):
 
 class RunState(Payload):
     id: str
-    number: int = 0
     fired: list[int] = field(default_factory=list)
     # Each node that has begun: "running", "skipped", or its outcome.
     nodes: dict[str, str] = field(default_factory=dict)
     active: dict[str, Active] = field(default_factory=dict)
     # For each node, the step to take once its active ones are over.
     then: dict[str, Step] = field(default_factory=dict)
+    # The notes of the nodes that announce theirs.
+    notes: dict[str, str] = field(default_factory=dict)
     # Signals that arrived before their step began to wait.
     signals: list[str] = field(default_factory=list)
     reported: bool = False

@@ -1,6 +1,10 @@
 """The Temporal worker."""
 
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import timedelta
+from typing import Any, TypeVar
 
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
@@ -11,9 +15,31 @@ from perdure.runtime.services import Services
 from perdure.workflows.conversation import Conversation, Flow
 from perdure.workflows.ingestion import Ingestion
 
+T = TypeVar("T")
+
 WORKFLOWS = (Conversation, Flow, Ingestion)
 # Steps mostly wait on other servers, so many can be under way at once.
 MAX_STEPS = 2000
+
+
+class _OnTheLoop(ThreadPoolExecutor):
+    """Runs workflow code on the event loop. It takes microseconds, far less than handing it to a thread and back."""
+
+    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        loop, future = asyncio.get_running_loop(), Future[T]()
+
+        def run() -> None:
+            if not future.set_running_or_notify_cancel():
+                return
+            try:
+                future.set_result(function(*args, **kwargs))
+            except Exception as error:
+                future.set_exception(error)
+            finally:
+                asyncio._set_running_loop(loop)  # A workflow is its own event loop while it runs.
+
+        loop.call_soon(run)
+        return future
 
 
 def create_worker(services: Services, client: Client, flights: Flights) -> Worker:
@@ -24,6 +50,7 @@ def create_worker(services: Services, client: Client, flights: Flights) -> Worke
         activities=activities(services, flights),
         # No user's code runs in a workflow. Import rules and replay tests keep ours deterministic.
         workflow_runner=UnsandboxedWorkflowRunner(),
+        workflow_task_executor=_OnTheLoop(500),
         max_concurrent_workflow_tasks=500,
         max_concurrent_activities=MAX_STEPS,
         max_concurrent_local_activities=MAX_STEPS,

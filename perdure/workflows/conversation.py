@@ -12,7 +12,7 @@ from perdure.workflows.driver import Driver, history_is_long, start
 class Conversation:
     """Signals carry only ids. The store says what they mean, so one that is repeated or late does no harm."""
 
-    noun = "turn"
+    lingers = True
 
     @workflow.init
     def __init__(self, state: ThreadState) -> None:
@@ -28,19 +28,19 @@ class Conversation:
             state.run = state.run or await self._open()
             if state.run and state.plan and await self._driver.drive(state.plan, state.run):
                 await self._close(state.run)
-            if history_is_long(state) and (state.run or self.noun == "turn"):
+            if history_is_long(state) and (state.run or self.lingers):
                 workflow.continue_as_new(state)
 
     async def _open(self) -> RunState | None:
         state, self._unread = self._state, False
         request = OpenRequest(state.thread, state.plan.id if state.plan else "", workflow.info().first_execution_run_id)
-        opened = await start(state, OPEN_RUN, request, f"begin {self.noun}", Opened)
+        opened = await start(state, OPEN_RUN, request, Opened)
         state.plan = opened.plan or state.plan
-        return RunState(opened.run, opened.number, opened.fired, stopping=opened.stopped) if opened.run else None
+        return RunState(opened.run, opened.fired, stopping=opened.stopped) if opened.run else None
 
     async def _close(self, run: RunState) -> None:
         request = CloseRequest(run.id, run.failed_node)
-        closed = await start(self._state, CLOSE_RUN, request, f"end {self.noun} {run.number}", Closed)
+        closed = await start(self._state, CLOSE_RUN, request, Closed)
         self._state.run, self._used = None, True
         self._unread = self._unread or closed.more
 
@@ -48,7 +48,7 @@ class Conversation:
         """False after a whole idle period with no turn. One timer serves many turns, which keeps it out of each."""
         while not self._unread:
             if self._idle_timer is None:
-                if not self._used or self.noun != "turn":
+                if not self._used or not self.lingers:
                     return False
                 self._used = False
                 self._idle_timer = asyncio.get_running_loop().call_later(self._state.idle_seconds, self._period_over)
@@ -75,7 +75,7 @@ class Conversation:
 class Flow(Conversation):
     """A flow started on its own: the same loop, which ends with its one run."""
 
-    noun = "run"
+    lingers = False
 
     @workflow.run
     async def run(self, state: ThreadState) -> None:

@@ -19,15 +19,13 @@ RETRY = RetryPolicy(initial_interval=timedelta(milliseconds=200), maximum_interv
 HEARTBEAT = timedelta(seconds=3)
 
 
-def start(
-    state: ThreadState, name: str, argument: object, summary: str, returns: type[T], local: bool = True
-) -> "asyncio.Task[T]":
-    options: dict[str, Any] = {"result_type": returns, "retry_policy": RETRY, "summary": summary}
+def start(state: ThreadState, name: str, argument: object, returns: type[T], local: bool = True) -> "asyncio.Task[T]":
+    options: dict[str, Any] = {"result_type": returns, "retry_policy": RETRY}
     if local and state.local_steps:
         return workflow.start_local_activity(name, argument, start_to_close_timeout=timedelta(seconds=30), **options)
     # A step keeps its own time limits. The heartbeat is what notices a dead worker.
-    limits = {"start_to_close_timeout": timedelta(days=1), "heartbeat_timeout": HEARTBEAT}
-    return workflow.start_activity(name, argument, **limits, **options)  # type: ignore[call-overload,no-any-return]
+    options |= {"start_to_close_timeout": timedelta(days=1), "heartbeat_timeout": HEARTBEAT, "summary": name}
+    return workflow.start_activity(name, argument, **options)
 
 
 def history_is_long(state: ThreadState) -> bool:
@@ -79,13 +77,13 @@ class Driver:
 
     def _launch(self, active: Active) -> None:
         step = active.step
-        task = start(self._state, step.kind, step, step.label, StepResult, local=not (active.slow or step.effectful))
+        task = start(self._state, step.label, step, StepResult, local=not (active.slow or step.effectful))
         self._follow(task, lambda plan, run: interpreter.apply(plan, run, step.key, task.result()))
 
     def _report_wait(self, run: RunState) -> None:
         run.reported = True
         report = WaitReport(run.id, [active.wait.signal for active in run.active.values() if active.wait])
-        self._follow(start(self._state, REPORT_WAIT, report, "waiting for a person", StepResult), lambda plan, run: [])
+        self._follow(start(self._state, REPORT_WAIT, report, StepResult), lambda plan, run: [])
 
     def _follow(self, task: "asyncio.Task[StepResult]", then: Callable[[Plan, RunState], list[Active]]) -> None:
         def landed(plan: Plan, run: RunState) -> list[Active]:

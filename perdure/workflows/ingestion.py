@@ -18,7 +18,6 @@ class Ingestion:
             start_to_close_timeout=timedelta(days=1),
             heartbeat_timeout=timedelta(seconds=10),
             retry_policy=RETRY,
-            summary="index documents",
         ):
             if workflow.info().is_continue_as_new_suggested():
                 workflow.continue_as_new(job_id)

@@ -6,7 +6,7 @@ RUNNING, SKIPPED = "running", "skipped"
 
 
 def begin(plan: Plan, run: RunState) -> list[Active]:
-    return _advance(plan, run, "")
+    return _advance(plan, run)
 
 
 def apply(plan: Plan, run: RunState, key: str, result: StepResult) -> list[Active]:
@@ -66,10 +66,12 @@ def _node_ended(plan: Plan, run: RunState, name: str, result: StepResult) -> lis
         run.failed_node = name
         stop(run)
         return []
-    return _advance(plan, run, result.note if plan.nodes[name].announces else "")
+    if plan.nodes[name].announces and result.outcome == "ok":
+        run.notes[name] = result.note
+    return _advance(plan, run)
 
 
-def _advance(plan: Plan, run: RunState, reason: str) -> list[Active]:
+def _advance(plan: Plan, run: RunState) -> list[Active]:
     """Starts or skips each node whose incoming edges are all settled. One pass is enough, as the plan is sorted."""
     fired, starting = set(run.fired), []
     for name, node in plan.nodes.items():
@@ -77,7 +79,7 @@ def _advance(plan: Plan, run: RunState, reason: str) -> list[Active]:
             runs = _should_run(plan, run, name, node, fired)
             run.nodes[name] = RUNNING if runs else SKIPPED
             starting += [name] if runs else []
-    return _activate(run, [_first_step(plan, run, name, reason) for name in starting])
+    return _activate(run, [_first_step(plan, run, name) for name in starting])
 
 
 def _settled(plan: Plan, run: RunState, name: str) -> bool:
@@ -92,8 +94,9 @@ def _should_run(plan: Plan, run: RunState, name: str, node: PlanNode, fired: set
     return (all if node.join_all else any)(edge in fired for edge in node.incoming)
 
 
-def _first_step(plan: Plan, run: RunState, name: str, reason: str) -> Step:
+def _first_step(plan: Plan, run: RunState, name: str) -> Step:
     node = plan.nodes[name]
     stream = node.rivals is not None and all(_settled(plan, run, rival) for rival in node.rivals)
-    label = f"{node.label} ({reason})" if reason else node.label
+    reason = ", ".join(run.notes[plan.sources[edge]] for edge in node.incoming if plan.sources[edge] in run.notes)
+    label = f"{node.label} ({reason[:100]})" if reason else node.label
     return Step(run.id, name, node.kind, label, effectful=node.effectful, stream=stream)

@@ -1,0 +1,105 @@
+"""The processes of a benchmark: one Temporal server, one model server, and the system under test."""
+
+import asyncio
+import os
+import secrets
+import sys
+import tempfile
+import time
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import aiohttp
+
+from bench.workload import ANSWER, QUESTION
+from perdure.runtime.settings import Settings
+from perdure.workers.client import connect
+from perdure.workers.temporal_server import TemporalServer, free_port
+
+ROOT = Path(__file__).parent.parent
+KEY = secrets.token_hex(16)
+
+
+@asynccontextmanager
+async def process(*arguments, environment=None, **options):
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(("PERDURE_", "OPENAI_"))}
+    variables |= {"PYTHONPATH": str(ROOT), **(environment or {})}
+    child = await asyncio.create_subprocess_exec(sys.executable, *arguments, env=variables, **options)
+    try:
+        yield child
+    finally:
+        with suppress(ProcessLookupError):
+            child.kill()
+        await child.wait()
+
+
+@dataclass
+class Front:
+    http: aiohttp.ClientSession
+
+    async def turn(self, conversation):
+        """The turn's time in milliseconds. A wrong answer stops the benchmark."""
+        started = time.perf_counter()
+        async with self.http.post(f"/v1/conversations/{conversation}/messages", json={"content": QUESTION}) as response:
+            turn = await response.json()
+        if (turn.get("reply") or {}).get("content") != ANSWER:
+            raise RuntimeError(f"Wrong answer: {turn}")
+        return (time.perf_counter() - started) * 1000
+
+    async def conversation(self, turns, name=None):
+        name = name or secrets.token_hex(8)
+        return [await self.turn(name) for _ in range(turns)]
+
+
+@dataclass
+class Rig:
+    folder: Path
+    environment: dict
+
+    @asynccontextmanager
+    async def serving(self, *command):
+        port = free_port()
+        variables = self.environment | {"PERDURE_DATA_DIR": str(self.folder / secrets.token_hex(4))}
+        async with (
+            process(*command, "--port", str(port), environment=variables, stdout=asyncio.subprocess.DEVNULL) as child,
+            aiohttp.ClientSession(
+                f"http://127.0.0.1:{port}",
+                headers={"Authorization": f"Bearer {KEY}"},
+                timeout=aiohttp.ClientTimeout(30),
+            ) as http,
+        ):
+            while child.returncode is None:
+                with suppress(aiohttp.ClientError):
+                    async with http.get("/healthz") as response:
+                        if response.ok:
+                            break
+                await asyncio.sleep(0.1)
+            yield Front(http)
+
+    async def history_bytes(self, conversation):
+        """Over all the runs of the conversation's workflow."""
+        client = await connect(self.environment["PERDURE_TEMPORAL_ADDRESS"], "default")
+        total = 0
+        async for run in client.list_workflows():
+            if conversation in run.id:
+                described = await client.get_workflow_handle(run.id, run_id=run.run_id).describe()
+                total += described.raw_info.history_size_bytes
+        return total
+
+
+@asynccontextmanager
+async def rig():
+    with tempfile.TemporaryDirectory() as folder:
+        async with (
+            TemporalServer(Path(folder), Settings().cache_dir).running() as temporal,
+            process("-m", "bench.model_server", stdout=asyncio.subprocess.PIPE) as model,
+        ):
+            environment = {
+                "PERDURE_TEMPORAL_ADDRESS": temporal.address,
+                "PERDURE_API_KEY": KEY,
+                "OPENAI_BASE_URL": (await model.stdout.readline()).decode().strip(),
+                "OPENAI_API_KEY": "scripted-key",
+                "OPENAI_MODEL": "scripted",
+            }
+            yield Rig(Path(folder), environment)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+import httpx2
 import openai
 
 from perdure.llm.endpoints import Endpoint, resolve
@@ -172,7 +173,8 @@ def _answer(assembler: Assembler, model: str, estimate: int) -> Answer:
 
 def _explained(error: Exception, endpoint: Endpoint) -> Fault:
     subject = f"The server of model {endpoint.model}"
-    if isinstance(error, openai.APITimeoutError):
+    # A refused connection also arrives as a time-out, so only the cause tells the two apart.
+    if isinstance(error.__cause__, httpx2.ReadTimeout):
         return _Transient(f"{subject} did not answer in time.")
     if isinstance(error, openai.APIConnectionError):
         return _Transient(f"{subject} cannot be reached, or dropped the connection.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_UP, Decimal
 from functools import lru_cache
 from typing import Any
 
@@ -69,6 +69,12 @@ def _decimal(value: object) -> Decimal:
     return Decimal(str(value))
 
 
+def _round(value: object, places: int = 0, method: str = "common") -> Decimal:
+    """Halves round up, as on an invoice. Python's own `round` takes them to the even digit."""
+    rule = {"common": ROUND_HALF_UP, "ceil": ROUND_CEILING, "floor": ROUND_FLOOR}[method]
+    return _decimal(value).quantize(Decimal(1).scaleb(-places), rule)
+
+
 def _is_none(value: object) -> bool:
     if isinstance(value, Undefined):
         value._fail_with_undefined_error()
@@ -77,7 +83,7 @@ def _is_none(value: object) -> bool:
 
 LANGUAGE = _Language(undefined=StrictUndefined, finalize=as_text, optimized=False)
 LANGUAGE.globals = {"decimal": _decimal, "range": LANGUAGE.globals["range"]}
-LANGUAGE.filters |= {"tojson": dumps, "decimal": _decimal, "float": _decimal}
+LANGUAGE.filters |= {"tojson": dumps, "decimal": _decimal, "float": _decimal, "round": _round}
 LANGUAGE.tests["none"] = _is_none
 
 

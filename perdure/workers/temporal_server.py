@@ -93,13 +93,11 @@ class TemporalServer:
                     with suppress(psutil.TimeoutExpired):
                         orphan.wait(0.05)
 
-    async def stop(self, kill: bool = False) -> None:
+    async def stop(self) -> None:
+        # Its file is safe against a crash, and a polite stop takes seconds.
         if self._process:
-            (self._process.kill if kill else self._process.terminate)()
-            with suppress(subprocess.TimeoutExpired):
-                await asyncio.to_thread(self._process.wait, 2)
             self._process.kill()
-            self._process.wait()
+            await asyncio.to_thread(self._process.wait)
 
     async def keep_alive(self) -> None:
         while True:

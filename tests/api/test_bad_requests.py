@@ -1,0 +1,71 @@
+import pytest
+
+from tests.support import fresh
+
+JSON = {"Content-Type": "application/json"}
+
+
+@pytest.mark.parametrize(
+    ("body", "field"),
+    [
+        (b"{}", "content"),
+        (b'{"content": "  "}', "content"),
+        (b'{"content": 5}', "content"),
+        (b'{"content": []}', "content"),
+        (b'{"content": [{"type": "video"}]}', "content.0"),
+        (b'{"content": [{"type": "image", "file": "nope"}]}', "content.0.file"),
+        (b'{"content": "a", "user": ""}', "user"),
+        (b'{"content": "a", "user": "a\\u0000"}', "user"),
+        (b'{"content": "a", "locale": "not a locale"}', "locale"),
+        (b'{"content": "a", "tenant": "other"}', "tenant"),
+        (b'{"content": "a", "metadata": {"a": "%s"}}' % (b"x" * 20_000), "metadata"),
+        (b'{"content": "a", "metadata": {"a": 1e999999999}}', "body"),
+        (b'{"content": "a", "metadata": {"a": NaN}}', "body"),
+        (b'{"content": "\\ud800"}', "body"),
+        (b'{"content": "\xff"}', "body"),
+        (b'{"content": ', "body"),
+        (b"", "body"),
+        (b"[" * 100 + b"]" * 100, "body"),
+        (b"[" * 200_000, "body"),
+    ],
+    ids=lambda value: repr(value)[:50],
+)
+def test_a_bad_message_is_a_problem_that_names_the_field_and_stores_nothing(desk, body, field):
+    response = desk.http.post(f"/v1/conversations/{(name := fresh())}/messages", content=body, headers=JSON)
+    assert (response.status_code, response.headers["content-type"]) == (422, "application/problem+json")
+    assert response.json()["errors"][0]["field"] == field
+    assert desk.http.get(f"/v1/conversations/{name}").status_code == 404
+
+
+def test_an_oversized_body_is_refused_whether_or_not_it_declares_its_length(desk):
+    path, megabyte = f"/v1/conversations/{fresh()}/messages", b" " * 1_000_000
+    for response in (
+        desk.http.post(path, content=megabyte * 5, headers=JSON),
+        desk.http.post(path, content=iter([megabyte] * 5), headers=JSON),
+        desk.http.post("/v1/files", files={"file": ("a", megabyte * 26)}),
+    ):
+        assert (response.status_code, response.json()["code"]) == (413, "too_large")
+        assert " MB" in response.json()["detail"]
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "options", "status", "words"),
+    [
+        ("GET", "/v1/nothing", {}, 404, "Not Found"),
+        ("PUT", "/v1/runs", {}, 405, "Not Allowed"),
+        ("POST", "/v1/runs", {"json": {"flow": "clam"}}, 422, "Did you mean 'claim'?"),
+        ("POST", "/v1/runs", {"json": {"flow": "claim", "input": {"tag": "t"}}}, 422, "input.amount"),
+        ("POST", "/v1/runs", {"data": {"flow": "claim"}}, 422, "Content-Type: application/json"),
+        ("GET", "/v1/runs?cursor=zzz", {}, 422, "cursor"),
+        ("GET", "/v1/runs?limit=0", {}, 422, "limit"),
+        ("GET", "/v1/runs/a%00b", {}, 422, "id"),
+        ("GET", "/v1/conversations/x/events", {"headers": {"Last-Event-ID": "x"}}, 422, "last-event-id"),
+        ("POST", "/v1/files", {"files": {"file": ("a", b"")}}, 422, "file: is empty"),
+        ("POST", "/v1/rag/search", {"json": {"query": "a", "topK": 101}}, 422, "topK"),
+        ("POST", "/v1/rag/index", {"json": {"documents": [{"path": "/a/../b", "text": "a"}]}}, 422, "documents.0.path"),
+        ("POST", "/v1/intents/none/classify", {"json": {"texts": ["a"]}}, 404, "'none'"),
+    ],
+)
+def test_other_bad_requests(desk, method, path, options, status, words):
+    response = desk.http.request(method, path, **options)
+    assert response.status_code == status and words in response.json()["detail"]

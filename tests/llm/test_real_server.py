@@ -1,0 +1,51 @@
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import httpx2
+
+from perdure.testing import until
+from perdure.workers.temporal_server import free_port
+from tests.support import events_of, streaming, text_shown, write_app
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def test_a_real_model_streams_an_answer_and_remembers_the_conversation(start, tmp_path):
+    port = free_port()
+    command = [
+        Path(sys.executable).with_name("transformers"),
+        "serve",
+        MODEL,
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
+    yaml = f"""
+name: real
+models:
+  default: {{model: {MODEL}, base_url: "http://127.0.0.1:{port}/v1", temperature: 0, max_tokens: 16, timeout: 5m}}
+roles:
+  assistant: {{instructions: Answer in one sentence.}}
+"""
+
+    def is_up():
+        assert server.poll() is None
+        with suppress(httpx2.TransportError):
+            return httpx2.get(f"http://127.0.0.1:{port}/health").is_success
+
+    with subprocess.Popen([*command, "--device", "cpu", "--dtype", "float32"]) as server:
+        try:
+            until(is_up, 400)
+            with start(write_app(tmp_path, yaml), model=None) as app:
+                with streaming(app, "c", "What is the capital of France?") as response:
+                    events = list(events_of(response))
+                second = app.say("c", "And of Italy?")
+        finally:
+            server.kill()
+    first = events[-1]
+    assert "Paris" in text_shown(events) and text_shown(events) == first["reply"]["content"]
+    assert "Rome" in second["reply"]["content"]
+    assert not first["usage"]["estimated"] and second["usage"]["input_tokens"] > first["usage"]["input_tokens"] > 0

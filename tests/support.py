@@ -1,0 +1,186 @@
+"""What several test modules share."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import httpx2
+import jsonschema_rs
+import psutil
+import pytest
+
+from perdure.testing import until
+from perdure.testing.harness import Api
+from perdure.workers.temporal_server import free_port
+
+ROOT = Path(__file__).parent.parent
+DESK = ROOT / "tests" / "apps" / "desk"
+DATA = Path(os.environ.get("PERDURE_TEST_DATA", ROOT.parent / "shared" / "data"))
+WEAVIATE_URL = os.environ.get("PERDURE_TEST_WEAVIATE_URL")
+WEAVIATE_GRPC_URL = os.environ.get("PERDURE_TEST_WEAVIATE_GRPC_URL")
+CLEAN_ENVIRONMENT = {
+    name: value
+    for name, value in os.environ.items()
+    if name == "PERDURE_CACHE_DIR" or not name.startswith(("PERDURE_", "OPENAI_"))
+}
+
+needs_weaviate = pytest.mark.skipif(not WEAVIATE_URL, reason="PERDURE_TEST_WEAVIATE_URL names no Weaviate server")
+
+
+def needs_data(name):
+    return pytest.mark.skipif(
+        not (DATA / name).exists(), reason=f"the public set {name} is not under PERDURE_TEST_DATA"
+    )
+
+
+def fresh():
+    return secrets.token_hex(6)
+
+
+def write_app(folder, yaml, tools=None, **files):
+    for name, text in {"app.yaml": yaml, "tools.py": tools, **files}.items():
+        if text is not None:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return folder
+
+
+def delta(finish=None, **fields):
+    return {"choices": [{"delta": fields, "finish_reason": finish}]}
+
+
+def fragment(name=None, arguments=None, **fields):
+    return delta(tool_calls=[{**fields, "function": {"name": name, "arguments": arguments}}])
+
+
+def results_in(request):
+    return [json.loads(message["content"]) for message in request["messages"] if message["role"] == "tool"]
+
+
+def events_of(response):
+    for event in httpx2.EventSource(response):
+        yield {"seq": int(event.id or 0), **json.loads(event.data)}
+
+
+def streaming(api, conversation, content, **fields):
+    path, headers = f"/v1/conversations/{conversation}/messages", {"Accept": "text/event-stream"}
+    return api.http.stream("POST", path, json={"content": content, **fields}, headers=headers)
+
+
+def text_shown(events):
+    text = ""
+    for event in events:
+        text = "" if event["type"] == "reset" else text + event.get("text", "")
+    return text
+
+
+def transcript(api, conversation):
+    return api.get(f"/v1/conversations/{conversation}/messages", limit=10_000)["data"]
+
+
+def send_only(api, conversation, content, **fields):
+    return api.post(f"/v1/conversations/{conversation}/messages?wait=false", content=content, **fields)
+
+
+def steps_of(run):
+    return {step["node"]: step for step in run["steps"]}
+
+
+def calls_with(data, tag):
+    """The desk app's record of the tool calls that carried this tag."""
+    log = Path(data) / "app" / "calls.jsonl"
+    rows = map(json.loads, log.read_text().splitlines()) if log.exists() else []
+    return [row for row in rows if row["tag"] == tag]
+
+
+def calls(served, tag):
+    return calls_with(served.stack.services.settings.data_dir, tag)
+
+
+def workflow_of(served, conversation):
+    url = served.get(f"/v1/conversations/{conversation}")["temporal_url"]
+    return served.stack.temporal.get_workflow_handle(httpx2.URL(url).path.rpartition("/")[2])
+
+
+def hold_to_openapi(api):
+    """Makes every JSON reply that the tests see prove that the API's description is accurate."""
+    described = api.get("/openapi.json")
+
+    def check(response):
+        media_type, method = response.headers.get("content-type", ""), response.request.method.lower()
+        parts = response.request.url.path.split("/")
+        for path, operations in described["paths"].items():
+            pattern = path.split("/")
+            same = len(pattern) == len(parts) and all(
+                a == b or a[:1] == "{" for a, b in zip(pattern, parts, strict=True)
+            )
+            if same and method in operations and "json" in media_type:
+                replies = operations[method]["responses"]
+                reply = replies.get(str(response.status_code)) or replies[f"{response.status_code // 100}XX"]
+                schema = {**reply["content"][media_type]["schema"], "components": described["components"]}
+                jsonschema_rs.validate(schema, json.loads(response.read()))
+
+    api.http.event_hooks = {"response": [check]}
+
+
+def perdure(*arguments, cwd=None, **options):
+    command = [sys.executable, "-m", "perdure", *map(str, arguments)]
+    return subprocess.run(
+        command, cwd=cwd, env=CLEAN_ENVIRONMENT, capture_output=True, text=True, timeout=120, **options
+    )
+
+
+class Dev(Api):
+    """`perdure dev` as a process of its own, which a test can kill."""
+
+    def __init__(self, app, data, **environment):
+        self.port, self.data = free_port(), Path(data)
+        super().__init__(f"http://127.0.0.1:{self.port}", "test-key")
+        self._command = [sys.executable, "-m", "perdure", "dev", *([str(app)] if app else []), "--port", str(self.port)]
+        self._environment = CLEAN_ENVIRONMENT | {"PERDURE_API_KEY": "test-key", "PERDURE_DATA_DIR": str(data)}
+        self._environment |= environment
+        self._log = self.data.parent / f"{self.data.name}.log"
+        self.children = []
+
+    @property
+    def output(self):
+        return self._log.read_text()
+
+    def is_up(self):
+        assert self.process.poll() is None, self.output
+        with suppress(httpx2.TransportError):
+            return self.http.get("/healthz").is_success
+
+    def start(self):
+        with self._log.open("a") as log:
+            self.process = subprocess.Popen(self._command, env=self._environment, stdout=log, stderr=log)
+        until(self.is_up, 500)
+        self.children += psutil.Process(self.process.pid).children(recursive=True)
+        return self
+
+    def kill(self, children=True):
+        with suppress(psutil.Error):
+            self.children += psutil.Process(self.process.pid).children(recursive=True)
+        self.process.kill()
+        self.process.wait()
+        for child in self.children if children else ():
+            with suppress(psutil.Error):
+                child.kill()
+
+    __enter__ = start
+
+    def __exit__(self, *error):
+        self.kill()
+        self.http.close()
+
+
+def open_gate(served, gate):
+    (served.stack.services.settings.data_dir / "app" / gate).touch()
+
+
+def as_role(name):
+    return {"metadata": {"role": name}}

@@ -42,7 +42,9 @@ def replay(histories):
 
     async def each():
         for history in histories:
-            yield history
+            # The replayer waits forever on a run so new that no task of it has completed.
+            if any(event.HasField("workflow_task_completed_event_attributes") for event in history.events):
+                yield history
 
     replayer = Replayer(workflows=WORKFLOWS, data_converter=CONVERTER, workflow_runner=UnsandboxedWorkflowRunner())
     asyncio.run(replayer.replay_workflows(each()))

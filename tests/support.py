@@ -182,5 +182,27 @@ def open_gate(served, gate):
     (served.stack.services.settings.data_dir / "app" / gate).touch()
 
 
+def text_pdf(*lines):
+    """A one-page PDF that holds these lines as text."""
+    stream = "BT /F 12 Tf 16 TL 40 380 Td " + " ".join(f"({line}) '" for line in lines) + " ET"
+    font = "/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Courier>>>>>>"
+    objects = [
+        "<</Type/Catalog/Pages 2 0 R>>",
+        "<</Type/Pages/Kids[3 0 R]/Count 1>>",
+        f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 300 400]/Contents 4 0 R{font}>>",
+        f"<</Length {len(stream)}>>stream\n{stream}\nendstream",
+    ]
+    body = "".join(f"{number} 0 obj\n{text}\nendobj\n" for number, text in enumerate(objects, 1))
+    return f"%PDF-1.4\n{body}trailer<</Root 1 0 R>>\n%%EOF".encode()
+
+
+def receipt_pdf(total, currency="RM"):
+    return text_pdf("CORNER CAFE SDN BHD", "Date: 19/10/2018", f"TOTAL {currency} {total}", f"VISA {currency} {total}")
+
+
+def upload(api, data, user="demo", name="receipt"):
+    return api.http.post("/v1/files", files={"file": (name, data)}, data={"user": user}).json()["id"]
+
+
 def as_role(name):
     return {"metadata": {"role": name}}

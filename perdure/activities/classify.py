@@ -14,6 +14,8 @@ async def classify(ctx: StepContext) -> Record:
 
     async def attempt() -> Record:
         (found,) = await ctx.services.classifiers.classify(ctx.version, node.classify, [text])
-        return await ctx.end(found, f"intent: {found['intent'] or 'out of scope'}")
+        record = await ctx.end(found, f"intent: {found['intent'] or 'out of scope'}")
+        record.trace = {"intent": found["intent"]}
+        return record
 
     return await within_limits(ctx, attempt)

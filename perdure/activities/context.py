@@ -6,7 +6,7 @@ from typing import Any
 
 from perdure.runtime.services import Services
 from perdure.spec.errors import Fault, Invalid
-from perdure.spec.flows import INPUT, FedNode, Flow, Node, ReplyNode, RoleNode
+from perdure.spec.flows import INPUT, FedNode, Flow, Node, RoleNode
 from perdure.spec.messages import turn_input
 from perdure.spec.routing import fire, names_on_edges
 from perdure.spec.steps import Outcome, Step, StepResult
@@ -31,13 +31,19 @@ class RunContext:
 
     @property
     def input(self) -> Any:
-        return self.run.input if self.run.conversation is None else turn_input(self.run.input, self.run.metadata)
+        """In a turn that answers a question, this is still the message that began the flow."""
+        run = self.run
+        if run.form and "input" in run.form:
+            return run.form["input"]
+        return run.input if run.conversation is None else turn_input(run.input, run.metadata)
+
+    async def read_file(self, file_id: str) -> bytes:
+        files = self.services.files
+        return await files.read(await files.usable_by(self.run.tenant, self.run.owner, file_id))
 
     def speaks_text(self, name: str) -> bool:
         node = self.flow.nodes[name]
-        return isinstance(node, ReplyNode) or (
-            isinstance(node, RoleNode) and not self.version.app.roles[node.role].output
-        )
+        return self.flow.speaks(name) and not (isinstance(node, RoleNode) and self.version.app.roles[node.role].output)
 
     def as_seen(self, name: str, outcome: Outcome, output: Any) -> Any:
         """A node's output as templates see it."""
@@ -69,9 +75,9 @@ class StepContext(RunContext):
         """The scope of this node's own templates."""
         return await self.scope(names_in(self.node.templates()), self.flow.ancestors[self.step.node])
 
-    async def given(self, node: FedNode) -> Json:
+    async def given(self, node: FedNode, **own: Any) -> Json:
         """The node's `with`, rendered."""
-        values = render(node.with_, await self.inputs())
+        values = render(node.with_, await self.inputs() | own)
         if node.with_ is not None and not isinstance(values, dict):
             raise Invalid([("with", f"must give named values, but gave {preview(repr(values), 60)}")])
         return values or {}

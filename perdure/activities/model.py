@@ -16,30 +16,34 @@ from perdure.spec.steps import Step, StepResult
 from perdure.spec.tools import SEARCH_KNOWLEDGE
 from perdure.spec.values import Json, decode, digest, dumps, preview
 from perdure.spec.wording import choose
+from perdure.store.database import StoreDown
 from perdure.store.steps import Record
 
 MAX_REPEATS = 3
 
 
 async def call_model(ctx: StepContext) -> Record:
-    node, run, services = ctx.node, ctx.run, ctx.services
+    node, services = ctx.node, ctx.services
     assert isinstance(node, RoleNode)
     role = ctx.version.app.roles[node.role]
     briefing = await brief(ctx, node)
     stream = TextStream(ctx)
 
-    async def read_file(file_id: str) -> bytes:
-        return await services.files.read(await services.files.usable_by(run.tenant, run.owner, file_id))
-
     async def attempt() -> Record:
-        request = Request(briefing.prompt, read_file, stream.changed, node.retries)
+        request = Request(briefing.prompt, ctx.read_file, stream.changed, node.retries)
         answer = await services.models.ask(ctx.version.app, role.model, request)
         record = await _Round(ctx, node, role, briefing, answer).record()
-        record.usage = answer.usage
+        record.usage, record.trace = answer.usage, answer.trace(briefing.prompt)
         return record
 
     try:
         return await within_limits(ctx, attempt)
+    except StoreDown:
+        raise
+    except Fault as fault:
+        record = await ctx.fail(fault)
+        record.trace = {"model": briefing.prompt.cue(), "error": {"code": fault.code, "message": fault.message}}
+        return record
     finally:
         stream.close()
 

@@ -10,9 +10,9 @@ from opentelemetry import trace
 from perdure.activities.context import StepContext
 from perdure.runtime.services import Services
 from perdure.spec.errors import Fault, Unavailable
-from perdure.spec.steps import Step, StepResult
+from perdure.spec.steps import UNDO, Step, StepResult, Wait
 from perdure.spec.values import dumps
-from perdure.store import steps
+from perdure.store import steps, waits
 from perdure.store.database import StoreDown
 from perdure.store.live import stop_topic
 from perdure.store.steps import Record
@@ -45,8 +45,11 @@ async def perform(services: Services, step: Step, handler: Handler) -> StepResul
             stop = _Stop(limit)
             with services.db.live.listening(stop_topic(step.run), stop.fire):
                 run, recorded = await services.db.read(steps.look_up, step)
-                if recorded or run.halted:
+                over = run.ended_at is not None if step.kind == UNDO else run.halted
+                if recorded or over or run.status == "queued":
                     return recorded or STOPPED
+                if run.paused and await services.db.write(waits.hold, run, step.key, "pause"):
+                    return StepResult("paused", wait=Wait(step.key))
                 ctx = StepContext(services, run, await services.versions.get(run.version), step, stop.disarm)
                 outcome = await _traced(ctx, handler)
     except TimeoutError:
@@ -63,6 +66,8 @@ async def _traced(ctx: StepContext, handler: Handler) -> Record | StepResult:
             names = {"tenant": run.tenant, "run": run.id, "conversation": run.conversation or "", "node": ctx.step.node}
             span.set_attributes({f"perdure.{name}": value for name, value in names.items()})
             span.set_attribute("perdure.metadata", dumps(run.metadata))
+        if ctx.step.kind == UNDO:  # It belongs to no node, so there is none to fail.
+            return await handler(ctx)
         try:
             return await handler(ctx)
         except StoreDown:

@@ -8,6 +8,8 @@ from temporalio import activity
 from temporalio.common import RawValue
 
 from perdure.activities import bookends
+from perdure.activities.announce import announce
+from perdure.activities.ask import ask
 from perdure.activities.classify import classify
 from perdure.activities.flights import Flights, with_heartbeats
 from perdure.activities.ingest import ingest_next
@@ -16,10 +18,23 @@ from perdure.activities.perform import Handler, perform
 from perdure.activities.reply import reply
 from perdure.activities.retrieve import retrieve
 from perdure.activities.review import review
+from perdure.activities.subflow import start, sub_flow
 from perdure.activities.tool import call_tool
+from perdure.activities.undo import undo
+from perdure.activities.wait import wait
 from perdure.runtime.services import Services
 from perdure.spec import flows
-from perdure.spec.steps import CLOSE_RUN, INGEST_NEXT, OPEN_RUN, REPORT_WAIT, Step, StepResult
+from perdure.spec.steps import (
+    ANNOUNCE,
+    CLOSE_RUN,
+    INGEST_NEXT,
+    OPEN_RUN,
+    READ_ANSWER,
+    REPORT_WAIT,
+    UNDO,
+    Step,
+    StepResult,
+)
 
 A = TypeVar("A")
 R = TypeVar("R")
@@ -30,7 +45,12 @@ HANDLERS: dict[str, Handler] = {
     flows.RoleNode.activity: call_model,
     flows.ToolNode.activity: call_tool,
     flows.ReviewNode.activity: review,
+    flows.FlowNode.activity: sub_flow,
+    flows.StartNode.activity: start,
+    flows.WaitNode.activity: wait,
+    flows.AskNode.activity: ask,
     flows.ReplyNode.activity: reply,
+    UNDO: undo,
 }
 
 
@@ -60,6 +80,8 @@ def activities(services: Services, flights: Flights) -> list[Callable[..., Await
     return [
         any_step,
         plain(OPEN_RUN, bookends.open_run),
+        plain(READ_ANSWER, bookends.read_answer),
+        plain(ANNOUNCE, announce),
         plain(REPORT_WAIT, bookends.report_wait),
         plain(CLOSE_RUN, bookends.close_run),
         plain(INGEST_NEXT, ingest_next),

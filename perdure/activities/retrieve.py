@@ -24,7 +24,9 @@ async def retrieve(ctx: StepContext) -> Record:
         results = [passage for passage in found if passage["confidence"] >= node.min_confidence]
         output = {"results": results, "best": results[0]["content"] if results else None, "found": bool(results)}
         sources = dict.fromkeys(passage["metadata"]["source"] for passage in results)
-        return await ctx.end(output, ", ".join(sources) or "nothing found")
+        record = await ctx.end(output, ", ".join(sources) or "nothing found")
+        record.trace = {"search": query}
+        return record
 
     return await within_limits(ctx, attempt, retries=1)
 

@@ -1,27 +1,26 @@
 """The `review` node, and asking for a review from any step."""
 
-import time
-
 from perdure.activities.context import StepContext
 from perdure.activities.perform import STOPPED
 from perdure.spec.flows import ReviewNode
 from perdure.spec.steps import StepResult, Wait
+from perdure.spec.tools import Terms
 from perdure.spec.values import Json, normalized
 from perdure.store import reviews
 from perdure.store.reviews import Review
 from perdure.store.steps import Record
 
 
-def waiting_for(review: Review) -> StepResult:
-    return StepResult(f"{review.kind} review, in queue {review.queue}", wait=Wait(review.id, review.due_at))
+def waiting_for(ctx: StepContext, review: Review) -> StepResult:
+    return StepResult(f"{review.kind} review, in queue {review.queue}", wait=Wait(ctx.step.key, review.next_alarm))
 
 
-async def ask(ctx: StepContext, draft: Review, escalate_to: str | None = None) -> Review | StepResult:
+async def ask(ctx: StepContext, draft: Review, terms: Terms) -> Review | StepResult:
     """The review once it is closed; until then, the result that makes the step wait for it."""
-    found = await ctx.services.db.write(reviews.ask, ctx.run, draft, escalate_to)
+    found = await ctx.services.db.write(reviews.ask, ctx.run, ctx.step.key, draft, terms)
     if found is None:
         return STOPPED
-    return waiting_for(found) if found.status == "open" else found
+    return waiting_for(ctx, found) if found.status == "open" else found
 
 
 def verdict_of(closed: Review) -> Json:
@@ -34,14 +33,9 @@ async def review(ctx: StepContext) -> Record | StepResult:
     node = ctx.node
     assert isinstance(node, ReviewNode)
     values = normalized(await ctx.given(node))
-    terms: Json = {
-        "editable": node.editable,
-        "approvals": node.approvals,
-        "due_at": node.due and time.time() + node.due,
-    }
-    found = await ask(
-        ctx, reviews.draft(ctx.run, ctx.step.key, "approval", node.review, values, **terms), node.escalate_to
-    )
+    draft = reviews.draft(ctx.run, ctx.step.key, "approval", node.review, values, values, editable=list(node.editable))
+    draft.schema = {"type": "object", "properties": node.editable} if isinstance(node.editable, dict) else None
+    found = await ask(ctx, draft, node)
     if isinstance(found, StepResult):
         return found
     return await ctx.end(verdict_of(found), found.status, "ok" if found.status == "approved" else "rejected")

@@ -1,10 +1,11 @@
 """One tool call, from a model or a flow alike: permission, arguments, approval, the call, and its result."""
 
 import asyncio
+import itertools
 from dataclasses import dataclass
 
 from perdure.activities.context import StepContext
-from perdure.activities.invocation import Invocation
+from perdure.activities.invocation import Invocation, parsed
 from perdure.activities.retrieve import search_as
 from perdure.activities.review import ask, verdict_of
 from perdure.llm.prompt import MAX_RESULT_BYTES, cut_result, window_bytes
@@ -14,7 +15,7 @@ from perdure.spec.flows import RoleNode, ToolNode
 from perdure.spec.messages import failure, result_message, success
 from perdure.spec.steps import StepResult
 from perdure.spec.templates import holds
-from perdure.spec.tools import SEARCH_KNOWLEDGE, ToolSpec
+from perdure.spec.tools import SEARCH_KNOWLEDGE, Terms, ToolSpec
 from perdure.spec.values import Json, decode, dumps, normalized
 from perdure.store import reviews
 from perdure.store.database import StoreDown
@@ -38,11 +39,15 @@ async def _for_flow(ctx: StepContext, node: ToolNode) -> Record | StepResult:
     if isinstance(result, StepResult):
         return result
     if result["status"] == "success":
-        return await ctx.end(result["data"], "success")
-    if result["status"] == "rejected":
+        record = await ctx.end(result["data"], "success")
+    elif result["status"] == "rejected":
         # It has no output, so that `pay is not none` can only mean that the tool ran.
-        return await ctx.end(None, "rejected", "rejected")
-    return await ctx.fail(Fault(**result["error"]))
+        record = await ctx.end(None, "rejected", "rejected")
+    else:
+        record = await ctx.fail(Fault(**result["error"]))
+    # A plain success is in the output already.
+    record.trace = call.trace(None if record.result.outcome == "ok" else result)
+    return record
 
 
 async def _for_model(ctx: StepContext, node: RoleNode) -> Record | StepResult:
@@ -51,16 +56,17 @@ async def _for_model(ctx: StepContext, node: RoleNode) -> Record | StepResult:
     asked = next(m for m in transcript if m.tool_calls and (m.node, m.round) == (step.node, step.round))
     assert step.call is not None
     wanted = asked.tool_calls[step.call]
-    result = await _Call(ctx, ctx.version.tools[wanted.name], node.role, decode(wanted.arguments)).make()
+    call = _Call(ctx, ctx.version.tools[wanted.name], node.role, decode(wanted.arguments))
+    result = await call.make()
     if isinstance(result, StepResult):
         return result
     message = result_message(asked, step.call, result)
     limit = max(MAX_RESULT_BYTES, window_bytes(ctx.version.app.model(ctx.version.app.roles[node.role].model)) // 3)
-    whole, message.content = message.content, cut_result(str(message.content), limit)
+    message.content = cut_result(str(message.content), limit)
     event = ("tool.finished", {"id": wanted.id, "name": wanted.name, "status": result["status"]})
     note = ": ".join(filter(None, (result["status"], result.get("error", {}).get("code"))))
-    # Where the transcript holds only the beginning of a result, the step keeps all of it.
-    return Record(StepResult(note), None if whole is message.content else result, messages=[message], events=[event])
+    # The transcript may hold only the beginning of the result. The trace keeps all of it.
+    return Record(StepResult(note), trace=call.trace(result), messages=[message], events=[event])
 
 
 @dataclass
@@ -70,6 +76,9 @@ class _Call:
     spec: ToolSpec
     role: str | None
     arguments: Json
+
+    def trace(self, result: Json | None) -> Json:
+        return {"tool": self.spec.name, "arguments": self.arguments, "result": result}
 
     async def make(self, timeout: float | None = None, retries: int | None = None) -> Json | StepResult:
         """The result as a model receives it, or else a wait."""
@@ -96,9 +105,12 @@ class _Call:
             return failure("timeout", f"The search did not answer within {timeout:g} s.")
 
     async def _approved_call(self, timeout: float, retries: int) -> Json | StepResult:
-        invocation = Invocation(self.ctx, self.spec, timeout, retries)
-        # Once a call is in the ledger, the ledger decides, whatever has become of the tool's code since.
-        checked = None if await invocation.was_begun() else invocation.checked(self.arguments)
+        invocation = Invocation(self.ctx, self.spec, timeout, retries, self.ctx.step.key)
+        checked = None
+        if not await invocation.is_on_the_ledger():
+            if held := await self._tool_is_unfit():
+                return held
+            checked = parsed(invocation.tool(), self.arguments)[0]
         review = await self._approval(checked) if self.spec.approval else None
         if isinstance(review, StepResult):
             return review
@@ -107,10 +119,32 @@ class _Call:
             message = f"A reviewer rejected this call. Do not make it again.{f' Comment: {comment}' if comment else ''}"
             return failure("rejected", message, "rejected")
         edits = {name: review.values[name] for d in review.decisions for name in d["edits"]} if review else {}
-        result = await invocation.run(self.arguments | edits)
+        self.arguments = self.arguments | edits
+        result = await invocation.run(self.arguments)
         if edits and isinstance(result, dict):
             return {**result, "note": f"A reviewer changed these arguments before the call: {dumps(edits)}"}
         return result
+
+    async def _tool_is_unfit(self) -> Json | StepResult | None:
+        """If the tool has gone or changed since the run began, a person says whether to go on."""
+        ctx, name = self.ctx, self.spec.name
+        tool = ctx.services.toolbox.tools.get(name)
+        if tool and tool.spec.serves_for(self.spec):
+            return None
+        reason = f"Tool {name} has {'changed' if tool else 'gone'} since this run began."
+        for asked in itertools.count():
+            about, details = (asked, ctx.run.retries, tool and tool.spec), {"tool": name, "reason": reason}
+            draft = reviews.draft(
+                ctx.run, ctx.step.key, "tool_changed", reviews.OPERATORS, self.arguments, about, **details
+            )
+            found = await ask(ctx, draft, Terms())
+            if isinstance(found, StepResult):
+                return found
+            if found.status == "failed":
+                return failure("tool_unavailable", reason)
+            if tool:
+                break
+        return None
 
     async def _approval(self, values: Json | None) -> Review | StepResult | None:
         """None if the call needs no approval. `values` are the arguments with their defaults filled in."""
@@ -121,8 +155,7 @@ class _Call:
             "editable": list(spec.parameters.get("properties", {})),
             "schema": spec.parameters,
         }
-        draft = reviews.draft(ctx.run, ctx.step.key, "approval", approval.queue, values or {}, **terms)
-        draft.approvals = approval.approvals
+        draft = reviews.draft(ctx.run, ctx.step.key, "approval", approval.queue, values or {}, self.arguments, **terms)
         earlier = await ctx.services.db.read(reviews.of_run, ctx.run.id)
         if all(review.id != draft.id for review in earlier):
             rejected = [review for review in earlier if review.tool == spec.name and review.status == "rejected"]
@@ -131,7 +164,7 @@ class _Call:
             # Once a tool has been refused, a smaller call may not slip under its limit in the same turn.
             if values is None or (not rejected and approval.when and not self._meets(approval.when, values)):
                 return None
-        return await ask(ctx, draft)
+        return await ask(ctx, draft, approval)
 
     def _meets(self, condition: str, values: Json) -> bool:
         try:

@@ -6,7 +6,19 @@ from typing import Any
 from fastapi import FastAPI, Response
 from fastapi.routing import APIRoute
 
-from perdure.api import access, conversations, files, indexing, problems, reviews, runs, search
+from perdure.api import (
+    access,
+    cases,
+    conversations,
+    files,
+    indexing,
+    operations,
+    problems,
+    reviews,
+    runs,
+    search,
+    versions,
+)
 from perdure.api.delivery import Courier
 from perdure.api.views import View
 from perdure.api.wire import send
@@ -44,7 +56,7 @@ def create_app(services: Services, courier: Courier) -> FastAPI:
     )
     app.state.services, app.state.courier = services, courier
     problems.install(app)
-    for module in (conversations, runs, reviews, files, indexing, search, access):
+    for module in (conversations, runs, operations, reviews, versions, cases, files, indexing, search, access):
         app.include_router(module.routes)
 
     @app.get("/healthz", response_model=Health, responses={503: problems.DESCRIBED[503]})

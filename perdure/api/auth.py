@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -11,12 +12,13 @@ from fastapi import Depends, Header, Request
 from fastapi.requests import HTTPConnection
 from fastapi.security import HTTPBearer
 
-from perdure.runtime.knowledge import DEFAULT_TENANT
 from perdure.runtime.services import Services
 from perdure.spec.errors import Forbidden, Unauthenticated
 from perdure.spec.values import Json, decode, digest, dumps
 from perdure.store import credentials
-from perdure.store.transaction import Owned, new_id
+from perdure.store.decisions import UNNAMED
+from perdure.store.releases import DEFAULT_TENANT
+from perdure.store.transaction import Owned, Tx, new_id
 
 Scope = Literal["chat", "review", "search", "knowledge", "audit", "admin"]
 ROOT = "root"
@@ -34,6 +36,11 @@ class Caller:
     attributes: Json = field(default_factory=dict)
     subject: str | None = None
     queues: list[str] | None = None
+
+    @property
+    def name(self) -> str:
+        """Who this is, in the record of a decision."""
+        return self.subject or f"{UNNAMED}{self.id}"
 
     def may(self, scope: Scope) -> bool:
         return scope in self.scopes or "admin" in self.scopes
@@ -90,7 +97,8 @@ def needs(*scopes: Scope) -> Any:
 
 
 Chatter = Annotated[Caller, needs("chat")]
-Reader = Annotated[Caller, needs("chat", "audit")]
+Reader = Annotated[Caller, needs("chat", "review", "audit")]
+Reviewer = Annotated[Caller, needs("review")]
 Admin = Annotated[Caller, needs("admin")]
 IdempotencyKey = Annotated[
     str | None, Header(min_length=1, max_length=255, description="Makes a repeat of this request safe.")
@@ -102,6 +110,17 @@ class Receipt:
     # The same for every repeat of a request, and so fit to name what the request makes.
     id: str
     first_seen: float
+
+
+async def once(request: Request, key: str | None, work: Callable[[Tx], object]) -> None:
+    """Writes, unless a request with this key has done so before."""
+    noted, caller = await receipt(request, key), request.state.caller
+
+    def unless_repeated(tx: Tx) -> None:
+        if key is None or credentials.first_time(tx, caller, noted.id):
+            work(tx)
+
+    await request.app.state.services.db.write_bulk(unless_repeated)
 
 
 async def receipt(request: Request, key: str | None, *upload: str | bytes | None) -> Receipt:

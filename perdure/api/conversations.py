@@ -43,7 +43,8 @@ class NewMessage(Body):
 class Conversation(View):
     id: str
     user: str | None
-    status: Status | Literal["idle", "terminated"]
+    status: Status | Literal["idle", "terminated", "paused", "taken_over"]
+    held_by: str | None
     turns: int
     temporal_url: str | None
 
@@ -58,7 +59,7 @@ class StoredMessage(View):
     id: int
     turn_id: str
     role: Literal["user", "assistant", "tool"]
-    type: Literal["input", "reply", "tool_calls", "tool_result"]
+    type: Literal["input", "reply", "tool_calls", "tool_result", "notice"]
     sender: str | None
     content: str | list[dict[str, Any]]
     tool_calls: list[Call]
@@ -69,7 +70,7 @@ class StoredMessage(View):
     created_at: float
 
 
-async def _find(request: Request, caller: Caller, name: str) -> Thread:
+async def find_conversation(request: Request, caller: Caller, name: str) -> Thread:
     thread = await services_of(request).db.read(threads.find, caller.tenant, "conversation", name)
     if thread is None or not caller.sees(thread):
         raise NotFound("conversation", name)
@@ -113,7 +114,7 @@ async def send_message(
     Streams the turn's events under `Accept: text/event-stream`.
     """
     services, user = services_of(request), caller.acting_for(body.user)
-    version = services.current
+    version = await services.version_for(caller.tenant, id)
     if (flow := version.app.chat_target) is None:
         raise Conflict("no_chat", "This app does not answer messages. Name a flow or role under `chat:` in app.yaml.")
     if user is None and not isinstance(body.content, str):
@@ -143,15 +144,18 @@ async def send_message(
 
 @routes.get("/conversations/{id}", response_model=Conversation)
 async def get_conversation(request: Request, id: PathId, caller: Reader) -> Response:
-    thread, courier = await _find(request, caller, id), courier_of(request)
-    resting = "terminated" if await courier.observe(thread) == "terminated" else "idle"
-    run, (turns, _) = await services_of(request).db.read(
-        lambda tx: (runs.first_open(tx, thread.id), runs.counts(tx, thread.id))
+    return send(await describe(request, await find_conversation(request, caller, id)))
+
+
+async def describe(request: Request, seen: Thread) -> Json:
+    courier = courier_of(request)
+    resting = "terminated" if await courier.observe(seen) == "terminated" else "idle"
+    thread, run, (turns, _) = await services_of(request).db.read(
+        lambda tx: (threads.get(tx, seen.id), runs.first_open(tx, seen.id), runs.counts(tx, seen.id))
     )
-    status = run.status if run else resting
-    return send(
-        {"id": id, "user": thread.owner, "status": status, "turns": turns, "temporal_url": courier.url_of(thread)}
-    )
+    status = "paused" if thread.paused else "taken_over" if thread.held_by else run.status if run else resting
+    facts = {"id": thread.name, "user": thread.owner, "status": status, "held_by": thread.held_by, "turns": turns}
+    return facts | {"temporal_url": courier.url_of(thread)}
 
 
 def _shown(message: Message) -> Json:
@@ -163,7 +167,7 @@ def _shown(message: Message) -> Json:
 @routes.get("/conversations/{id}/messages", response_model=Page[StoredMessage])
 async def list_messages(request: Request, id: PathId, caller: Reader, limit: Limit = 100, cursor: Seq = 0) -> Response:
     """The transcript, oldest first."""
-    thread = await _find(request, caller, id)
+    thread = await find_conversation(request, caller, id)
     found = await services_of(request).db.read_bulk(journal.visible_messages, thread.id, cursor, limit + 1)
     after = str(found[limit - 1].seq) if len(found) > limit else None
     return send({"data": [_shown(message) for message in found[:limit]], "next": after})
@@ -178,7 +182,7 @@ async def follow_events(
     follow: bool = True,
 ) -> Response:
     """The events after `Last-Event-ID`, and then new ones as they happen, unless `follow` is false."""
-    thread = await _find(request, caller, id)
+    thread = await find_conversation(request, caller, id)
 
     async def until_terminated() -> AsyncGenerator[Event | None]:
         async with aclosing(following.events(request, thread, last_event_id, follow)) as stream:
@@ -195,4 +199,4 @@ async def cancel_turn(
     request: Request, id: PathId, caller: Chatter, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Stops the turn that is under way, and returns it. With none under way, returns the last turn unchanged."""
-    return send(await cancel_open_run(request, await _find(request, caller, id), idempotency_key))
+    return send(await cancel_open_run(request, await find_conversation(request, caller, id), idempotency_key))

@@ -7,7 +7,8 @@ from datetime import timedelta
 from urllib.parse import quote
 
 from temporalio.client import Client, WorkflowExecutionStatus
-from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.runtime.services import Services
@@ -23,7 +24,8 @@ DELIVERY_TIMEOUT = timedelta(seconds=4)
 # A dead worker's task passes to another after this long.
 TASK_TIMEOUT = timedelta(seconds=3)
 SWEEP_SECONDS = 1
-_WORKFLOWS = {"conversation": "Conversation", "flow": "Flow", "ingest": "Ingestion"}
+_WORKFLOWS = {"conversation": "Conversation", "flow": "Flow", "ingest": "Ingestion", "announce": "Announcement"}
+_REUSE = WorkflowIDReusePolicy
 _STATUS = WorkflowExecutionStatus
 _ALIVE = (_STATUS.RUNNING, _STATUS.CONTINUED_AS_NEW)
 
@@ -73,19 +75,25 @@ class Courier:
 
     async def _signal_with_start(self, entry: Entry) -> bool:
         settings = self._services.settings
+        if entry.workflow == "announce" and settings.webhook_url is None:
+            self._delivered.add(entry.id)
+            return True
         state = ThreadState(entry.target, settings.idle_timeout, settings.max_history_events, settings.local_steps)
         try:
             await self._client.start_workflow(
                 _WORKFLOWS[entry.workflow],
-                entry.target if entry.workflow == "ingest" else state,
+                state if entry.signal else entry.target,
                 id=entry.workflow_id,
                 task_queue=self._services.task_queue,
                 task_timeout=TASK_TIMEOUT,
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                id_reuse_policy=_REUSE.ALLOW_DUPLICATE if entry.signal else _REUSE.REJECT_DUPLICATE,
                 start_signal=entry.signal or None,
                 start_signal_args=[entry.argument] if entry.signal else [],
                 rpc_timeout=DELIVERY_TIMEOUT,
             )
+        except WorkflowAlreadyStartedError:
+            pass
         except RPCError as error:
             log.warning("Temporal did not take a signal for %s: %s", entry.workflow_id, error.message)
             return False

@@ -44,8 +44,9 @@ async def events(request: Request, thread: Thread, after: int, follow: bool = Tr
             except TimeoutError:
                 lull, behind, found = min(lull * 1.5, 5), True, await courier_of(request).observe(thread)
                 continue
-            behind, found = event.seq > after + 1, None
-            if event.seq == after + 1:
+            # Another process's events are announced without their content.
+            behind, found = event is None or event.seq > after + 1, None
+            if event and event.seq == after + 1:
                 after, lull = event.seq, 1
                 yield event
 

@@ -5,14 +5,15 @@ from typing import Annotated, Any, Literal
 from fastapi import Request, Response
 from pydantic import Field
 
-from perdure.api.auth import Caller, IdempotencyKey, needs, receipt
+from perdure.api.auth import Caller, IdempotencyKey, Reviewer, needs, receipt
+from perdure.api.content import Text
 from perdure.api.views import View
 from perdure.api.wire import Body, Limit, Page, PathId, courier_of, router, send, services_of
 from perdure.runtime.services import Services
 from perdure.spec.errors import Fault, Forbidden, Invalid, NotFound
 from perdure.spec.scalars import ExternalId
 from perdure.spec.values import Json
-from perdure.store import reviews, runs, threads
+from perdure.store import decisions, reviews, runs, threads
 from perdure.store.reviews import Kind, Review
 
 routes = router("reviews")
@@ -38,6 +39,17 @@ class Decision(View):
     void: bool = False
 
 
+class NewComment(Body):
+    text: Annotated[Text, Field(max_length=10_000)]
+
+
+class Comment(View):
+    id: str
+    by: str
+    text: str
+    at: float
+
+
 class ReviewView(View):
     id: str
     kind: Kind
@@ -45,6 +57,7 @@ class ReviewView(View):
     queue: str
     conversation_id: str | None
     run_id: str
+    sub_run_id: str | None
     node: str
     user: str | None
     tool: str | None
@@ -53,12 +66,15 @@ class ReviewView(View):
     editable: list[str]
     approvals: int
     decisions: list[Decision]
+    comments: list[Comment]
+    claimed_by: str | None
     due_at: float | None
     created_at: float
 
 
 def _shown(review: Review) -> Json:
-    renamed = {"conversation_id": review.conversation, "user": review.owner}
+    renamed = {"conversation_id": review.conversation, "user": review.owner, "run_id": review.root_id}
+    renamed |= {"claimed_by": review.claimant, "sub_run_id": None if review.run_id == review.root_id else review.run_id}
     return {name: renamed[name] if name in renamed else getattr(review, name) for name in ReviewView.model_fields}
 
 
@@ -76,6 +92,7 @@ async def list_reviews(
     request: Request,
     caller: Annotated[Caller, needs("review", "audit")],
     status: ReviewStatus | None = None,
+    kind: Kind | None = None,
     queue: ExternalId | None = None,
     run_id: ExternalId | None = None,
     conversation_id: ExternalId | None = None,
@@ -83,7 +100,7 @@ async def list_reviews(
     cursor: ExternalId | None = None,
 ) -> Response:
     """Reviews in the caller's queues, oldest first."""
-    filters = {"status": status, "queue": queue, "run_id": run_id, "conversation": conversation_id}
+    filters = {"status": status, "queue": queue, "root_id": run_id, "kind": kind, "conversation": conversation_id}
     db = services_of(request).db
     found, after = await db.read_bulk(reviews.listing, caller.tenant, caller.queues, filters, cursor, limit)
     return send({"data": [_shown(review) for review in found], "next": after})
@@ -98,7 +115,7 @@ def _check_with_tool(services: Services, review: Review, edits: Json) -> None:
     """The tool's own validators see an edit now, while the reviewer can still correct it."""
     try:
         if review.tool and edits:
-            services.tool(review.tool)[0].parse(review.values | edits)
+            services.tool(review.tool).parse(review.values | edits)
     except Invalid as error:
         raise Invalid(error.errors).under("edits") from None
     except Fault:
@@ -110,7 +127,7 @@ async def decide(
     request: Request,
     id: PathId,
     body: NewDecision,
-    caller: Annotated[Caller, needs("review")],
+    caller: Reviewer,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Records a decision. The same one sent again changes nothing; another on a closed review is a 409."""
@@ -120,9 +137,35 @@ async def decide(
     if caller.subject is not None and caller.subject == review.owner:
         raise Forbidden("own_request", "No one may decide a review of their own request.")
     if review.status == "open":
-        _check_with_tool(services, review, reviews.edited(review, body.edits or {}) if body.edits else {})
+        _check_with_tool(services, review, decisions.edited(review, body.edits or {}) if body.edits else {})
         thread = await services.db.read(lambda tx: threads.get(tx, runs.get(tx, review.run_id).thread_id))
         await courier_of(request).observe(thread)
     await receipt(request, idempotency_key)
-    decision = {**dict(body), "edits": body.edits or {}, "by": caller.subject or f"key {caller.id}"}
-    return send(_shown(await services.db.write(reviews.decide, review, decision)))
+    decision = {**dict(body), "edits": body.edits or {}, "by": caller.name}
+    return send(_shown(await services.db.write(decisions.decide, review, decision)))
+
+
+@routes.post("/reviews/{id}/claim", response_model=ReviewView)
+async def claim_review(request: Request, id: PathId, caller: Reviewer) -> Response:
+    """Keeps the review to the caller for half an hour. Claiming it again renews that."""
+    review = await _find(request, caller, id)
+    return send(_shown(await services_of(request).db.write(decisions.claim, review, caller.name)))
+
+
+@routes.post("/reviews/{id}/release", response_model=ReviewView)
+async def release_review(request: Request, id: PathId, caller: Reviewer) -> Response:
+    """Gives up a claim. An admin key can release anyone's."""
+    review = await _find(request, caller, id)
+    return send(
+        _shown(await services_of(request).db.write(decisions.release, review, caller.name, caller.may("admin")))
+    )
+
+
+@routes.post("/reviews/{id}/comments", response_model=ReviewView)
+async def comment_on_review(
+    request: Request, id: PathId, body: NewComment, caller: Reviewer, idempotency_key: IdempotencyKey = None
+) -> Response:
+    review, noted = await _find(request, caller, id), await receipt(request, idempotency_key)
+    return send(
+        _shown(await services_of(request).db.write(decisions.comment, review, noted.id, caller.name, body.text))
+    )

@@ -1,5 +1,6 @@
 """Runs: start a flow, read it, and cancel it. A conversation's turn can be read here too, by its id."""
 
+import asyncio
 from typing import Any, Literal
 
 from fastapi import Request, Response
@@ -9,9 +10,11 @@ from perdure.api.auth import Caller, Chatter, IdempotencyKey, Reader, receipt
 from perdure.api.views import Error, Status, Turn, View
 from perdure.api.wire import Body, Limit, Locale, Page, PathId, SmallObject, courier_of, router, send, services_of
 from perdure.spec.errors import Forbidden, Invalid, NotFound, suggest
+from perdure.spec.flows import AskNode
 from perdure.spec.scalars import ExternalId
+from perdure.spec.schemas import fields_of
 from perdure.spec.values import Json
-from perdure.store import journal, lifecycle, reviews, runs, steps, threads
+from perdure.store import endings, journal, lifecycle, runs, steps, threads, waits
 from perdure.store.lifecycle import Accepted
 from perdure.store.runs import Run
 from perdure.store.threads import Thread
@@ -33,6 +36,8 @@ class NewRun(Body):
 class RunSummary(Turn):
     flow: str
     user: str | None
+    paused: bool
+    parent_id: str | None
     output: Any
     created_at: float
     ended_at: float | None
@@ -44,6 +49,8 @@ class StepView(View):
     output: Any
     error: Error | None
     duration_ms: float | None
+    waits_for: waits.Kind | None = None
+    runs: list[str] = []
 
 
 class RunDetail(RunSummary):
@@ -52,7 +59,7 @@ class RunDetail(RunSummary):
 
 
 def _summary(run: Run) -> Json:
-    times = {"created_at": run.created_at, "ended_at": run.ended_at}
+    times = {"created_at": run.created_at, "ended_at": run.ended_at, "paused": run.paused, "parent_id": run.parent_id}
     return run.public() | {"flow": run.flow, "user": run.owner, "output": run.output} | times
 
 
@@ -61,30 +68,40 @@ def _step(node: str, status: str, output: Any = None, error: Json | None = None,
     return {"node": node, "status": status, "output": output, "error": error, "duration_ms": duration}
 
 
-async def _detail(request: Request, caller: Caller, thread: Thread, run_id: str) -> Json:
+async def detail_of(request: Request, caller: Caller, thread: Thread, run_id: str) -> Json:
     services = services_of(request)
-    run, ends, asked = await services.db.read_bulk(
-        lambda tx: (runs.get(tx, run_id), steps.node_ends(tx, run_id), reviews.of_run(tx, run_id))
+    run, ends, parked, below = await services.db.read_bulk(
+        lambda tx: (
+            runs.get(tx, run_id),
+            steps.node_ends(tx, run_id),
+            waits.of_run(tx, run_id),
+            runs.children(tx, run_id),
+        )
     )
     listed = {}
     for end in ends:
-        status = {"ok": "completed", "error": "failed", "rejected": "rejected"}[end.outcome]
+        status = {"ok": "completed", "asked": "waiting", "error": "failed", "rejected": "rejected"}[end.outcome]
         output, error = (None, end.output["error"]) if end.outcome == "error" else (end.output, None)
         # Drafts, passages and reviewers' comments are not for the end user's eyes.
         values = (None, None) if caller.owner else (output, error)
-        listed[end.node] = _step(end.node, status, *values, end.created_at - end.started_at)
-    if run.status == "completed":
+        listed[end.node] = _step(end.node, status, *values, end.created_at - end.started_at if end.started_at else None)
+    if run.status == "completed" and all(end.outcome != "asked" for end in ends):
         nodes = (await services.versions.get(run.version)).flows[run.flow].nodes
         listed |= {name: _step(name, "skipped") for name in nodes if name not in listed}
     elif run.ended_at is None:
-        listed |= {review.node: _step(review.node, "waiting") for review in asked if review.status == "open"}
+        kinds = {wait.key.partition("/")[0]: wait.kind for wait in parked}
+        listed |= {n: _step(n, "waiting") | {"waits_for": kind} for n, kind in kinds.items() if n and n not in listed}
+    for child in below:
+        if step := listed.get(str(child.parent_key).partition("/")[0]):
+            step.setdefault("runs", []).append(child.id)
     return _summary(run) | {"steps": list(listed.values()), "temporal_url": courier_of(request).url_of(thread)}
 
 
-async def _find(request: Request, caller: Caller, run_id: str) -> tuple[Run, Thread]:
+async def find_run(request: Request, caller: Caller, run_id: str) -> tuple[Run, Thread]:
     db = services_of(request).db
     run = await db.read(runs.find, run_id)
-    if run is None or not caller.sees(run):
+    # A sub-flow's output is an inner value of its parent, and so hidden from end users as those are.
+    if run is None or not caller.sees(run) or (caller.owner and run.parent_id):
         raise NotFound("run", run_id)
     return run, await db.read(threads.get, run.thread_id)
 
@@ -95,19 +112,27 @@ async def start_run(
 ) -> Response:
     """Starts a flow. With `wait`, returns once it ends or waits."""
     services, user = services_of(request), caller.acting_for(body.user)
-    version = services.current
+    noted = await receipt(request, idempotency_key)
+    version = await services.version_for(caller.tenant, noted.id)
     open_to_all = [name for name, flow in version.app.flows.items() if flow.public]
-    allowed = list(version.flows) if caller.may("admin") else open_to_all
-    if body.flow not in version.flows:
+    allowed = [*version.app.flows, *version.app.roles] if caller.may("admin") else open_to_all
+    if body.flow not in version.app.flows | version.app.roles:
         raise Invalid([("flow", f"there is no flow {body.flow!r}. {suggest(body.flow, allowed)}")])
     if body.flow not in allowed:
         raise Forbidden("flow_not_public", f"Flow {body.flow!r} is not `public: true`, so it needs an admin key.")
+    if any(isinstance(node, AskNode) for node in version.flows[body.flow].nodes.values()):
+        raise Invalid([("flow", f"flow {body.flow!r} asks questions, so it can only run in a conversation")])
     given, schema = body.input, version.flows[body.flow].input
     try:
         given = services.conform(version, schema, given) if schema else given
     except Invalid as error:
         raise error.under("input") from None
-    noted = await receipt(request, idempotency_key)
+    for name, field in fields_of(version.schema_of(schema) if schema else {}).items():
+        if field.get("format") == "file" and given.get(name) is not None:
+            try:
+                await services.files.usable_by(caller.tenant, user, given[name])
+            except NotFound as missing:
+                raise Invalid([(f"input.{name}", missing.message)]) from None
 
     def accept(tx: Tx) -> Accepted:
         thread = threads.find_or_begin(tx, caller.tenant, "flow", f"{body.flow}:{noted.id}", user)
@@ -117,7 +142,7 @@ async def start_run(
     accepted = await services.db.write(accept)
     await following.hand_over(request, accepted)
     delay = (await following.at_rest(request, accepted))["error"] if wait else None
-    detail = await _detail(request, caller, accepted.thread, noted.id)
+    detail = await detail_of(request, caller, accepted.thread, noted.id)
     at_rest = wait and detail["status"] not in ("queued", "running")
     return send(detail | {"error": detail["error"] or delay}, 200 if at_rest else 202)
 
@@ -140,18 +165,21 @@ async def list_runs(
 
 @routes.get("/runs/{id}", response_model=RunDetail)
 async def get_run(request: Request, id: PathId, caller: Reader) -> Response:
-    run, thread = await _find(request, caller, id)
+    run, thread = await find_run(request, caller, id)
     if run.ended_at is None:
-        await courier_of(request).observe(thread)
-    return send(await _detail(request, caller, thread, id))
+        db = services_of(request).db
+        below = [child for child in await db.read_bulk(runs.children, id) if child.ended_at is None]
+        watched = [thread, *[await db.read(threads.get, child.thread_id) for child in below]]
+        await asyncio.gather(*map(courier_of(request).observe, watched))
+    return send(await detail_of(request, caller, thread, id))
 
 
 @routes.post("/runs/{id}/cancel", response_model=RunDetail)
 async def cancel_run(request: Request, id: PathId, caller: Chatter, idempotency_key: IdempotencyKey = None) -> Response:
     """Stops the run. One that has ended is returned unchanged."""
-    _, thread = await _find(request, caller, id)
+    _, thread = await find_run(request, caller, id)
     await cancel_open_run(request, thread, idempotency_key, id)
-    return send(await _detail(request, caller, thread, id))
+    return send(await detail_of(request, caller, thread, id))
 
 
 async def cancel_open_run(request: Request, thread: Thread, key: str | None, run_id: str | None = None) -> Json:
@@ -163,7 +191,7 @@ async def cancel_open_run(request: Request, thread: Thread, key: str | None, run
         ahead = runs.first_open(tx, thread.id)
         # Going by when the request was first seen, a repeat of it cannot stop a later turn.
         run = runs.get(tx, run_id) if run_id else runs.current_at(tx, thread.id, noted.first_seen)
-        lifecycle.request_cancel(tx, thread, run)
+        endings.request_cancel(tx, run)
         return Accepted(thread, run, None, journal.last_event(tx, thread.id), bool(ahead and ahead.id != run.id))
 
     return await following.at_rest(request, await db.write(cancel), CANCEL_PATIENCE)

@@ -63,7 +63,7 @@ class Classification(View):
 @routes.post("/rag/search", response_model=Results)
 async def search(request: Request, body: Search, caller: Searcher) -> Response:
     services = services_of(request)
-    app = services.current.app
+    app = (await services.version_for(caller.tenant, "")).app
     if body.role is not None and body.role not in app.roles:
         raise Invalid([("role", f"there is no role {body.role!r}. {suggest(body.role, app.roles)}")])
     scope = app.roles[body.role].knowledge_scope if body.role else EVERYTHING
@@ -74,6 +74,7 @@ async def search(request: Request, body: Search, caller: Searcher) -> Response:
 async def classify(request: Request, name: PathId, body: Texts, caller: Searcher) -> Response:
     """Each text's intent, which is null if it is out of scope."""
     services = services_of(request)
-    if name not in services.current.examples:
+    version = await services.version_for(caller.tenant, "")
+    if name not in version.examples:
         raise NotFound("set of intents", name)
-    return send({"data": await services.classifiers.classify(services.current, name, body.texts), "next": None})
+    return send({"data": await services.classifiers.classify(version, name, body.texts), "next": None})

@@ -1,19 +1,45 @@
 """The `perdure` command. Each command imports what it needs when it runs, so that the others stay quick."""
 
 import sys
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
 from perdure.spec.errors import Fault
 
+if TYPE_CHECKING:
+    from perdure.cli.remote import Remote
+
 cli = App(name="perdure", help="A durable runtime for AI agents.", default_parameter=Parameter(negative=()))
 
-Url = Annotated[str | None, Parameter(env_var="PERDURE_URL")]
-Key = Annotated[str | None, Parameter(env_var="PERDURE_API_KEY")]
 Data = Annotated[Path, Parameter(env_var="PERDURE_DATA_DIR")]
 DATA = Path(".perdure")
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Server:
+    """A running app.
+
+    Args:
+        url: The API's address. With none, that of the `perdure dev` which uses --data.
+        key: An API key. With none, the one that `perdure dev` made.
+        data: The data folder of a `perdure dev`.
+    """
+
+    url: Annotated[str | None, Parameter(env_var="PERDURE_URL")] = None
+    key: Annotated[str | None, Parameter(env_var="PERDURE_API_KEY")] = None
+    data: Data = DATA
+
+    def connect(self) -> "Remote":
+        from perdure.cli.remote import Remote
+
+        return Remote(self.url, self.key, self.data)
+
+
+LOCAL = Server()
 
 
 @cli.command
@@ -25,9 +51,37 @@ def dev(app: Path | None = None, *, port: int = 8000, data: Data = DATA) -> None
         port: The API's port.
         data: Where conversations, files and indexes are kept.
     """
-    from perdure.cli.dev import run_dev
+    from perdure.cli.serve import run_parts
 
-    run_dev(app, port, data)
+    run_parts("dev", app, data, port)
+
+
+@cli.command
+def api(app: Path, *, host: str = "127.0.0.1", port: int = 8000, data: Data = DATA) -> None:
+    """Run the API alone, on the Temporal and the database that the settings name.
+
+    Args:
+        app: The app's folder.
+        host: The address to listen on.
+        port: The port to listen on.
+        data: Where files are kept. Every process needs the same folder.
+    """
+    from perdure.cli.serve import run_parts
+
+    run_parts("api", app, data, port, host)
+
+
+@cli.command
+def worker(app: Path, *, data: Data = DATA) -> None:
+    """Run a worker alone, on the Temporal and the database that the settings name.
+
+    Args:
+        app: The app's folder.
+        data: Where files are kept. Every process needs the same folder.
+    """
+    from perdure.cli.serve import run_parts
+
+    run_parts("worker", app, data)
 
 
 @cli.command
@@ -35,7 +89,7 @@ def init(template: str, dir: Path) -> None:
     """Start an app from an example.
 
     Args:
-        template: The example to copy: hello or support.
+        template: The example to copy: hello, support or claims.
         dir: A folder that is new or empty.
     """
     from perdure.cli.examples import copy_example
@@ -72,30 +126,24 @@ def chat(
     conversation: str | None = None,
     user: str = "demo",
     locale: str | None = None,
-    url: Url = None,
-    key: Key = None,
-    data: Data = DATA,
+    server: Server = LOCAL,
 ) -> None:
-    """Talk to a running app. Ctrl-C stops an answer; Ctrl-D leaves.
+    """Talk to a running app. Write @FILE to attach a file. Ctrl-C stops an answer; Ctrl-D leaves.
 
     Args:
         message: Send this one message, print the reply and leave.
         conversation: The conversation to resume. With none, a new one.
         user: The end user to speak as.
         locale: The language of fixed replies, such as en or zh.
-        url: The API's address. With none, that of the `perdure dev` which uses --data.
-        key: An API key. With none, the one that `perdure dev` made.
-        data: The data folder of a `perdure dev`.
     """
     from perdure.cli.chat import Chat
-    from perdure.cli.remote import Remote
 
-    Chat(Remote(url, key, data), conversation, user, locale).run(message)
+    Chat(server.connect(), conversation, user, locale).run(message)
 
 
 @cli.command
 def run(
-    flow: str, input: str = "{}", *, user: str | None = None, url: Url = None, key: Key = None, data: Data = DATA
+    flow: str, input: str = "{}", *, user: str | None = None, file: tuple[str, ...] = (), server: Server = LOCAL
 ) -> None:
     """Start a flow on a running app, follow it to its end, and print its output.
 
@@ -103,14 +151,77 @@ def run(
         flow: The flow's name.
         input: Its input, as JSON or as @FILE.
         user: The end user to run it for.
-        url: The API's address. With none, that of the `perdure dev` which uses --data.
-        key: An API key. With none, the one that `perdure dev` made.
-        data: The data folder of a `perdure dev`.
+        file: FIELD=PATH uploads a file, and puts its id in that field of the input.
     """
     from perdure.cli.follow import run_flow
-    from perdure.cli.remote import Remote
 
-    run_flow(Remote(url, key, data), flow, input, user)
+    run_flow(server.connect(), flow, input, user, file)
+
+
+@cli.command
+def publish(app: Path = Path(), *, percent: int = 100, server: Server = LOCAL) -> None:
+    """Send an app's flows and prompts to a running API. Runs that are open end on the version that they began with.
+
+    Args:
+        app: The app's folder.
+        percent: Under 100, it is a canary for that share of conversations.
+    """
+    from perdure.cli.versions import publish_folder
+
+    publish_folder(server.connect(), app, percent)
+
+
+@cli.command
+def versions(*, server: Server = LOCAL) -> None:
+    """List the versions of a running app, with the figures of each."""
+    from perdure.cli.versions import list_versions
+
+    list_versions(server.connect())
+
+
+@cli.command
+def rollback(version: str | None = None, *, server: Server = LOCAL) -> None:
+    """End the canary, or return to an earlier version.
+
+    Args:
+        version: The version to serve. With none, the one before the current.
+    """
+    from perdure.cli.versions import report
+
+    report(server.connect().call("POST", f"/v1/versions/{version}/release" if version else "/v1/versions/rollback"))
+
+
+replay = App(name="replay", help="Export real conversations and runs, and run them again against a changed app.")
+cli.command(replay)
+
+
+@replay.default
+def replay_cases(app: Path, *cases: Path) -> None:
+    """Run cases against an app, with no outside effect, and print where decisions differ. Exits with 1 if any do.
+
+    Args:
+        app: The app's folder.
+        cases: Case files, or folders of them.
+    """
+    from perdure.cli.replay import run_cases
+
+    run_cases(app, cases)
+
+
+@replay.command
+def export(
+    folder: Path, *, conversation: tuple[str, ...] = (), run: tuple[str, ...] = (), server: Server = LOCAL
+) -> None:
+    """Save conversations and runs as cases. They hold whatever personal data was in them.
+
+    Args:
+        folder: Where to put the case files.
+        conversation: A conversation's id. May be repeated.
+        run: A run's id. May be repeated.
+    """
+    from perdure.cli.replay import export_cases
+
+    export_cases(server.connect(), folder, conversation, run)
 
 
 def main() -> None:

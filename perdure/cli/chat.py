@@ -3,6 +3,9 @@
 import re
 import secrets
 import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
 from urllib.parse import quote
 
 from rich.console import Console
@@ -31,7 +34,7 @@ def describe_reviews(remote: Remote, run_id: str) -> list[Json]:
         subject = f"{review['tool'] or review['node']} {dumps(review['values'])}"
         notes.print(printable(f"Waiting for {review['queue']} to decide review {review['id']}: {subject}"))
     if not found:
-        notes.print("Waiting for a person.")
+        notes.print("Waiting.")
     return found
 
 
@@ -42,6 +45,9 @@ class Chat:
         self._path = f"/v1/conversations/{quote(self._name, safe='')}"
         self._fields = {"user": user, "locale": locale}
         self._mid_line = False
+        self._told = 0
+        self._telling = threading.Lock()
+        self._listener = threading.Thread(target=self._listen, daemon=True)
 
     def run(self, message: str | None) -> None:
         if message is not None:
@@ -53,6 +59,8 @@ class Chat:
                 text = console.input(Text("\nyou> ", "bold") if sys.stdin.isatty() else "")
                 if text.strip():
                     self._interruptible_turn(text)
+                    if self._listener.ident is None:
+                        self._listener.start()
         except (EOFError, KeyboardInterrupt):
             notes.print(f"\nResume with: perdure chat --conversation {self._name}")
 
@@ -65,8 +73,10 @@ class Chat:
     def _turn(self, text: str, stay: bool) -> bool:
         """False if the turn failed. With `stay`, it follows the turn through its waits."""
         turn_id = None
-        for event in self._remote.turn_events(self._path, {"content": text, **self._fields}):
-            turn_id = turn_id or event["turn_id"]
+        for event in self._remote.turn_events(self._path, {"content": self._content(text), **self._fields}):
+            turn_id, self._told = turn_id or event["turn_id"], self._told or event["seq"]
+            if event["type"] == "notice":
+                self._tell(event)
             if event["turn_id"] != turn_id:
                 continue
             match event["type"]:
@@ -85,13 +95,41 @@ class Chat:
                     return self._ended(event)
         return False
 
+    def _content(self, text: str) -> str | list[Json]:
+        blocks, words = [], []
+        for word in text.split(" "):
+            if word.startswith("@") and (path := Path(word[1:]).expanduser()).is_file():
+                file = self._remote.upload(path, self._fields["user"])
+                blocks.append(
+                    {"type": "image" if file["media_type"].startswith("image/") else "file", "file": file["id"]}
+                )
+            else:
+                words.append(word)
+        said = " ".join(words).strip()
+        return [*([{"type": "text", "text": said}] if said else []), *blocks] if blocks else text
+
+    def _tell(self, notice: Json) -> None:
+        with self._telling:
+            if notice["seq"] > self._told:
+                self._told = notice["seq"]
+                console.print(printable(f"\n{notice['content']}"))
+
+    def _listen(self) -> None:
+        """Prints what is said between turns, such as the outcome of a background flow."""
+        with suppress(Fault):
+            for event in self._remote.events(self._path, self._told):
+                if event["type"] == "notice":
+                    self._tell(event)
+
     def _held(self, turn: Json, stay: bool) -> None:
         self._end_line()
         if turn["type"] != "turn.waiting":
             self._note(turn["error"]["message"] if turn["error"] else "Queued behind a turn that waits for a person.")
             return
         for review in describe_reviews(self._remote, turn["id"]):
-            words = ("approve", "reject") if review["kind"] == "approval" else ("done", "retry", "failed")
+            words = {"approval": ("approve", "reject"), "tool_changed": ("retry", "failed")}.get(
+                review["kind"], ("done", "retry", "failed")
+            )
             typed = console.input(f"As the reviewer, {' / '.join(words)}, or Enter to wait: ").lower() if stay else ""
             if chosen := [word for word in words if typed.strip() and word.startswith(typed.strip())]:
                 self._remote.call("POST", f"/v1/reviews/{review['id']}/decision", {"decision": chosen[0]})

@@ -12,11 +12,15 @@ from perdure.spec.errors import Fault
 from perdure.spec.values import Json, decode, dumps
 
 
-def run_flow(remote: Remote, flow: str, given: str, user: str | None) -> None:
+def run_flow(remote: Remote, flow: str, given: str, user: str | None, files: tuple[str, ...]) -> None:
     try:
         value = decode(decode_text(Path(given[1:]).read_bytes()) if given.startswith("@") else given)
     except (OSError, DecodeError) as error:
         raise Fault("bad_input", f"The input must be JSON, or @FILE for a file of JSON: {error}") from None
+    for field, _, path in (file.partition("=") for file in files):
+        if not path or not isinstance(value, dict):
+            raise Fault("bad_input", "Write --file FIELD=PATH, with an input that is a JSON object.")
+        value[field] = remote.upload(Path(path).expanduser(), user)["id"]
     run = remote.call("POST", "/v1/runs", {"flow": flow, "input": value, "user": user})
     notes.print(f"Run {run['id']}. Leaving does not stop it. {run['temporal_url'] or ''}")
     run = _follow(remote, run)
@@ -33,7 +37,7 @@ def _follow(remote: Remote, run: Json) -> Json:
             if (step["node"], step["status"]) not in told and step["status"] != "skipped":
                 told.add((step["node"], step["status"]))
                 notes.print(f"{step['node']}: {step['status']}")
-                if step["status"] == "waiting":
+                if step.get("waits_for") in ("review", "flow"):
                     describe_reviews(remote, run["id"])
         if run["ended_at"]:
             return run

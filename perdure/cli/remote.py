@@ -29,46 +29,66 @@ class Remote:
         key = key or _kept(data, "admin.key")
         if key is None:
             raise Fault("no_key", "No API key. Pass --key, or run this in the folder where `perdure dev` runs.")
-        headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
+        headers = {"Authorization": f"Bearer {key}"}
         self._http = httpx2.Client(base_url=self.url, headers=headers, timeout=httpx2.Timeout(330, connect=5))
 
     @contextmanager
-    def _open(self, method: str, path: str, body: object, headers: dict[str, str]) -> Iterator[httpx2.Response]:
+    def _open(
+        self, method: str, path: str, body: object, headers: dict[str, str], **form: Any
+    ) -> Iterator[httpx2.Response]:
         try:
             content = None if body is None else encode(body)
-            with self._http.stream(method, path, content=content, headers=headers) as response:
+            headers = headers | ({"Content-Type": "application/json"} if content else {})
+            with self._http.stream(method, path, content=content, headers=headers, **form) as response:
                 if response.is_error:
                     is_problem = "problem" in response.headers.get("content-type", "")
                     problem = decode(response.read()) if is_problem else {"code": "http", "detail": str(response)}
                     raise Fault(problem["code"], problem["detail"])
                 yield response
-        except httpx2.TransportError:
-            raise Dropped(
-                "unreachable", f"Perdure cannot be reached at {self.url}. Is `perdure dev` running?"
-            ) from None
+        except httpx2.TransportError as error:
+            cause = f"Perdure cannot be reached at {self.url}. Is `perdure dev` running?"
+            raise Dropped("unreachable", cause, connected=not isinstance(error, httpx2.ConnectError)) from None
 
     def call(self, method: str, path: str, body: object = None) -> Any:
         with self._open(method, path, body, {}) as response:
             return decode(response.read())
 
-    def _stream(self, method: str, path: str, body: object, after: int) -> Iterator[tuple[int, Json]]:
+    def upload(self, path: Path, user: str | None) -> Json:
+        try:
+            form = {"files": {"file": (path.name, path.read_bytes())}, "data": {"user": user} if user else {}}
+        except OSError as error:
+            raise Fault("bad_input", f"{path} cannot be read: {error.strerror}.") from None
+        with self._open("POST", "/v1/files", None, {}, **form) as response:
+            uploaded: Json = decode(response.read())
+            return uploaded
+
+    def _stream(self, method: str, path: str, body: object, after: int) -> Iterator[Json]:
         with self._open(method, path, body, {"Accept": "text/event-stream", "Last-Event-ID": str(after)}) as response:
             for event in httpx2.EventSource(response):
-                yield int(event.id or after), decode(event.data)
+                yield {"seq": int(event.id or after), **decode(event.data)}
 
-    def turn_events(self, conversation: str, message: Json) -> Iterator[Json]:
-        """Sends a message, and yields the conversation's events from then on, through waits and restarts."""
-        after, dropped_at = 0, None
-        stream = self._stream("POST", f"{conversation}/messages", message, 0)
-        started = False
+    def events(self, conversation: str, after: int) -> Iterator[Json]:
+        """The conversation's events without end, through restarts of the server."""
+        heard_at = time.monotonic()
         while True:
             try:
-                for after, event in stream:  # noqa: B007
-                    started, dropped_at = True, None
+                for event in self._stream("GET", f"{conversation}/events", None, after):
+                    after = event["seq"]
                     yield event
-            except Dropped:
-                dropped_at = dropped_at or time.monotonic()
-                if not started or time.monotonic() - dropped_at > PATIENCE:
+            except Dropped as error:
+                heard_at = time.monotonic() if error.details["connected"] else heard_at
+                if time.monotonic() - heard_at > PATIENCE:
                     raise
-                time.sleep(1)
-            stream = self._stream("GET", f"{conversation}/events", None, after)
+            time.sleep(1)
+
+    def turn_events(self, conversation: str, message: Json) -> Iterator[Json]:
+        """Sends a message, and yields the conversation's events from then on."""
+        after = None
+        try:
+            for event in self._stream("POST", f"{conversation}/messages", message, 0):
+                after = event["seq"]
+                yield event
+        except Dropped:
+            if after is None:
+                raise
+        yield from self.events(conversation, after or 0)

@@ -38,6 +38,10 @@ class Answer:
     cut: bool
     usage: Json
 
+    def trace(self, prompt: Prompt) -> Json:
+        calls = [[call.name, call.arguments] for call in self.calls]
+        return {"model": prompt.cue(), "text": self.text, "calls": calls, "cut": self.cut}
+
 
 @dataclass
 class Request:

@@ -29,6 +29,11 @@ class Prompt:
     current: Sequence[Message]
     tools: list[Json] = field(default_factory=list)
 
+    def cue(self) -> list[str | int]:
+        """Which answer this asks for, in terms that outlast an edit of the app: role, round, and what was said."""
+        rounds = sum(message.role == "assistant" for message in self.current)
+        return [self.role, rounds, digest([message.content for message in self.current if message.type == "input"])]
+
 
 def tokens_in(size: int) -> int:
     return max(1, -(-size // BYTES_PER_TOKEN))
@@ -139,7 +144,7 @@ def fit(prompt: Prompt, model: Model, accepts: Sequence[str]) -> tuple[str, list
     room = window_bytes(model)
     for turn in _earlier_turns(prompt):
         # A turn whose tool results do not fit may still fit as question and answer.
-        for messages in (turn, [m for m in turn if m.type in ("input", "reply")]):
+        for messages in (turn, [m for m in turn if m.type in ("input", "reply", "notice")]):
             pairs = [(message, _text(message)) for message in messages]
             needed = sum(_overhead(message, accepts) + _length(text) for message, text in pairs)
             if size + needed <= room:
@@ -169,6 +174,8 @@ async def build(
         elif media := _media(message, accepts):
             parts = [_media_part(block, await read_file(block["file"])) for block in media]
             wire.append({"role": message.role, "content": [{"type": "text", "text": text}, *parts]})
+        elif message.role == "assistant" and wire[-1]["role"] == "assistant":
+            wire[-1]["content"] += f"\n\n{text}"  # Some chat templates refuse two in a row.
         else:
             wire.append({"role": message.role, "content": text})
     return wire, tokens_in(size)

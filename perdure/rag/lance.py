@@ -45,7 +45,10 @@ class LanceIndex:
     async def _table(self, tenant: str, schema: Any = None) -> Any:
         """None if the tenant has no table, unless a schema is given to make it from."""
         if tenant not in self._tables:
-            self._connection = self._connection or await lancedb.connect_async(self._folder)
+            self._connection = self._connection or await lancedb.connect_async(
+                self._folder,
+                read_consistency_interval=timedelta(0),  # Another process may share the folder.
+            )
             if schema is None and not (self._folder / f"{digest(tenant)}.lance" / "_versions").exists():
                 return None
             if schema is None:

@@ -14,10 +14,10 @@ from perdure.spec.values import digest
 from perdure.store import documents
 from perdure.store.database import Database
 from perdure.store.jobs import Upload
+from perdure.store.releases import DEFAULT_TENANT
 
 log = logging.getLogger(__name__)
 
-DEFAULT_TENANT = "default"
 MAX_DOCUMENT_BYTES = 25_000_000
 
 

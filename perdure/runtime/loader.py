@@ -1,5 +1,6 @@
 """From an app folder to a checked version and its tools."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -103,15 +104,18 @@ def _keys_at(location: Where) -> list[str]:
         "flows": flow_spec.Flow,
     }
     model = sections[location[0]] if len(location) > 1 else App
-    if len(location) > 4:
+    if len(location) > 6:
+        model = flow_spec.Loop if location[5] == "loop" else flow_spec.OutsideEvent
+    elif len(location) > 4:
         model = flow_spec.Edge if location[2] == "edges" else flow_spec.NODE_KINDS[str(location[4])]
     return [field.alias or name for name, field in model.model_fields.items()]
 
 
 def _beside(source: YamlFile, where: Where, name: str) -> Path:
     path = source.path.parent / name.replace("\\", "/")
-    if not path.is_file():
-        fix = "Give a path relative to app.yaml."
+    # An app that is published over HTTP must not be able to read the server's files.
+    if not Path(os.path.normpath(path)).is_relative_to(source.path.parent) or not path.is_file():
+        fix = "Give a path inside the app's folder, relative to app.yaml."
         raise BadApp(Finding(source.path, source.line(where), f"There is no file {name!r}.", fix))
     return path
 

@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
+from filelock import AsyncFileLock
+
 from perdure.llm.client import Models
 from perdure.rag.inference import Networks, model_names
 from perdure.rag.intents import Classifiers
@@ -17,8 +19,10 @@ from perdure.runtime.tools_module import explain
 from perdure.spec import schemas
 from perdure.spec.errors import Fault
 from perdure.spec.flows import SchemaRef
-from perdure.spec.values import normalized
+from perdure.spec.tools import SEARCH_KNOWLEDGE
+from perdure.spec.values import Json, normalized
 from perdure.spec.version import Version
+from perdure.store import releases, steps
 from perdure.store.database import Database
 from perdure.store.files import Files
 from perdure.store.transcripts import Transcripts
@@ -31,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 class Services:
-    # What new turns and runs begin on.
+    # The app folder's version. It serves every tenant that has published none of its own.
     current: Version
 
     def __init__(self, settings: Settings, db: Database) -> None:
@@ -45,8 +49,9 @@ class Services:
         self.knowledge = Knowledge(settings, db, self.networks)
         self.classifiers = Classifiers(self.networks, settings.data_dir / "intents")
         self.task_queue = f"perdure-{db.id}"
-        # Newest first. An older one stays while it has a tool that the newer lack, which an open run may need.
-        self._toolboxes: dict[Toolbox, AppContext] = {}
+        self.toolbox = Toolbox()
+        # Set once the tools' start-up hooks have run.
+        self._app: AppContext | None = None
         self._retiring: set[asyncio.Task[None]] = set()
 
     @classmethod
@@ -60,53 +65,78 @@ class Services:
         finally:
             await services._close()
 
-    async def publish(self, loaded: Loaded) -> None:
+    async def publish(self, loaded: Loaded, runs_tools: bool = True) -> None:
         """Prepares all that the app needs, and only then makes it current. If this fails, the old one goes on."""
         version = await self.versions.publish(loaded.version)
-        await asyncio.gather(
-            self.knowledge.prepare(version.app, loaded.folder / "knowledge"), self._prepare_intents(version)
-        )
-        if loaded.toolbox not in self._toolboxes:
-            await self._adopt(loaded.toolbox, AppContext(loaded.folder, self.settings.data_dir.resolve() / "app"))
-        self.current = version
+        # Processes that share a data folder take turns, so that the first does the work and the rest find it done.
+        async with AsyncFileLock(self.settings.data_dir / "prepare.lock"):
+            knowledge = self.knowledge.prepare(version.app, loaded.folder / "knowledge")
+            await asyncio.gather(knowledge, self.prepare_intents(version))
+        if runs_tools and loaded.toolbox is not self.toolbox:
+            await self._start_tools(loaded.toolbox, AppContext(loaded.folder, self.settings.data_dir.resolve() / "app"))
+        self.toolbox, self.current = loaded.toolbox, version
+        await self.db.write(releases.follow_folder, version.id)
+        for found in await self.stranded():
+            log.warning(
+                "Open run %(run_id)s needs the tool %(tool)s, which has %(problem)s. It will ask a person.", found
+            )
 
-    async def _prepare_intents(self, version: Version) -> None:
+    async def prepare_intents(self, version: Version) -> None:
         for name in version.examples:
             await self.networks.get("embed", model_names(version.app)[0])
             await self.classifiers.weights(version, name)
 
-    async def _adopt(self, toolbox: Toolbox, app: AppContext) -> None:
+    async def _start_tools(self, toolbox: Toolbox, app: AppContext) -> None:
         app.data.mkdir(exist_ok=True)
         try:
             await toolbox.run_hooks("startup", app)
         except Exception as error:
             raise BadApp(explain(error, app.folder, "A start-up hook failed")) from None
-        older, self._toolboxes = self._toolboxes, {toolbox: app}
-        for old, context in older.items():
-            if old.tools.keys() - {name for kept in self._toolboxes for name in kept.tools}:
-                self._toolboxes[old] = context
-            else:
-                self._retiring.add(task := asyncio.create_task(_shut_down(old, context, patience=600)))
-                task.add_done_callback(self._retiring.discard)
+        if self._app:
+            self._retiring.add(task := asyncio.create_task(_shut_down(self.toolbox, self._app, patience=600)))
+            task.add_done_callback(self._retiring.discard)
+        self._app = app
 
-    def tool(self, name: str) -> tuple[Tool, Toolbox]:
-        for toolbox in self._toolboxes:
-            if name in toolbox.tools:
-                return toolbox.tools[name], toolbox
-        raise Fault("tool_unavailable", f"This run began with a tool {name!r}, which the app no longer has.")
+    async def version_for(self, tenant: str, name: str) -> Version:
+        """What a new turn of this conversation, or a new run with this id, begins on."""
+        release = await self.db.read(releases.current, tenant)
+        return await self.versions.get(release.version_for(name)) if release else self.current
+
+    def unfit_tools(self, version: Version) -> dict[str, str]:
+        """The version's tools that this worker's code cannot serve: "gone" or "changed", by name."""
+        tools = {name: tool.spec for name, tool in self.toolbox.tools.items()} | {
+            SEARCH_KNOWLEDGE.name: SEARCH_KNOWLEDGE
+        }
+        unfit = [name for name, spec in version.tools.items() if not (name in tools and tools[name].serves_for(spec))]
+        return {name: "changed" if name in tools else "gone" for name in unfit}
+
+    async def stranded(self, tenant: str | None = None) -> list[Json]:
+        """Open runs that may still call a tool which has gone or changed."""
+        versions = [await self.versions.get(id) for id in await self.db.read_bulk(releases.versions_in_use)]
+        unfit = {version.id: tools for version in versions if (tools := self.unfit_tools(version))}
+        found = []
+        for run in await self.db.read_bulk(releases.open_runs, list(unfit), tenant) if unfit else ():
+            ended = {step.node for step in await self.db.read_bulk(steps.outline, run.id) if step.outcome}
+            needed = (await self.versions.get(run.version)).tools_of(run.flow, ended) & unfit[run.version].keys()
+            found += [{"run_id": run.id, "tool": name, "problem": unfit[run.version][name]} for name in sorted(needed)]
+        return found
+
+    def tool(self, name: str) -> Tool:
+        if name not in self.toolbox.tools:
+            raise Fault("tool_unavailable", f"This run began with a tool {name!r}, which the app no longer has.")
+        return self.toolbox.tools[name]
 
     def conform(self, version: Version, ref: SchemaRef, value: object, code: str = "invalid_input") -> Any:
         """The value, validated. A Pydantic model adds its defaults and validators while it is the one pinned."""
-        for toolbox in self._toolboxes:
-            if isinstance(ref, str) and toolbox.schema_of(ref) == version.schemas[ref]:
-                return normalized(schemas.parse(toolbox.models[ref], value, code))
+        if isinstance(ref, str) and self.toolbox.schema_of(ref) == version.schemas[ref]:
+            return normalized(schemas.parse(self.toolbox.models[ref], value, code))
         schemas.validate(version.schema_of(ref), value, code)
         return value
 
     async def _close(self) -> None:
         for task in self._retiring:
             task.cancel()
-        stopping = [_shut_down(toolbox, app, patience=2) for toolbox, app in self._toolboxes.items()]
+        stopping = [_shut_down(self.toolbox, self._app, patience=2)] if self._app else []
         await asyncio.gather(*stopping, *self._retiring, return_exceptions=True)
         self.networks.close()
         await self.models.close()

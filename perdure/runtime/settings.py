@@ -24,6 +24,8 @@ class Settings(BaseSettings):
     weaviate_grpc_url: str | None = None
     weaviate_api_key: SecretStr | None = None
     encryption_key: SecretStr | None = None
+    webhook_url: str | None = None
+    webhook_secret: SecretStr | None = None
     idle_timeout: Duration = 1800
     max_history_events: int = Field(4096, ge=10)
     local_steps: bool = True
@@ -35,6 +37,8 @@ def read_settings(**overrides: object) -> Settings:
     except ValidationError as error:
         causes = [f"PERDURE_{str(item['loc'][0]).upper()}: {item['msg']}" for item in error.errors()]
         raise Fault("bad_setting", "; ".join(causes)) from None
+    if settings.webhook_url and not settings.webhook_secret:
+        raise Fault("bad_setting", "PERDURE_WEBHOOK_URL needs PERDURE_WEBHOOK_SECRET, to sign what is sent.")
     if settings.encryption_key:
         # Better to refuse than to let someone believe that their histories are encrypted.
         raise Fault("bad_setting", "PERDURE_ENCRYPTION_KEY is set, but this release cannot encrypt payloads.")

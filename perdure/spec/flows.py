@@ -8,11 +8,12 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Discriminator, Field, Tag, field_validator
 
 from perdure.spec.scalars import Duration, Name, Retries, Spec
-from perdure.spec.steps import Outcome
+from perdure.spec.tools import Terms
 from perdure.spec.values import Json
 from perdure.spec.wording import Wording
 
 INPUT = "input"
+MAX_REPEATS = 1000
 SchemaRef = str | Json
 
 
@@ -23,6 +24,10 @@ class BaseNode(Spec):
     join: Literal["any", "all"] = "any"
     timeout: Duration | None = None
     retries: Retries | None = None
+
+    @property
+    def repeats(self) -> bool:
+        return False
 
     def label(self, name: str) -> str:
         """What the step is called in the Temporal UI."""
@@ -68,7 +73,27 @@ class FedNode(BaseNode):
         return {"with": self.with_}
 
 
-class RoleNode(FedNode):
+class Loop(Spec):
+    max: int = Field(ge=1, le=MAX_REPEATS)
+    until: str | None = None
+
+
+class RepeatableNode(FedNode):
+    """With `for_each` or `loop`, each pass is a run of its own."""
+
+    for_each: str | list[Any] | None = None
+    concurrency: int = Field(4, ge=1, le=100)
+    loop: Loop | None = None
+
+    @property
+    def repeats(self) -> bool:
+        return self.for_each is not None or self.loop is not None
+
+    def templates(self) -> Json:
+        return {"for_each": self.for_each, **super().templates()}
+
+
+class RoleNode(RepeatableNode):
     kind = "role"
     activity = "call_model"
 
@@ -78,7 +103,7 @@ class RoleNode(FedNode):
         return f"model {self.role}"
 
 
-class ToolNode(FedNode):
+class ToolNode(RepeatableNode):
     kind = "tool"
     activity = "call_tool"
 
@@ -89,17 +114,69 @@ class ToolNode(FedNode):
         return f"tool {self.tool}"
 
 
-class ReviewNode(FedNode):
+class FlowNode(RepeatableNode):
+    kind = activity = "flow"
+
+    flow: str
+
+    def label(self, name: str) -> str:
+        return f"flow {self.flow}"
+
+
+class StartNode(FedNode):
+    kind = activity = "start"
+
+    start: str
+
+    def label(self, name: str) -> str:
+        return f"start {self.start}"
+
+
+class ReviewNode(FedNode, Terms):
     kind = activity = "review"
 
     review: Name
-    editable: list[str] = []
-    approvals: int = Field(1, ge=1, le=10)
-    due: Duration | None = None
-    escalate_to: Name | None = None
+    # Names, or names with a JSON Schema that the approved value must fit.
+    editable: list[str] | dict[str, Json] = []
 
     def label(self, name: str) -> str:
         return f"review by {self.review}"
+
+
+class OutsideEvent(Spec):
+    event: Name
+    schema_: SchemaRef | None = Field(None, alias="schema")
+    due: Duration | None = None
+
+
+class WaitNode(BaseNode):
+    kind = activity = "wait"
+
+    wait: Annotated[
+        Annotated[Duration, Tag("duration")] | Annotated[OutsideEvent, Tag("outside")],
+        Discriminator(lambda value: "outside" if isinstance(value, dict | OutsideEvent) else "duration"),
+    ]
+
+    def label(self, name: str) -> str:
+        return f"wait for {self.wait.event}" if isinstance(self.wait, OutsideEvent) else f"wait {name}"
+
+    def templates(self) -> Json:
+        return {}
+
+
+class AskNode(FedNode):
+    """`with` gives values that are known already."""
+
+    kind = activity = "ask"
+
+    ask: SchemaRef
+    questions: dict[str, Annotated[Wording, Field(min_length=1)]] = {}
+    # Reads answers that the rules cannot, if it is configured. False means rules alone.
+    model: str | Literal[False] = "default"
+    due: Duration = 7 * 86400
+
+    def label(self, name: str) -> str:
+        return f"ask for {name}"
 
 
 class ReplyNode(BaseNode):
@@ -115,7 +192,19 @@ class ReplyNode(BaseNode):
 
 
 NODE_KINDS: dict[str, type[BaseNode]] = {
-    node.kind: node for node in (ClassifyNode, RetrieveNode, RoleNode, ToolNode, ReviewNode, ReplyNode)
+    node.kind: node
+    for node in (
+        ClassifyNode,
+        RetrieveNode,
+        RoleNode,
+        ToolNode,
+        FlowNode,
+        StartNode,
+        ReviewNode,
+        WaitNode,
+        AskNode,
+        ReplyNode,
+    )
 }
 
 
@@ -131,7 +220,11 @@ Node = Annotated[
     | Annotated[RetrieveNode, Tag("retrieve")]
     | Annotated[RoleNode, Tag("role")]
     | Annotated[ToolNode, Tag("tool")]
+    | Annotated[FlowNode, Tag("flow")]
+    | Annotated[StartNode, Tag("start")]
     | Annotated[ReviewNode, Tag("review")]
+    | Annotated[WaitNode, Tag("wait")]
+    | Annotated[AskNode, Tag("ask")]
     | Annotated[ReplyNode, Tag("reply")],
     Discriminator(
         _kind_of,
@@ -145,7 +238,7 @@ class Edge(Spec):
     source: str = Field(alias="from")
     target: str = Field(alias="to")
     when: str | None = None
-    outcome: Outcome = "ok"
+    outcome: Literal["ok", "error", "rejected"] = "ok"
     contract: dict[str, Json] = {}
 
     @field_validator("when", mode="before")
@@ -197,6 +290,10 @@ class Flow(Spec):
 
     def plain_targets(self, name: str) -> list[str]:
         return [edge.target for _, edge in self.outgoing[name] if edge.outcome == "ok"]
+
+    def speaks(self, name: str) -> bool:
+        node = self.nodes[name]
+        return isinstance(node, ReplyNode) or (isinstance(node, RoleNode) and not node.repeats)
 
     def role_of(self, node: RetrieveNode | ToolNode) -> str | None:
         return node.as_ or self.as_

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from perdure.spec.values import Json, dumps
 
 Content = str | list[Json]
-MessageType = Literal["input", "reply", "tool_calls", "tool_result", "draft", "repair"]
+MessageType = Literal["input", "reply", "tool_calls", "tool_result", "notice", "draft", "repair"]
 
 # A refused output and the request to repair it pass between Perdure and the model only.
 INTERNAL: tuple[MessageType, ...] = ("draft", "repair")

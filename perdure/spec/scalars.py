@@ -26,6 +26,8 @@ Level = Annotated[int, Field(ge=0, le=5)]
 Retries = Annotated[int, Field(ge=0, le=20)]
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_-]*$", max_length=64)]
 ExternalId = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f]+$", min_length=1, max_length=200)]
+# The id of an upload. `ask` fills it from an attachment, and a run is refused if the caller has no such file.
+FileId = Annotated[str, Field(json_schema_extra={"format": "file"})]
 
 
 class Spec(BaseModel):

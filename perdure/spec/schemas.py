@@ -36,6 +36,20 @@ def validate(schema: Json, value: object, code: str = "invalid_input") -> None:
         raise Invalid(errors, code)
 
 
+def fields_of(schema: Json) -> dict[str, Json]:
+    """An object's properties, each with its reference followed and any "or null" taken off."""
+
+    def plain(field: Any) -> Json:
+        if not isinstance(field, dict):
+            return {}
+        options = [option for option in field.get("anyOf", ()) if option != {"type": "null"}]
+        named = schema.get("$defs", {}).get(field.get("$ref", "").rpartition("/")[2], {})
+        inner = plain(options[0]) if len(options) == 1 else named
+        return inner | {key: value for key, value in field.items() if not inner or key not in ("anyOf", "$ref")}
+
+    return {name: plain(field) for name, field in schema.get("properties", {}).items()}
+
+
 def parse(adapter: TypeAdapter[Any], value: object, code: str = "invalid_input") -> Any:
     try:
         return adapter.validate_python(value)

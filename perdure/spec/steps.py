@@ -7,13 +7,17 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-Outcome = Literal["ok", "error", "rejected"]
+# "asked": the node put a question to the user, and it and all after it go on in a later turn.
+Outcome = Literal["ok", "error", "rejected", "asked"]
 
 # The Temporal UI labels a local activity with its type and not its summary, so types are written to be read.
 OPEN_RUN = "begin turn"
-REPORT_WAIT = "wait for a person"
+READ_ANSWER = "read the answer"
+REPORT_WAIT = "wait"
 CLOSE_RUN = "end turn"
 INGEST_NEXT = "index documents"
+ANNOUNCE = "send webhook"
+UNDO = "undo"
 
 
 class Payload(Struct, omit_defaults=True):
@@ -105,6 +109,8 @@ class Opened(Payload):
     plan: Plan | None = None
     fired: list[int] = field(default_factory=list)
     stopped: bool = False
+    # A question is open, and the message must be read before it is known which flow it belongs to.
+    unread: bool = False
 
 
 class WaitReport(Payload):
@@ -121,6 +127,8 @@ class Closed(Payload):
     status: str
     note: str = ""
     more: bool = False
+    # The run cannot close until this step, which undoes some of its work, is over.
+    first: Step | None = None
 
 
 class Active(Payload):
@@ -145,6 +153,7 @@ class RunState(Payload):
     signals: list[str] = field(default_factory=list)
     reported: bool = False
     stopping: bool = False
+    unwinding: bool = False
     failed_node: str | None = None
 
 

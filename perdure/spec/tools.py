@@ -1,6 +1,6 @@
 """What an app knows of a tool. Its code stays with the worker."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -10,15 +10,42 @@ from perdure.spec.values import Json
 Effect = Literal["read", "idempotent", "once"]
 
 
-class Approval(Spec):
-    """Calls need `approvals` people of `queue` to agree: all calls, or those whose arguments meet `when`."""
+class Terms(Spec):
+    """How a review is decided, and what happens if no one decides it."""
+
+    approvals: int = Field(1, ge=1, le=10)
+    remind: Duration | None = None
+    due: Duration | None = None
+    # At the deadline it moves to this queue. There it has as long again if `default` is set, and else no deadline.
+    escalate_to: Name | None = None
+    default: Literal["approve", "reject"] | None = None
+
+
+class Approval(Terms):
+    """Calls need people of `queue` to agree: all calls, or those whose arguments meet `when`."""
 
     queue: Name
     when: str | None = None
-    approvals: int = Field(1, ge=1, le=10)
 
-    def __init__(self, queue: str, when: str | None = None, approvals: int = 1) -> None:
-        BaseModel.__init__(self, queue=queue, when=when, approvals=approvals)
+    def __init__(self, queue: str, when: str | None = None, **terms: Any) -> None:
+        BaseModel.__init__(self, queue=queue, when=when, **terms)
+
+
+def _bare(schema: Any) -> Any:
+    """Without the words that only explain it."""
+    if not isinstance(schema, dict):
+        return [_bare(item) for item in schema] if isinstance(schema, list) else schema
+    return {k: _bare(v) for k, v in schema.items() if k not in ("description", "title") or not isinstance(v, str)}
+
+
+def _fields_kept(old: Json, new: Json) -> bool:
+    if old == new or "properties" not in old:
+        return old == new or bool(_bare(old) == _bare(new))
+    return all(
+        _bare(new.get(part, {}).get(name)) == _bare(schema)
+        for part in ("properties", "$defs")
+        for name, schema in old.get(part, {}).items()
+    )
 
 
 class ToolSpec(Spec):
@@ -32,6 +59,14 @@ class ToolSpec(Spec):
     timeout: Duration = 30
     retries: Retries = 2
     max_concurrent: int | None = Field(None, ge=1)
+    undoable: bool = False
+
+    def serves_for(self, pinned: "ToolSpec") -> bool:
+        """Whether a run that began with `pinned` can use this tool: it may have gained, but not lost or changed."""
+        takes = _fields_kept(pinned.parameters, self.parameters)
+        needs_no_more = set(self.parameters.get("required", ())) <= set(pinned.parameters.get("required", ()))
+        gives = _fields_kept(pinned.returns, self.returns)
+        return self.effect == pinned.effect and takes and needs_no_more and gives
 
     def as_function(self) -> Json:
         definition = {"name": self.name, "description": self.description, "parameters": self.parameters}

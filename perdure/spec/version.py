@@ -1,9 +1,10 @@
 """An app compiled to one immutable, content-addressed value."""
 
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from perdure.spec.app import OUT_OF_SCOPE, App
-from perdure.spec.flows import INPUT, ClassifyNode, Flow, ReplyNode, ReviewNode, RoleNode, SchemaRef, ToolNode
+from perdure.spec.flows import INPUT, ClassifyNode, Flow, FlowNode, Node, ReviewNode, RoleNode, SchemaRef, ToolNode
 from perdure.spec.scalars import Spec
 from perdure.spec.steps import Plan, PlanNode
 from perdure.spec.tools import ToolSpec
@@ -24,14 +25,33 @@ class Version(Spec):
 
     @cached_property
     def flows(self) -> dict[str, Flow]:
-        """The app's flows, and each role as a flow of one node."""
-        lone = {
-            name: Flow.model_validate(
-                {"input": role.input, "nodes": {"answer": {"role": name}}, "edges": [{"from": INPUT, "to": "answer"}]}
-            )
-            for name, role in self.app.roles.items()
-        }
-        return lone | self.app.flows
+        """The app's flows; each role as a flow of one node; and as `flow.node`, one pass of a node that repeats."""
+        flows = {name: _lone("answer", RoleNode(role=name), input=role.input) for name, role in self.app.roles.items()}
+        for name, flow in self.app.flows.items():
+            flows[name] = flow
+            for key, node in flow.nodes.items():
+                if isinstance(node, RoleNode | ToolNode) and node.repeats:
+                    once = node.model_copy(update={"for_each": None, "loop": None, "with_": "{{ input }}"})
+                    flows[f"{name}.{key}"] = _lone(key, once, **{"as": flow.as_})
+        return flows
+
+    def called_by(self, flow: str, node: str) -> str | None:
+        """The flow that a node runs and waits for."""
+        found = self.flows[flow].nodes[node]
+        return found.flow if isinstance(found, FlowNode) else f"{flow}.{node}" if found.repeats else None
+
+    def within(self, flow: str, skip: Collection[str] = ()) -> Iterator[Node]:
+        """A flow's nodes, except those in `skip`, and all the nodes of the flows that they run."""
+        for name, node in self.flows[flow].nodes.items():
+            if name not in skip:
+                yield node
+                if called := self.called_by(flow, name):
+                    yield from self.within(called)
+
+    def tools_of(self, flow: str, skip: Collection[str] = ()) -> set[str]:
+        nodes = list(self.within(flow, skip))
+        offered = (tool for node in nodes if isinstance(node, RoleNode) for tool in self.app.roles[node.role].tools)
+        return {*offered, *(node.tool for node in nodes if isinstance(node, ToolNode))}
 
     def schema_of(self, ref: SchemaRef) -> Json:
         return self.schemas[ref] if isinstance(ref, str) else ref
@@ -47,18 +67,18 @@ class Version(Spec):
 
     def plan(self, name: str) -> Plan:
         flow = self.flows[name]
-        nodes = {node: self._plan_node(flow, node) for node in flow.ancestors}
+        nodes = {node: self._plan_node(flow, node, self.called_by(name, node) is not None) for node in flow.ancestors}
         return Plan(self.plan_id(name), nodes, [edge.source for edge in flow.edges])
 
-    def _plan_node(self, flow: Flow, name: str) -> PlanNode:
+    def _plan_node(self, flow: Flow, name: str, delegates: bool) -> PlanNode:
         node = flow.nodes[name]
-        tool = self.tools[node.tool] if isinstance(node, ToolNode) else None
+        tool = self.tools[node.tool] if isinstance(node, ToolNode) and not delegates else None
         gated = isinstance(node, ReviewNode) or bool(tool and tool.approval)
         plain = flow.plain_targets(name)
-        streams = isinstance(node, RoleNode) and self.app.roles[node.role].output is None
+        streams = isinstance(node, RoleNode) and not delegates and self.app.roles[node.role].output is None
         return PlanNode(
-            kind=node.activity,
-            label=node.label(name),
+            kind=FlowNode.activity if delegates else node.activity,
+            label=f"repeat {node.label(name)}" if node.repeats else node.label(name),
             effectful=bool(tool and tool.effect != "read"),
             join_all=node.join == "all",
             incoming=[number for number, _ in flow.incoming[name]],
@@ -68,6 +88,11 @@ class Version(Spec):
         )
 
 
+def _lone(name: str, node: Node, **fields: object) -> Flow:
+    edges = [{"from": INPUT, "to": name}]
+    return Flow.model_validate({"nodes": {name: node}, "edges": edges, "output": f"{{{{ {name} }}}}", **fields})
+
+
 def _rivals(flow: Flow, name: str, plain_targets: list[str]) -> list[str]:
     """Nodes that could replace or withhold this node's text after it succeeded, so that it is only a draft."""
     after_success = flow.reachable(plain_targets)
@@ -75,6 +100,6 @@ def _rivals(flow: Flow, name: str, plain_targets: list[str]) -> list[str]:
     return [
         other
         for other, node in flow.nodes.items()
-        if (isinstance(node, RoleNode | ReplyNode) and other not in only_after_failure)
+        if (flow.speaks(other) and other not in only_after_failure)
         or (isinstance(node, ReviewNode) and other in after_success)
     ]

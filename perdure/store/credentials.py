@@ -37,6 +37,11 @@ def find_key(tx: Tx, secret: str) -> Key | None:
     return Key(*row) if row else None
 
 
+def first_time(tx: Tx, holder: Owned, request_id: str) -> bool:
+    """For a request that makes nothing to be found again. Call it in the transaction that carries the request out."""
+    return tx.insert_new(receipts, {"id": f"{request_id} done", "fingerprint": "", **ownership(holder)})
+
+
 def note_request(tx: Tx, holder: Owned, request_id: str, fingerprint: str) -> float:
     """When this request was first seen. Refuses a different request under the same id."""
     tx.insert_new(receipts, {"id": request_id, "fingerprint": fingerprint, **ownership(holder)})

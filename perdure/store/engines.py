@@ -1,6 +1,7 @@
 """Running transactions on SQLite and on Postgres."""
 
 import asyncio
+import secrets
 import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -8,14 +9,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar, cast
 
-from sqlalchemy import URL, Connection, create_engine
+from sqlalchemy import URL, Connection, create_engine, text
 from sqlalchemy.ext.asyncio import create_async_engine
 
+from perdure.store.inbox import POSTED
 from perdure.store.live import Live
 from perdure.store.transaction import Tx
 
 T = TypeVar("T")
 Work = Callable[[Tx], T]
+
+_NOTIFY = text("SELECT pg_notify('perdure', note) FROM unnest(CAST(:notes AS text[])) AS note")
 
 
 class Engine(Protocol):
@@ -117,10 +121,27 @@ class SqliteEngine:
 
 
 class PostgresEngine:
+    """Other processes hear of each announcement's topic by NOTIFY, and read the rest from the store."""
+
     def __init__(self, url: URL, live: Live) -> None:
         self._live = live
         self._engine = create_async_engine(url, pool_size=10, max_overflow=10, connect_args={"connect_timeout": 5})
         self._reading = self._engine.execution_options(isolation_level="AUTOCOMMIT")
+        self._name = secrets.token_hex(4)
+        self._listening = asyncio.create_task(self._listen(url.set(drivername="postgresql")))
+
+    async def _listen(self, url: URL) -> None:
+        import psycopg
+
+        while True:
+            with suppress(psycopg.Error):
+                async with await psycopg.AsyncConnection.connect(url.render_as_string(False), autocommit=True) as link:
+                    await link.execute("LISTEN perdure")
+                    async for note in link.notifies():
+                        sender, _, topic = note.payload.partition(" ")
+                        if sender != self._name:
+                            self._live.publish(topic)
+            await asyncio.sleep(1)
 
     async def read(self, work: Work[T], bulk: bool) -> T:
         return await asyncio.shield(self._read(work))
@@ -136,7 +157,11 @@ class PostgresEngine:
     async def _write(self, work: Work[T]) -> T:
         def apply(sync: Connection) -> tuple[Tx, T]:
             tx = Tx(sync)
-            return tx, work(tx)
+            value = work(tx)
+            # An inbox entry is delivered by the process that posted it.
+            if topics := {topic for topic, _ in tx.announcements} - {POSTED}:
+                tx.run(_NOTIFY, notes=[f"{self._name} {topic}" for topic in topics])
+            return tx, value
 
         async with self._engine.begin() as connection:
             tx, value = await connection.run_sync(apply)
@@ -145,4 +170,6 @@ class PostgresEngine:
         return value
 
     async def close(self) -> None:
+        self._listening.cancel()
+        await asyncio.gather(self._listening, return_exceptions=True)
         await self._engine.dispose()

@@ -17,8 +17,8 @@ GRACE = 3.0
 
 class Entry(Struct, frozen=True):
     id: str
-    workflow: str  # "conversation", "flow" or "ingest"
-    target: str  # the id of its thread or job
+    workflow: str  # "conversation", "flow", "ingest" or "announce"
+    target: str  # the id of its thread or job, or a webhook's body
     workflow_id: str
     signal: str
     argument: str

@@ -21,9 +21,10 @@ def _last_seq(table: Table) -> ScalarSelect[int]:
     return query.scalar_subquery()
 
 
-_HEAD = select(
-    runs.c.status, runs.c.ended_at, runs.c.cancelled_at, runs.c.shown, _last_seq(messages), _last_seq(events)
-).where(runs.c.id == bindparam("run"))
+_CHANGEABLE = ("status", "ended_at", "cancelled_at", "unwinding", "paused", "parked", "shown")
+_HEAD = select(_last_seq(messages), _last_seq(events), *(runs.c[name] for name in _CHANGEABLE)).where(
+    runs.c.id == bindparam("run")
+)
 _LAST_EVENT = select(_last_seq(events))
 _EVENTS = (
     select(events.c.seq, events.c.run_id, events.c.type, events.c.data)
@@ -44,14 +45,27 @@ class Journal:
 
     def __init__(self, tx: Tx, run: Run) -> None:
         threads.lock(tx, run.thread_id)
-        (head,) = tx.rows(_HEAD, run=run.id, thread=run.thread_id)
-        run.status, run.ended_at, run.cancelled_at, run.shown, self._message_seq, self._event_seq = head
         self.tx = tx
         self.run = run
         self._row = {"thread_id": run.thread_id, "run_id": run.id, **ownership(run)}
         self._messages: list[Json] = []
         self._events: list[Json] = []
         self._changes: Json = {}
+        self.refresh()
+
+    def refresh(self) -> None:
+        (head,) = self.tx.rows(_HEAD, run=self.run.id, thread=self.run.thread_id)
+        self._message_seq: int = head[0]
+        self._event_seq: int = head[1]
+        for name, value in zip(_CHANGEABLE, head[2:], strict=True):
+            setattr(self.run, name, value)
+
+    @contextmanager
+    def aside(self) -> Iterator[Tx]:
+        """For work that opens other journals, which may touch this run or its thread."""
+        self.flush()
+        yield self.tx
+        self.refresh()
 
     def change(self, **fields: object) -> None:
         for name, value in fields.items():
@@ -84,6 +98,7 @@ class Journal:
         self.tx.insert(events, *self._events)
         if self._changes:
             self.tx.update(runs, self.run.id, **self._changes)
+        self._messages, self._events, self._changes = [], [], {}
 
 
 @contextmanager

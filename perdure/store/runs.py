@@ -20,7 +20,14 @@ class Run(Struct, kw_only=True):
     id: str
     thread_id: str
     number: int = 0
+    # The conversation that it is a turn of, and the one that it came from, at whatever remove.
     conversation: str | None
+    origin: str | None
+    # A sub-flow is pass number `position` of its parent's step `parent_key`.
+    root_id: str
+    parent_id: str | None = None
+    parent_key: str | None = None
+    position: int = 0
     flow: str
     version: str
     locale: str
@@ -31,12 +38,23 @@ class Run(Struct, kw_only=True):
     # The first run id of the workflow that took it up.
     execution: str | None = None
     cancelled_at: float | None = None
+    # It failed or was cancelled, and its work is being undone.
+    unwinding: bool = False
+    paused: bool = False
+    retries: int = 0
+    # An ended sub-flow of a retried run. It runs again when its parent reaches it.
+    redo: bool = False
+    # The steps that wait, while no other is running.
+    parked: list[str] | None = None
+    # What this turn's message meant to an open `ask`, or that it was `held` for a person.
+    form: Json | None = None
     # The reply's text as streamed so far.
     shown: str | None = None
     reply: Json | None = None
     output: Any = None
     error: Json | None = None
     usage: Json | None = None
+    tokens: int = 0
     ended_at: float | None = None
     tenant: str
     owner: str | None
@@ -47,6 +65,7 @@ class Run(Struct, kw_only=True):
         id: str, thread: Thread, flow: str, version: str, locale: str, attributes: Json, input: Any, metadata: Json
     ) -> "Run":
         place: Json = {"thread_id": thread.id, "conversation": thread.name if thread.kind == "conversation" else None}
+        place |= {"origin": place["conversation"], "root_id": id}
         work: Json = {"flow": flow, "version": version, "input": input, "metadata": metadata}
         return Run(id=id, locale=locale, attributes=attributes, **place, **work, **ownership(thread))
 
@@ -56,7 +75,7 @@ class Run(Struct, kw_only=True):
 
     @property
     def halted(self) -> bool:
-        return self.ended_at is not None or self.cancelled_at is not None
+        return self.ended_at is not None or self.cancelled_at is not None or self.unwinding
 
     def public(self) -> Json:
         return {
@@ -77,6 +96,7 @@ _IN_THREAD = runs.c.thread_id == bindparam("thread")
 _BY_ID = _ALL.where(runs.c.id == bindparam("id"))
 _OPEN = _ALL.where(_IN_THREAD, runs.c.ended_at.is_(None)).order_by(runs.c.number).limit(1)
 _LAST = _ALL.where(_IN_THREAD).order_by(runs.c.number.desc()).limit(1)
+_CHILDREN = _ALL.where(runs.c.parent_id == bindparam("parent")).order_by(runs.c.parent_key, runs.c.position)
 _COUNTS = select(
     select(func.coalesce(func.max(runs.c.number), 0)).where(_IN_THREAD).scalar_subquery(),
     select(func.count()).where(_IN_THREAD, runs.c.ended_at.is_(None)).scalar_subquery(),
@@ -124,11 +144,24 @@ def current_at(tx: Tx, thread_id: str, moment: float) -> Run:
     return last(tx, thread_id)
 
 
+def children(tx: Tx, run_id: str) -> list[Run]:
+    return [from_row(row) for row in tx.rows(_CHILDREN, parent=run_id)]
+
+
+def family(tx: Tx, run: Run) -> list[Run]:
+    """The run and, at every depth, its sub-flows."""
+    return [run, *(member for child in children(tx, run.id) for member in family(tx, child))]
+
+
+def of_thread(tx: Tx, thread_id: str) -> list[Run]:
+    return [from_row(row) for row in tx.rows(_ALL.where(_IN_THREAD).order_by(runs.c.number), thread=thread_id)]
+
+
 def listing(
     tx: Tx, tenant: str, filters: dict[str, str | None], cursor: str | None, limit: int
 ) -> tuple[Sequence[Run], str | None]:
     """Runs that were started on their own, newest first."""
     wanted = [runs.c[name] == value for name, value in filters.items() if value is not None]
-    query = _ALL.where(runs.c.tenant == tenant, runs.c.conversation.is_(None), *wanted)
+    query = _ALL.where(runs.c.tenant == tenant, runs.c.conversation.is_(None), runs.c.parent_id.is_(None), *wanted)
     rows, after = page(tx, query, runs, cursor, limit, newest_first=True)
     return [from_row(row) for row in rows], after

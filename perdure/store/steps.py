@@ -10,7 +10,7 @@ from sqlalchemy import and_, bindparam, select
 from perdure.spec.messages import Message
 from perdure.spec.steps import Step, StepResult
 from perdure.spec.values import Json
-from perdure.store import runs
+from perdure.store import runs, waits
 from perdure.store import tables as t
 from perdure.store.journal import writing
 from perdure.store.runs import Run
@@ -24,6 +24,8 @@ class Record:
     result: StepResult
     output: Any = None
     usage: Json | None = None
+    # What the step asked of a model, a tool or the index, so that it can be replayed.
+    trace: Json | None = None
     messages: list[Message] = field(default_factory=list)
     events: list[tuple[str, Json]] = field(default_factory=list)
     shown: str | None = None
@@ -40,7 +42,11 @@ _ENDS = select(t.steps.c.node, t.steps.c.outcome, t.steps.c.output, t.steps.c.st
 )
 _SOME_ENDS = _ENDS.where(t.steps.c.node.in_(bindparam("nodes", expanding=True)))
 _ALL_ENDS = _ENDS.order_by(t.steps.c.created_at)
-_OUTLINE = select(t.steps.c.node, t.steps.c.outcome, t.steps.c.usage).where(_OF_RUN).order_by(t.steps.c.created_at)
+_OUTLINE = (
+    select(t.steps.c.node, t.steps.c.outcome, t.steps.c.usage, t.steps.c.started_at)
+    .where(_OF_RUN)
+    .order_by(t.steps.c.created_at)
+)
 
 
 def look_up(tx: Tx, step: Step) -> tuple[Run, StepResult | None]:
@@ -58,10 +64,13 @@ def commit(tx: Tx, run: Run, step: Step, record: Record, started_at: float) -> S
             "outcome": record.result.outcome,
             "output": record.output,
             "usage": record.usage,
+            "trace": record.trace,
             "started_at": started_at,
         }
-        if run.ended_at is not None or not tx.insert_new(t.steps, row | ownership(run)):
+        if run.ended_at is not None or run.status == "queued" or not tx.insert_new(t.steps, row | ownership(run)):
             return look_up(tx, step)[1] or StepResult(stopped=True)
+        if run.status == "waiting":  # A timer woke this step.
+            waits.resume(journal)
         if record.shown is not None:
             journal.show(record.shown)
         for message in record.messages:
@@ -88,6 +97,18 @@ def node_ends(tx: Tx, run_id: str, nodes: Collection[str] | None = None) -> Sequ
 def outline(tx: Tx, run_id: str) -> Sequence[AnyRow]:
     """Each step's node, outcome and token usage, in the order in which they ended."""
     return tx.rows(_OUTLINE, run=run_id)
+
+
+def time_of(tx: Tx, run_id: str, key: str) -> float:
+    return float(tx.rows(select(t.steps.c.created_at).where(_OF_RUN, t.steps.c.key == key), run=run_id)[0][0])
+
+
+def in_full(tx: Tx, run_id: str) -> Sequence[AnyRow]:
+    return tx.rows(select(t.steps).where(_OF_RUN).order_by(t.steps.c.created_at), run=run_id)
+
+
+def forget(tx: Tx, run_id: str, keys: Collection[str]) -> None:
+    tx.run(t.steps.delete().where(_OF_RUN, t.steps.c.key.in_(keys)), run=run_id)
 
 
 def total_usage(steps: Sequence[AnyRow]) -> Json:

@@ -4,6 +4,7 @@ from typing import Any
 
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     Column,
     Dialect,
     Double,
@@ -77,7 +78,11 @@ threads = _owned(
     _key("id"),
     _required("kind"),
     _required("name"),
+    _required("family"),
     Column("locale", Text),
+    _required("paused", Boolean),
+    Column("held_by", Text),
+    Column("form", ExactJson),
     Index("threads_by_name", "tenant", "kind", "name", unique=True),
 )
 
@@ -87,6 +92,11 @@ runs = _owned(
     _parent("thread"),
     _required("number", Integer),
     Column("conversation", Text),
+    Column("origin", Text),
+    _required("root_id"),
+    Column("parent_id", Text),
+    Column("parent_key", Text),
+    _required("position", Integer),
     _required("flow"),
     _required("version"),
     _required("locale"),
@@ -96,15 +106,24 @@ runs = _owned(
     _required("status"),
     Column("execution", Text),
     Column("cancelled_at", Double),
+    _required("unwinding", Boolean),
+    _required("paused", Boolean),
+    _required("retries", Integer),
+    _required("redo", Boolean),
+    Column("parked", ExactJson),
+    Column("form", ExactJson),
     Column("shown", ExactJson),
     Column("reply", ExactJson),
     Column("output", ExactJson),
     Column("error", ExactJson),
     Column("usage", ExactJson),
+    _required("tokens", BigInteger),
     Column("ended_at", Double),
     Index("runs_by_thread", "thread_id", "number", unique=True),
     Index("runs_still_open", "thread_id", "ended_at", "number"),
     Index("runs_by_age", "tenant", "conversation", "created_at"),
+    Index("runs_by_parent", "parent_id"),
+    Index("runs_by_version", "tenant", "version", "ended_at"),
 )
 
 steps = _owned(
@@ -116,7 +135,37 @@ steps = _owned(
     Column("outcome", Text),
     Column("output", ExactJson),
     Column("usage", ExactJson),
+    Column("trace", ExactJson),
     _required("started_at", Double),
+)
+
+waits = _owned(
+    "waits",
+    _parent("run", key=True),
+    _key("key"),
+    _required("subject"),
+    _required("kind"),
+    Index("waits_by_subject", "subject"),
+)
+
+arrivals = _owned(
+    "arrivals",
+    _key("id"),
+    _parent("run"),
+    _required("name"),
+    Column("data", ExactJson),
+    Column("taken_by", Text),
+    Index("arrivals_by_run", "run_id", "name"),
+)
+
+releases = _owned(
+    "releases",
+    _key("id"),
+    _required("version"),
+    Column("canary", Text),
+    _required("percent", Integer),
+    _required("by"),
+    Index("releases_by_age", "tenant", "created_at"),
 )
 
 messages = _owned(
@@ -147,12 +196,15 @@ effects = _owned(
     _required("queue"),
     _required("deadline", Double),
     Column("result", ExactJson),
+    Column("undo", Text),
+    _required("spent", Boolean),
 )
 
 reviews = _owned(
     "reviews",
     _key("id"),
     _parent("run"),
+    _required("root_id"),
     _required("node"),
     Column("conversation", Text),
     _required("kind"),
@@ -165,7 +217,12 @@ reviews = _owned(
     Column("schema", ExactJson),
     _required("approvals", Integer),
     _required("decisions", ExactJson),
+    _required("comments", ExactJson),
+    Column("claimed_by", Text),
+    Column("claimed_until", Double),
     Column("due_at", Double),
+    Column("remind_at", Double),
+    Index("reviews_by_root", "root_id"),
     Index("reviews_by_status", "tenant", "status", "created_at"),
     Index("reviews_by_run", "run_id"),
 )

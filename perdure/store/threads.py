@@ -2,9 +2,10 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 from sqlalchemy import bindparam, select
 
+from perdure.spec.values import Json
 from perdure.store.tables import threads
 from perdure.store.transaction import Tx, new_id, ownership
 
@@ -17,8 +18,15 @@ class Thread(Struct, frozen=True):
     name: str
     tenant: str
     owner: str | None
+    # The thread whose lock this one shares: its own, or for a sub-flow, that of the run at the top.
+    family: str
     # The last that a client named.
     locale: str | None = None
+    paused: bool = False
+    # The person who has taken the conversation over from the agent.
+    held_by: str | None = None
+    # The `ask` that awaits an answer: its `run`, `node`, `values`, `field`, `question` and `until`.
+    form: Json | None = None
 
     @property
     def workflow_id(self) -> str:
@@ -29,7 +37,9 @@ class Thread(Struct, frozen=True):
 _ALL = select(*(threads.c[name] for name in Thread.__struct_fields__))
 _BY_ID = _ALL.where(threads.c.id == bindparam("id"))
 _BY_NAME = _ALL.where(*(threads.c[name] == bindparam(name) for name in ("tenant", "kind", "name")))
-_LOCK = select(threads.c.id).where(threads.c.id == bindparam("id")).with_for_update()
+_member = threads.alias()
+_FAMILY = select(_member.c.family).where(_member.c.id == bindparam("id")).scalar_subquery()
+_LOCK = select(threads.c.id).where(threads.c.id == _FAMILY).with_for_update(key_share=True)
 
 
 def get(tx: Tx, thread_id: str) -> Thread:
@@ -42,10 +52,10 @@ def find(tx: Tx, tenant: str, kind: ThreadKind, name: str) -> Thread | None:
     return Thread(*row) if row else None
 
 
-def find_or_begin(tx: Tx, tenant: str, kind: ThreadKind, name: str, owner: str | None) -> Thread:
+def find_or_begin(tx: Tx, tenant: str, kind: ThreadKind, name: str, owner: str | None, family: str = "") -> Thread:
     while (found := find(tx, tenant, kind, name)) is None:
-        thread = Thread(new_id(), kind, name, tenant, owner)
-        if tx.insert_new(threads, {"id": thread.id, "kind": kind, "name": name, **ownership(thread)}):
+        thread = Thread(id := new_id(), kind, name, tenant, owner, family or id)
+        if tx.insert_new(threads, structs.asdict(thread) | ownership(thread)):
             return thread
     return found
 

@@ -2,6 +2,7 @@
 
 from perdure.testing.harness import Served, serve, until
 from perdure.testing.model import ScriptedModel
+from perdure.testing.replay import Difference, replay
 from perdure.testing.script import Call, Chunks, Refuse, Say
 
-__all__ = ["Call", "Chunks", "Refuse", "Say", "ScriptedModel", "Served", "serve", "until"]
+__all__ = ["Call", "Chunks", "Difference", "Refuse", "Say", "ScriptedModel", "Served", "replay", "serve", "until"]

@@ -12,7 +12,7 @@ from unittest import mock
 
 import httpx2
 
-from perdure.runtime.loader import load_app
+from perdure.runtime.loader import Loaded, load_app
 from perdure.runtime.settings import Settings
 from perdure.spec.values import Json
 from perdure.testing.background import in_background
@@ -90,7 +90,7 @@ class Served(Api):
 
 
 @contextmanager
-def serve(app: str | Path, model: ScriptedModel | None = None, **settings: Any) -> Iterator[Served]:
+def serve(app: str | Path | Loaded, model: ScriptedModel | None = None, **settings: Any) -> Iterator[Served]:
     """Runs the app in this process, on a Temporal server and a database of its own unless `settings` name others.
 
     `PERDURE_*` and `OPENAI_*` variables are set aside meanwhile, so that a test cannot reach real data or a paid model.
@@ -101,6 +101,10 @@ def serve(app: str | Path, model: ScriptedModel | None = None, **settings: Any) 
     with ExitStack() as parts:
         parts.enter_context(mock.patch.dict(os.environ, kept | (model.environment if model else {}), clear=True))
         chosen = Settings(**{"data_dir": parts.enter_context(tempfile.TemporaryDirectory()), **settings})
-        served = Served(*parts.enter_context(in_background(running(load_app(Path(app)), chosen, port=0))))
+        served = Served(
+            *parts.enter_context(
+                in_background(running(app if isinstance(app, Loaded) else load_app(Path(app)), chosen, port=0))
+            )
+        )
         with served.http:
             yield served

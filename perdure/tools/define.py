@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Annotated, Any, TypedDict, Unpack, get_type_hints, overload
 
@@ -15,7 +15,8 @@ from perdure.spec import schemas
 from perdure.spec.errors import Fault, Invalid
 from perdure.spec.tools import Approval, Effect, ToolSpec
 from perdure.spec.values import Json, normalized, with_floats
-from perdure.tools.context import ToolContext
+from perdure.tools.binding import Binding
+from perdure.tools.context import ToolContext, ToolError
 
 __all__ = ["Approval", "BadTool", "Tool", "tool"]
 
@@ -30,6 +31,8 @@ class Options(TypedDict, total=False):
     timeout: float | str | timedelta
     retries: int
     max_concurrent: int | None
+    undo: Callable[..., Any]
+    reconcile: Callable[..., Any]
 
 
 class BadTool(Fault):
@@ -48,6 +51,8 @@ class Tool:
     invoke: Callable[[Json, ToolContext], Any]
     # Validates a result, and returns it as JSON data.
     accept: Callable[[object], Any]
+    undo: "Tool | None" = None
+    reconcile: "Tool | None" = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Calls the function itself, with none of the runtime's checks."""
@@ -68,7 +73,8 @@ class Tool:
             schemas.validate({**parameters, "type": "object"}, arguments, "invalid_arguments")
             return arguments, with_floats(arguments)
 
-        return Tool(spec, run, parse, lambda values, ctx: run(values, **dict.fromkeys(contexts, ctx)), normalized)
+        made = Tool(spec, run, parse, lambda values, ctx: run(values, **dict.fromkeys(contexts, ctx)), normalized)
+        return _with_companions(made, options)
 
 
 @overload
@@ -110,7 +116,49 @@ def _from_function(function: Callable[..., Any], options: Any) -> Tool:
             return None
         return normalized(result.dump_python(schemas.parse(result, value, "invalid_result"), by_alias=True))
 
-    return Tool(_spec(name, doc.description or "", parameters, returns, options), function, parse, invoke, accept)
+    spec = _spec(name, doc.description or "", parameters, returns, options)
+    return _with_companions(Tool(spec, function, parse, invoke, accept), options)
+
+
+def _with_companions(made: Tool, options: Any) -> Tool:
+    """Adds `undo` and `reconcile`, each as a tool of its own with the same limits."""
+    spec = made.spec
+    undo, reconcile = (getattr(options.get(key), "function", options.get(key)) for key in ("undo", "reconcile"))
+    if (undo and spec.effect == "read") or (reconcile and spec.effect != "once"):
+        fix = "`undo` is for tools that change something, and `reconcile` for `once` tools."
+        raise BadTool(f"Tool {spec.name!r} has the effect {spec.effect!r}, and an option that does not apply.", fix)
+    taken, returned = (schema.get("properties") for schema in (spec.parameters, spec.returns))
+
+    def companion(function: Callable[..., Any], role: str, offered: list[str], accept: Any) -> Tool:
+        if not callable(function):
+            raise BadTool(f"The {role} of tool {spec.name!r} is not a function.", "Pass the function itself.")
+        binding = Binding(function)
+        if (missing := binding.required - {*offered, "arguments"}) and (role != "undo" or returned is not None):
+            cause = f"The {role} of tool {spec.name!r} takes {min(missing)!r}, which it cannot be given."
+            raise BadTool(cause, f"It may take a ToolContext, and any of: {', '.join(offered)}.")
+
+        def invoke(given: Json, ctx: ToolContext) -> Any:
+            arguments, result = (given["arguments"], given["result"]) if role == "undo" else (given, None)
+            values = made.parse(arguments)[1]
+            return binding.call((result if isinstance(result, dict) else {}) | values, values, result, ctx)
+
+        named = spec.model_copy(update={"name": f"{spec.name} ({role})"})
+        return Tool(named, function, lambda given: (given, given), invoke, accept)  # type: ignore[arg-type,return-value]
+
+    return replace(
+        made,
+        undo=undo and companion(undo, "undo", [*(taken or ()), *(returned or ()), "result"], lambda value: None),
+        reconcile=reconcile and companion(reconcile, "reconcile", list(taken or ()), made.accept),
+    )
+
+
+def missing_undo(spec: ToolSpec) -> Tool:
+    """Stands in for an undo that the app no longer has, so that a person is asked."""
+
+    async def refuse(arguments: Json) -> None:
+        raise ToolError("tool_unavailable", f"The app no longer has an undo for {spec.name}.")
+
+    return Tool.from_schema({"name": spec.name, "description": spec.description}, refuse)
 
 
 def _arguments_model(
@@ -136,7 +184,8 @@ def _arguments_model(
 
 def _spec(name: str, description: str, parameters: Json, returns: Json, options: Any) -> ToolSpec:
     given = {"name": name, "description": description.strip(), "parameters": parameters, "returns": returns, **options}
-    name = given["name"]
+    name, given["undoable"] = given["name"], given.pop("undo", None) is not None
+    given.pop("reconcile", None)
     if not isinstance(name, str) or not NAME.fullmatch(name):
         fix = "Use 3 to 32 lower-case letters, digits and underscores, beginning with a letter."
         raise BadTool(f"The tool name {name!r} does not match ^{NAME.pattern}$.", fix)

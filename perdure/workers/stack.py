@@ -1,4 +1,4 @@
-"""The whole runtime in one process: Temporal as a child, the worker, the courier and the API."""
+"""A process of the runtime: the API, a worker, or both with Temporal as a child."""
 
 import asyncio
 import logging
@@ -7,6 +7,7 @@ import socket
 from collections.abc import AsyncIterator, Coroutine, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from enum import Flag, auto
 from typing import Any
 
 import uvicorn
@@ -44,8 +45,21 @@ class _Server(uvicorn.Server):
         return nullcontext()  # Whoever runs the stack decides when it stops.
 
 
+class Part(Flag):
+    API = auto()
+    WORKER = auto()
+    # An embedded Temporal if none is set, an admin key if none is set, and a data folder of its own.
+    EMBEDDED = auto()
+    RELOAD = auto()
+
+
+EVERYTHING = Part.API | Part.WORKER | Part.EMBEDDED
+
+
 @asynccontextmanager
-async def running(loaded: Loaded, settings: Settings, port: int, reload: bool = False) -> AsyncIterator[Stack]:
+async def running(
+    loaded: Loaded, settings: Settings, port: int, wanted: Part = EVERYTHING, host: str = HOST
+) -> AsyncIterator[Stack]:
     async with AsyncExitStack() as parts:
         tasks: list[asyncio.Task[None]] = []
 
@@ -53,27 +67,33 @@ async def running(loaded: Loaded, settings: Settings, port: int, reload: bool = 
             tasks.append(asyncio.create_task(work))
             parts.push_async_callback(_cancel, tasks[-1])
 
-        parts.enter_context(_own_folder(settings))
-        listener = parts.enter_context(_bound(port))
-        key = _admin_key(settings)
+        if Part.EMBEDDED in wanted:
+            parts.enter_context(_own_folder(settings))
+            _ensure_admin_key(settings)
+        elif settings.temporal_address is None or settings.database_url is None:
+            raise Fault("bad_setting", "Set PERDURE_TEMPORAL_ADDRESS and PERDURE_DATABASE_URL, or use `perdure dev`.")
+        listener = parts.enter_context(_bound(host, port)) if Part.API in wanted else None
         services = await parts.enter_async_context(Services.open(settings))
-        background(services.publish(loaded))
+        background(services.publish(loaded, runs_tools=Part.WORKER in wanted))
         if settings.temporal_address is None:
             log.info("Starting Temporal")
             temporal = TemporalServer(settings.data_dir, settings.cache_dir, 7233, 8233)
             await parts.enter_async_context(temporal.running())
             settings.temporal_address, settings.temporal_ui_url = temporal.address, temporal.ui_url
             background(temporal.keep_alive())
-        client = await connect(settings.temporal_address, settings.temporal_namespace)
+        client = await connect(settings.temporal_address, settings.temporal_namespace, patience=10)
         await tasks.pop(0)
 
-        await parts.enter_async_context(_working(services, client, tasks))
         courier = Courier(services, client)
         background(courier.run())
-        if reload:
+        if Part.WORKER in wanted:
+            await parts.enter_async_context(_working(services, client, tasks))
+        if Part.RELOAD in wanted:
             background(reload_on_change(services, loaded))
-        await parts.enter_async_context(_serving(create_app(services, courier), listener, tasks))
-        yield Stack(f"http://{HOST}:{listener.getsockname()[1]}", key, services, client, tasks)
+        if listener:
+            await parts.enter_async_context(_serving(create_app(services, courier), listener, tasks))
+        key = settings.api_key.get_secret_value() if settings.api_key else ""
+        yield Stack(f"http://{host}:{listener.getsockname()[1]}" if listener else "", key, services, client, tasks)
 
 
 async def _cancel(task: "asyncio.Task[None]") -> None:
@@ -96,26 +116,25 @@ def _own_folder(settings: Settings) -> Iterator[None]:
 
 
 @contextmanager
-def _bound(port: int) -> Iterator[socket.socket]:
+def _bound(host: str, port: int) -> Iterator[socket.socket]:
     """Bound first, so that a taken port is reported at once. It listens only when turns can be served."""
     with socket.socket() as listener:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
-            listener.bind((HOST, port))
+            listener.bind((host, port))
         except (OSError, OverflowError) as error:
             raise Fault("port_in_use", f"Port {port} cannot be used: {error}. Pass another with --port.") from None
         yield listener
 
 
-def _admin_key(settings: Settings) -> str:
-    """The one that is set, or else one that is made once and kept with the data."""
+def _ensure_admin_key(settings: Settings) -> None:
+    """If none is set, one is made once and kept with the data."""
     if settings.api_key is None:
         file = settings.data_dir / "admin.key"
         file.touch(mode=0o600)
         if not file.read_text():
             file.write_text(f"pd_{secrets.token_hex(24)}")
         settings.api_key = SecretStr(file.read_text().strip())
-    return settings.api_key.get_secret_value()
 
 
 @asynccontextmanager

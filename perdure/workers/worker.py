@@ -12,12 +12,13 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from perdure.activities.flights import Flights
 from perdure.activities.registry import activities
 from perdure.runtime.services import Services
+from perdure.workflows.announcement import Announcement
 from perdure.workflows.conversation import Conversation, Flow
 from perdure.workflows.ingestion import Ingestion
 
 T = TypeVar("T")
 
-WORKFLOWS = (Conversation, Flow, Ingestion)
+WORKFLOWS = (Conversation, Flow, Ingestion, Announcement)
 # Steps mostly wait on other servers, so many can be under way at once.
 MAX_STEPS = 2000
 

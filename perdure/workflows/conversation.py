@@ -1,10 +1,23 @@
 """The workflow of a conversation: take the next message from the store, run its turn, and close when idle."""
 
 import asyncio
+from collections.abc import Sequence
 
 from temporalio import workflow
+from temporalio.common import RawValue
 
-from perdure.spec.steps import CLOSE_RUN, OPEN_RUN, Closed, CloseRequest, Opened, OpenRequest, RunState, ThreadState
+from perdure.spec.steps import (
+    CLOSE_RUN,
+    OPEN_RUN,
+    READ_ANSWER,
+    Closed,
+    CloseRequest,
+    Opened,
+    OpenRequest,
+    RunState,
+    ThreadState,
+)
+from perdure.workflows import interpreter
 from perdure.workflows.driver import Driver, history_is_long, start
 
 
@@ -35,12 +48,17 @@ class Conversation:
         state, self._unread = self._state, False
         request = OpenRequest(state.thread, state.plan.id if state.plan else "", workflow.info().first_execution_run_id)
         opened = await start(state, OPEN_RUN, request, Opened)
+        if opened.unread:
+            opened = await start(state, READ_ANSWER, request, Opened, local=False)
         state.plan = opened.plan or state.plan
         return RunState(opened.run, opened.fired, stopping=opened.stopped) if opened.run else None
 
     async def _close(self, run: RunState) -> None:
         request = CloseRequest(run.id, run.failed_node)
         closed = await start(self._state, CLOSE_RUN, request, Closed)
+        if closed.first:
+            interpreter.unwind(run, closed.first)
+            return
         self._state.run, self._used = None, True
         self._unread = self._unread or closed.more
 
@@ -62,9 +80,10 @@ class Conversation:
     def message(self, run_id: str) -> None:
         self._unread = True
 
-    @workflow.signal
-    def decision(self, review_id: str) -> None:
-        self._driver.signal(review_id)
+    @workflow.signal(dynamic=True)
+    def wake(self, reason: str, arguments: Sequence[RawValue]) -> None:
+        """Named for why it was sent, such as "decision" or "event". Its argument is the waiting step's key."""
+        self._driver.signal(workflow.payload_converter().from_payload(arguments[0].payload, str))
 
     @workflow.signal
     def cancel(self, run_id: str) -> None:

@@ -58,8 +58,7 @@ class Driver:
 
     async def drive(self, plan: Plan, run: RunState) -> bool:
         """True once the run has no steps left. False if the workflow should first continue as new."""
-        if not run.nodes and not run.stopping:
-            interpreter.begin(plan, run)
+        interpreter.begin(plan, run)
         due = [active for active in run.active.values() if active.wait is None]
         while True:
             self._set_timers(run)

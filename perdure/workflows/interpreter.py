@@ -6,7 +6,7 @@ RUNNING, SKIPPED = "running", "skipped"
 
 
 def begin(plan: Plan, run: RunState) -> list[Active]:
-    return _advance(plan, run)
+    return [] if run.nodes or run.stopping or run.unwinding else _advance(plan, run)
 
 
 def apply(plan: Plan, run: RunState, key: str, result: StepResult) -> list[Active]:
@@ -33,13 +33,20 @@ def wake(run: RunState, signal: str) -> list[Active]:
     woken = [active for active in run.active.values() if active.wait and active.wait.signal == signal]
     run.signals = [other for other in run.signals if other != signal] + ([] if woken else [signal])
     for active in woken:
-        active.wait = None
+        active.wait, run.reported = None, False
     return woken
 
 
 def stop(run: RunState) -> None:
-    run.stopping = True
-    run.active = {key: active for key, active in run.active.items() if active.wait is None}
+    if not run.unwinding:
+        run.stopping = True
+        run.active = {key: active for key, active in run.active.items() if active.wait is None}
+
+
+def unwind(run: RunState, step: Step) -> None:
+    """Takes one more step in a run that has stopped. Nothing cancels it."""
+    run.stopping, run.unwinding = False, True
+    _activate(run, [step])
 
 
 def _activate(run: RunState, steps: list[Step]) -> list[Active]:
@@ -56,7 +63,7 @@ def _loop(run: RunState, step: Step, result: StepResult) -> list[Active]:
         return _activate(run, result.calls)
     if any(active.step.node == step.node for active in run.active.values()):
         return []
-    return _activate(run, [run.then.pop(step.node)])
+    return _activate(run, [run.then.pop(step.node)] if step.node in run.then else [])
 
 
 def _node_ended(plan: Plan, run: RunState, name: str, result: StepResult) -> list[Active]:
@@ -83,7 +90,7 @@ def _advance(plan: Plan, run: RunState) -> list[Active]:
 
 
 def _settled(plan: Plan, run: RunState, name: str) -> bool:
-    return name not in plan.nodes or run.nodes.get(name, RUNNING) != RUNNING
+    return name not in plan.nodes or run.nodes.get(name, RUNNING) not in (RUNNING, "asked")
 
 
 def _should_run(plan: Plan, run: RunState, name: str, node: PlanNode, fired: set[int]) -> bool:

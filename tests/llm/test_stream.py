@@ -68,8 +68,12 @@ def test_thinking_never_shows_wherever_the_chunks_are_cut(data, thought, answer)
     ("chunks", "meant"),
     [
         pytest.param(
-            [fragment("pay", '{"a"', index=0), fragment("get", '{"b"', index=1)]
-            + [fragment(None, ":1}", index=0), fragment(None, ":2}", index=1)],
+            [
+                fragment("pay", '{"a"', index=0),
+                fragment("get", '{"b"', index=1),
+                fragment(None, ":1}", index=0),
+                fragment(None, ":2}", index=1),
+            ],
             [("pay", {"a": 1}), ("get", {"b": 2})],
             id="interleaved",
         ),

@@ -27,7 +27,7 @@ flows:
     edges: [{from: input, to: search}, {from: search, to: answer}]
 """
 FILES = {
-    "knowledge/help/returns.md": "# Returns\n\n## Window\n\nReturn items within 30 days.\n\n## Postage\n\nLabels cost $4.",
+    "knowledge/help/returns.md": "# Returns\n## Window\nReturn items within 30 days.\n## Postage\nLabels cost $4.",
     "knowledge/faq.md": "We open at nine, and close at five.".encode("utf-16"),
     "knowledge/faq.md-staff.md": "Staff may return items within 90 days.",
     "knowledge/.hidden.md": "Return items whenever.",

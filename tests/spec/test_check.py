@@ -130,6 +130,22 @@ def test_the_app_is_sound(tmp_path):
         ("    permission_level", "\tpermission_level", "not valid YAML", "spaces"),
         ("{role: clerk}", "{role: clerk", "not valid YAML", "close every bracket"),
         ('"{{ input.content }}"', "{{ input.content }}", "mapping used as a key", "quotes"),
+        ("{role: clerk}", "{role: clerk, loop: {until: result}}", "has no 'max'", "Add"),
+        (
+            "{role: clerk}",
+            "{role: clerk, loop: {max: 2, until: result.done}}",
+            "cannot produce a field 'done'",
+            "content",
+        ),
+        ("{role: clerk}", '{role: clerk, for_each: "{{ order.id }}"}', "takes a list", "order.items"),
+        (
+            '{amount: "{{ order.items[0].price }}"}',
+            '{amount: "{{ item.cost }}"}, for_each: "{{ order.items }}"',
+            "'cost'",
+            "price",
+        ),
+        ("{classify: topics}", "{flow: nothing}", "Unknown flow", "main"),
+        ("{role: clerk}", "{ask: Order}", "No one can type 'items'", "with"),
         ("Listen.", "!!python/object/apply:os.getcwd []", "not supported", "Remove"),
     ],
 )
@@ -179,6 +195,9 @@ def test_a_mistake_in_tools_py(tmp_path, old, new, cause, warning):
     [
         ("", "does not describe an app"),
         ("- a", "does not describe an app"),
+        ("name: a\nflows: {f: {nodes: {n: {start: f}}, edges: [{from: input, to: n}]}}", "f -> f"),
+        ("name: a\nflows: {f: {nodes: {n: {ask: {}}}, edges: [{from: input, to: n}]}}", "Only the flow that answers"),
+        ("name: a\nflows: {f: {nodes: {n: {review: q, default: approve}}, edges: [{from: input, to: n}]}}", "has none"),
         ("name: a", "no roles and no flows"),
         ("name: a\nroles: {a: {}, b: {}}", "which one answers"),
         ("[" * 5000, "deep"),

@@ -94,7 +94,8 @@ def test_huge_results_and_transcripts_stay_out_of_temporal(desk, model):
     ("flow", "mode"), [("fetch", "raise_first"), ("upsert", "raise_first"), ("send", "busy_first")]
 )
 def test_what_is_safe_to_repeat_runs_again_with_the_same_key(desk, flow, mode):
-    assert desk.run(flow, {"tag": (tag := fresh()), "mode": mode})["output"] == {"calls": 2}
+    tag = fresh()
+    assert desk.run(flow, {"tag": tag, "mode": mode})["output"] == {"calls": 2}
     desk.run(flow, {"tag": tag})
     first, again, other = (call["key"] for call in calls(desk, tag))
     assert first == again != other

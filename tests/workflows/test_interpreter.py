@@ -45,7 +45,7 @@ def expected(names, flow, outcomes, passes):
 @given(case=cases(), data=st.data())
 def test_each_node_runs_once_after_its_ancestors_and_exactly_when_the_rules_say(case, data):
     """Pitfall 26, with the state written out and read back between steps, as continue-as-new does."""
-    names, flow, outcomes, passes = case
+    _, flow, outcomes, passes = case
     version = Version.model_validate({"app": {"name": "a", "flows": {"f": flow}}, "tools": {}})
     plan, run = version.plan("f"), RunState("r", fired_by("input", flow, outcomes, passes))
     flying = [active.step for active in interpreter.begin(plan, run)]

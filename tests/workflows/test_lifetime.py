@@ -112,7 +112,7 @@ def test_a_stranger_can_read_a_turn_in_the_history(desk, model):
         "model agent",
         "calls echo, pay",
         "tool pay",
-        "wait for a person",
+        '"wait"',
         "a b c",
     ):
         assert words in text

@@ -2,6 +2,7 @@
 
 from perdure.spec.check.definitions import check_definitions
 from perdure.spec.check.flow import FlowCheck
+from perdure.spec.check.graph import find_recursion
 from perdure.spec.check.problems import Problem
 from perdure.spec.version import Version
 
@@ -9,7 +10,7 @@ __all__ = ["Problem", "check"]
 
 
 def check(version: Version) -> list[Problem]:
-    problems = list(check_definitions(version))
+    problems = [*check_definitions(version), *find_recursion(version)]
     for name in version.app.flows:
         problems += FlowCheck(version, name).problems()
     return problems

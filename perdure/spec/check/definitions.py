@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from perdure.spec.app import ROLE_NAMES, Role
 from perdure.spec.check.expressions import CALLER, Expressions
-from perdure.spec.check.problems import Problem, Where, above_level, bad_schema, unknown
+from perdure.spec.check.problems import Problem, Where, above_level, bad_schema, missing_deadline, unknown
 from perdure.spec.check.shapes import ANY, Shape
 from perdure.spec.errors import Fault
 from perdure.spec.templates import names_in
@@ -84,6 +84,8 @@ def _tool(where: Where, tool: ToolSpec) -> Iterator[Problem]:
         if not (isinstance(schema, dict) and schema.get("description")):
             cause = f"Parameter {name!r} of tool {tool.name!r} has no description."
             yield Problem(where, cause, "Describe it under `Args:` in the docstring.", warning=True)
+    if tool.approval:
+        yield from missing_deadline(where, tool.approval)
     if tool.approval and tool.approval.when:
         problems: list[Problem] = []
         shape = Shape(tool.parameters)

@@ -7,7 +7,20 @@ from perdure.spec.check.outputs import FAILED, output_shape
 from perdure.spec.check.problems import Problem, Where, bad_schema, unknown
 from perdure.spec.check.shapes import ANY, Shape
 from perdure.spec.errors import Fault, suggest
-from perdure.spec.flows import INPUT, ClassifyNode, Edge, FedNode, ReplyNode, ReviewNode, RoleNode, ToolNode
+from perdure.spec.flows import (
+    INPUT,
+    AskNode,
+    ClassifyNode,
+    Edge,
+    FedNode,
+    FlowNode,
+    RepeatableNode,
+    ReplyNode,
+    ReviewNode,
+    RoleNode,
+    StartNode,
+    ToolNode,
+)
 from perdure.spec.messages import TURN_INPUT_SCHEMA
 from perdure.spec.templates import holds, names_in
 from perdure.spec.version import Version
@@ -52,7 +65,9 @@ class FlowCheck:
         for number, edge in enumerate(flow.edges):
             self._check_edge((*self._where, "edges", number), edge)
         self._expressions(set(flow.nodes)).value((*self._where, "output"), flow.output)
-        if self._is_chat and not any(isinstance(node, RoleNode | ReplyNode) for node in flow.nodes.values()):
+        if self._is_chat and not any(
+            isinstance(node, RoleNode | ReplyNode | AskNode | StartNode) for node in flow.nodes.values()
+        ):
             cause = "This flow answers messages, but none of its nodes can reply."
             self._found.append(Problem(self._where, cause, "Add a `role` or `reply` node."))
 
@@ -71,13 +86,24 @@ class FlowCheck:
 
     def _check_node(self, where: Where, name: str) -> None:
         node = self._flow.nodes[name]
-        expressions = self._expressions(self._flow.ancestors[name])
-        shapes = {key: expressions.value((*where, key), value) for key, value in node.templates().items()}
+        visible, templates = self._flow.ancestors[name], node.templates()
+        items = self._expressions(visible).value((*where, "for_each"), templates.pop("for_each", None))
+        if items.clashes(Shape.of_type("array")):
+            cause = f"Type mismatch: `for_each` takes a list, but is given type {items}."
+            self._found.append(Problem((*where, "for_each"), cause, 'Write it as "{{ order.items }}".'))
+        loop = node.loop if isinstance(node, RepeatableNode) else None
+        own = {"previous": ANY} if loop else {"item": items.item()}
+        own = {"index": Shape.of_type("integer"), **own} if node.repeats else {}
+        expressions = self._expressions(visible, **own)
+        shapes = {key: expressions.value((*where, key), value) for key, value in templates.items()}
         given = ANY
         if isinstance(node, FedNode):
             given = Shape.of_fields({}) if node.with_ is None else shapes["with"]
             self._check_given((*where, "with"), node, given)
-        self._outputs[name] = output_shape(self._version, node, given)
+        output = output_shape(self._version, node, given)
+        self._outputs[name] = Shape({"type": "array", "items": output}) if node.repeats and not loop else output
+        if loop and loop.until:
+            self._expressions(visible, result=output).condition((*where, "loop", "until"), loop.until)
         if isinstance(node, ClassifyNode):
             self._check_routes(where, name, node)
 
@@ -92,12 +118,16 @@ class FlowCheck:
             case ReviewNode() if given.field_names() or node.with_ is None:
                 for field in node.editable:
                     self._found += unknown((*where[:-1], "editable"), "value", field, given.field_names())
+            case FlowNode(flow=name) | StartNode(start=name):
+                ref = self._version.app.flows[name].input
+                if ref and not any(bad_schema((), ref, self._version)):
+                    self._check_fit(where, given, Shape(self._version.schema_of(ref)), f"Flow {name!r}")
             case RoleNode():
                 self._check_role(where, node, given)
 
     def _check_role(self, where: Where, node: RoleNode, given: Shape) -> None:
         role = self._version.app.roles[node.role]
-        if node.with_ is None:
+        if node.with_ is None and not node.repeats:
             given = (ANY if role.input else given) if self._is_chat else self._outputs[INPUT]
         if role.input:
             self._check_fit(where, given, Shape(self._version.schema_of(role.input)), f"Role {node.role!r}")

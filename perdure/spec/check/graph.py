@@ -2,11 +2,26 @@
 
 import keyword
 from collections.abc import Iterator
-from graphlib import CycleError
+from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
-from perdure.spec.check.problems import Problem, Where, above_level, bad_schema, unknown
-from perdure.spec.flows import INPUT, ClassifyNode, Flow, RetrieveNode, ReviewNode, RoleNode, ToolNode
+from perdure.spec.check.problems import Problem, Where, above_level, bad_schema, missing_deadline, unknown
+from perdure.spec.flows import (
+    INPUT,
+    AskNode,
+    ClassifyNode,
+    Flow,
+    FlowNode,
+    OutsideEvent,
+    RepeatableNode,
+    RetrieveNode,
+    ReviewNode,
+    RoleNode,
+    StartNode,
+    ToolNode,
+    WaitNode,
+)
+from perdure.spec.schemas import fields_of
 from perdure.spec.version import Version
 
 _RESERVED = {INPUT, "caller", "true", "false", "none", "self", "loop", "range", "decimal"}
@@ -28,6 +43,18 @@ def check_names(where: Where, version: Version, flow: Flow) -> Iterator[Problem]
                 yield from unknown((*at, "role"), "role", node.role, roles)
             case ToolNode():
                 yield from unknown((*at, "tool"), "tool", node.tool, version.tools)
+            case FlowNode():
+                yield from unknown((*at, "flow"), "flow", node.flow, version.app.flows)
+            case StartNode():
+                yield from unknown((*at, "start"), "flow", node.start, version.app.flows)
+            case AskNode():
+                yield from bad_schema((*at, "ask"), node.ask, version)
+                yield from unknown((*at, "model"), "model", node.model or None, {"default", *version.app.models})
+            case WaitNode(wait=OutsideEvent() as awaited):
+                yield from bad_schema((*at, "wait", "schema"), awaited.schema_, version)
+            case ReviewNode(editable=dict() as editable):
+                for field, schema in editable.items():
+                    yield from bad_schema((*at, "editable", field), schema, version)
         if isinstance(node, ToolNode | RetrieveNode):
             yield from unknown((*at, "as"), "role", node.as_, roles)
     for number, edge in enumerate(flow.edges):
@@ -72,15 +99,54 @@ def check_rules(where: Where, version: Version, flow: Flow) -> Iterator[Problem]
             if role is None or version.app.roles[role].knowledge_scope is None:
                 cause = f"Node {name!r} searches with no knowledge scope, so it will find nothing."
                 yield Problem(at, cause, "Name, with `as:`, a role that has a knowledge_scope.", warning=True)
-        elif isinstance(node, ReviewNode) and node.escalate_to and not node.due:
-            yield Problem((*at, "escalate_to"), "The review has no deadline to escalate at.", "Add `due:`.")
+        elif isinstance(node, ReviewNode):
+            yield from missing_deadline(at, node)
+        elif isinstance(node, AskNode):
+            yield from _check_ask(at, version, node)
+        if isinstance(node, RepeatableNode) and node.for_each is not None and node.loop:
+            yield Problem(at, f"Node {name!r} has both `for_each` and `loop`.", "Move one into a sub-flow.")
     for number, edge in enumerate(flow.edges):
         at = (*where, "edges", number, "outcome")
         source = flow.nodes.get(edge.source)
         gated = isinstance(source, ReviewNode) or (isinstance(source, ToolNode) and version.tools[source.tool].approval)
-        if (edge.outcome == "rejected" and not gated) or (edge.outcome == "error" and source is None):
-            fix = "Remove `outcome`; only a review, or a tool that needs approval, can be rejected."
+        if (edge.outcome == "rejected" and not gated and not isinstance(source, AskNode)) or (
+            edge.outcome == "error" and source is None
+        ):
+            fix = "Remove `outcome`; only a review, an ask, or a tool that needs approval can be rejected."
             yield Problem(at, f"{edge.source!r} never ends with the outcome {edge.outcome!r}.", fix)
         elif gated and edge.outcome != "ok" and edge.target in flow.plain_targets(edge.source):
             cause = f"{edge.target!r} is blocked unless {edge.source!r} is approved, so this edge has no effect."
             yield Problem(at, cause, "Lead it to a node of its own.", warning=True)
+
+
+def _check_ask(where: Where, version: Version, node: AskNode) -> Iterator[Problem]:
+    if where[1] != version.app.chat_target:
+        yield Problem(where, "Only the flow that answers messages can ask.", "Ask there, and pass the values on.")
+    schema = version.schema_of(node.ask)
+    fields = fields_of(schema)
+    for name in node.questions:
+        yield from unknown((*where, "questions", name), "field", name, fields)
+    for name in schema.get("required", ()):
+        field = fields.get(name, {})
+        given = isinstance(node.with_, str) or name in (node.with_ or ())
+        files = field.get("type") == "array" and field.get("items", {}).get("format") == "file"
+        if field.get("type") in ("object", "array") and not files and not given:
+            fix = "Use text, numbers, dates, choices and files, or pass it in `with`."
+            yield Problem((*where, "ask"), f"No one can type {name!r}, which is of type {field['type']}.", fix)
+
+
+def find_recursion(version: Version) -> Iterator[Problem]:
+    """Every repetition has a bound, so no flow may run or start itself."""
+    calls = {
+        name: {
+            n.flow if isinstance(n, FlowNode) else n.start
+            for n in flow.nodes.values()
+            if isinstance(n, FlowNode | StartNode)
+        }
+        for name, flow in version.app.flows.items()
+    }
+    try:
+        TopologicalSorter(calls).prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        yield Problem(("flows", cycle[0]), f"Flows call each other in a cycle: {' -> '.join(cycle)}.", "Use `loop:`.")

@@ -1,7 +1,19 @@
 """The shape of what each node produces."""
 
 from perdure.spec.check.shapes import ANY, Shape
-from perdure.spec.flows import ClassifyNode, Node, RetrieveNode, ReviewNode, RoleNode, ToolNode
+from perdure.spec.flows import (
+    AskNode,
+    ClassifyNode,
+    FlowNode,
+    Node,
+    OutsideEvent,
+    RetrieveNode,
+    ReviewNode,
+    RoleNode,
+    StartNode,
+    ToolNode,
+    WaitNode,
+)
 from perdure.spec.tools import PASSAGES_SCHEMA
 from perdure.spec.version import Version
 
@@ -13,7 +25,7 @@ FAILED = Shape.of_fields({"error": {"properties": {"code": _TEXT, "message": _TE
 
 
 def output_shape(version: Version, node: Node, given: Shape = ANY) -> Shape:
-    """`given` is the shape of the node's `with`."""
+    """Of one pass, if the node repeats. `given` is the shape of the node's `with`."""
     match node:
         case ClassifyNode():
             intent = {**_MAYBE_TEXT, "enum": [*version.intents_of(node.classify), None]}
@@ -22,6 +34,17 @@ def output_shape(version: Version, node: Node, given: Shape = ANY) -> Shape:
             return Shape.of_fields({"results": PASSAGES_SCHEMA, "best": _MAYBE_TEXT, "found": _FLAG})
         case ToolNode():
             return Shape(version.tools[node.tool].returns)
+        case FlowNode():
+            output = version.app.flows[node.flow].output
+            return Shape.of_fields(dict.fromkeys(output, ANY)) if isinstance(output, dict) else ANY
+        case StartNode():
+            return Shape.of_fields({"run_id": _TEXT})
+        case WaitNode(wait=OutsideEvent(schema_=schema)):
+            return Shape(version.schema_of(schema)) if schema else ANY
+        case WaitNode():
+            return Shape.of_fields({})
+        case AskNode():
+            return Shape(version.schema_of(node.ask))
         case ReviewNode():
             # An edit may replace a literal value with any other.
             edited = {name: ANY if name in node.editable else given.field(name) for name in given.field_names()}

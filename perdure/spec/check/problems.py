@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from perdure.spec.errors import suggest
 from perdure.spec.flows import SchemaRef
 from perdure.spec.schemas import schema_fault
+from perdure.spec.tools import Terms
 from perdure.spec.version import Version
 
 # Keys and list positions within app.yaml, or ("tools", name) for a tool's definition.
@@ -32,6 +33,11 @@ def bad_schema(where: Where, ref: SchemaRef | None, version: Version) -> Iterato
             yield Problem(where, f"Unknown Pydantic model {ref!r}.", fix)
     elif ref is not None and (fault := schema_fault(ref)):
         yield Problem(where, f"This is not a valid JSON Schema: {fault}.", "Write one such as {type: number}.")
+
+
+def missing_deadline(where: Where, terms: Terms) -> Iterator[Problem]:
+    if (terms.escalate_to or terms.default) and not terms.due:
+        yield Problem(where, "The review says what happens at its deadline, but has none.", "Add `due`.")
 
 
 def above_level(where: Where, version: Version, tool: str, role: str | None) -> Iterator[Problem]:

@@ -11,7 +11,7 @@ roles:
   agent:
     instructions: You help {{ caller.user }}.
     permission_level: 1
-    tools: [echo, who_am_i, read_upload, large, wrong_type, narrow, fetch, upsert, send, hasty_send, pay, wire, halve]
+    tools: [echo, who_am_i, read_upload, large, wrong_type, narrow, fetch, upsert, send, hasty_send, pay, wire, halve, book]
   guard: {instructions: You keep secrets., permission_level: 4, tools: [secret]}
   small: {instructions: Never forget this sentence., model: small, tools: [large]}
   triage: {instructions: "Judge {{ subject }}.", input: Ticket, output: Verdict, model: tuned}
@@ -139,3 +139,77 @@ flows:
       call: {tool: wire, with: "{{ input }}"}
     edges: [{from: input, to: call}]
     output: "{{ call }}"
+
+  transfer:
+    nodes:
+      call: {tool: transfer, with: "{{ input }}"}
+    edges: [{from: input, to: call}]
+    output: "{{ call }}"
+
+  leg:
+    nodes:
+      call: {tool: book, with: "{{ input }}"}
+    edges: [{from: input, to: call}]
+
+  trip:
+    nodes:
+      mail: {tool: send, with: {tag: "{{ input.tag }}-mail"}}
+      flight: {tool: book, with: {tag: "{{ input.tag }}.flight", undo_mode: "{{ input.undo_mode | default('') }}"}}
+      hotel: {flow: leg, with: {tag: "{{ input.tag }}.hotel"}}
+      car: {tool: book, with: {tag: "{{ input.tag }}.car"}}
+      check: {review: managers}
+      charge: {tool: send, with: {tag: "{{ input.tag }}-charge", mode: refuse_first}}
+    edges:
+      - {from: input, to: mail}
+      - {from: mail, to: flight}
+      - {from: flight, to: hotel}
+      - {from: hotel, to: car}
+      - {from: car, to: check, when: input.review is defined}
+      - {from: car, to: charge, when: input.review is undefined}
+
+  letter:
+    input: {type: object, properties: {tag: {type: string}}, required: [tag]}
+    nodes:
+      mail: {tool: send, with: {tag: "{{ input.tag }}"}}
+      check: {review: managers}
+      answer: {wait: {event: signed, schema: {type: object, properties: {by: {type: string}}, required: [by]}}}
+    edges: [{from: input, to: mail}, {from: mail, to: check}, {from: check, to: answer}]
+    output: {by: "{{ answer.by }}"}
+
+  errand:
+    nodes:
+      inner: {flow: letter, with: "{{ input }}"}
+    edges: [{from: input, to: inner}]
+    output: "{{ inner.by }}"
+
+  patience:
+    nodes:
+      nap: {wait: 1s}
+      late: {wait: {event: never, due: 500ms}}
+      gave_up: {reply: "{{ late.error.code }}"}
+    edges: [{from: input, to: nap}, {from: input, to: late}, {from: late, to: gave_up, outcome: error}]
+
+  batch:
+    nodes:
+      each:
+        tool: send
+        for_each: "{{ input.items }}"
+        concurrency: 2
+        with: {tag: "{{ input.tag }}-{{ index }}", mode: "{{ item }}", gate: "{{ input.gate | default('') }}"}
+    edges: [{from: input, to: each}]
+    output: "{{ each }}"
+
+  doubling:
+    nodes:
+      twice:
+        tool: echo
+        loop: {max: 4, until: result >= input.goal}
+        with: {tag: "{{ input.tag }}", value: "{{ 2 * (previous or 1) }}"}
+    edges: [{from: input, to: twice}]
+    output: "{{ twice }}"
+
+  nagging:
+    nodes:
+      check: {review: adjusters, remind: 500ms, due: 1800ms, escalate_to: managers, default: approve}
+    edges: [{from: input, to: check}]
+    output: "{{ check.approved }}"

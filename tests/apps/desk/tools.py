@@ -110,7 +110,7 @@ def behave(tag, mode, gate, ctx, **details):
         time.sleep(0.02)
     if mode == "raise" or (mode == "raise_first" and count == 1):
         raise ConnectionError("password=hunter2")
-    if mode == "refuse" or (mode == "busy_first" and count == 1):
+    if mode == "refuse" or (mode in ("busy_first", "refuse_first") and count == 1):
         raise ToolError("declined", "The bank said no.", retryable=mode == "busy_first")
     return {"calls": count}
 
@@ -150,6 +150,30 @@ def pay(tag: str, amount: Decimal, ctx: ToolContext) -> Decimal:
 def wire(tag: str, amount: Decimal, ctx: ToolContext) -> Decimal:
     """Pays, if two people agree."""
     return pay(tag, amount, ctx)
+
+
+def unbook(tag: str, undo_mode: str, result: dict[str, int] | None, ctx: ToolContext) -> None:
+    record(tag.partition(".")[0], undid=tag, result=result)
+    behave(f"undo {tag}", undo_mode, "", ctx)
+
+
+@tool(undo=unbook, timeout=1)
+def book(tag: str, ctx: ToolContext, mode: str = "", gate: str = "", undo_mode: str = "") -> dict[str, int]:
+    """Writes something that can be undone. Calls whose tags agree up to a dot are logged together."""
+    record(tag.partition(".")[0], did=tag)
+    return behave(f"do {tag}", mode, gate, ctx)
+
+
+def look_for_transfer(tag: str, verdict: str) -> dict[str, int] | None:
+    if verdict in ("again", "failed"):
+        raise ToolError("no_transfer", "The bank has no such transfer.", retryable=verdict == "again")
+    return {"calls": 99} if verdict == "done" else None
+
+
+@tool(reconcile=look_for_transfer, timeout=0.5)
+def transfer(tag: str, verdict: str, ctx: ToolContext) -> dict[str, int]:
+    """Loses its first answer. `verdict` is what the bank will say of that call."""
+    return behave(tag, "raise_first", "", ctx)
 
 
 halve = Tool.from_schema(

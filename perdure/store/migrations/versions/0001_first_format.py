@@ -85,11 +85,28 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
+        "releases",
+        sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("version", sa.Text(), nullable=False),
+        sa.Column("canary", sa.Text(), nullable=True),
+        sa.Column("percent", sa.Integer(), nullable=False),
+        sa.Column("by", sa.Text(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("releases_by_age", "releases", ["tenant", "created_at"], unique=False)
+    op.create_table(
         "threads",
         sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("family", sa.Text(), nullable=False),
         sa.Column("locale", sa.Text(), nullable=True),
+        sa.Column("paused", sa.Boolean(), nullable=False),
+        sa.Column("held_by", sa.Text(), nullable=True),
+        sa.Column("form", sa.Text(), nullable=True),
         sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("owner", sa.Text(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
@@ -167,6 +184,11 @@ def upgrade() -> None:
         sa.Column("thread_id", sa.Text(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("conversation", sa.Text(), nullable=True),
+        sa.Column("origin", sa.Text(), nullable=True),
+        sa.Column("root_id", sa.Text(), nullable=False),
+        sa.Column("parent_id", sa.Text(), nullable=True),
+        sa.Column("parent_key", sa.Text(), nullable=True),
+        sa.Column("position", sa.Integer(), nullable=False),
         sa.Column("flow", sa.Text(), nullable=False),
         sa.Column("version", sa.Text(), nullable=False),
         sa.Column("locale", sa.Text(), nullable=False),
@@ -176,11 +198,18 @@ def upgrade() -> None:
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("execution", sa.Text(), nullable=True),
         sa.Column("cancelled_at", sa.Double(), nullable=True),
+        sa.Column("unwinding", sa.Boolean(), nullable=False),
+        sa.Column("paused", sa.Boolean(), nullable=False),
+        sa.Column("retries", sa.Integer(), nullable=False),
+        sa.Column("redo", sa.Boolean(), nullable=False),
+        sa.Column("parked", sa.Text(), nullable=True),
+        sa.Column("form", sa.Text(), nullable=True),
         sa.Column("shown", sa.Text(), nullable=True),
         sa.Column("reply", sa.Text(), nullable=True),
         sa.Column("output", sa.Text(), nullable=True),
         sa.Column("error", sa.Text(), nullable=True),
         sa.Column("usage", sa.Text(), nullable=True),
+        sa.Column("tokens", sa.BigInteger(), nullable=False),
         sa.Column("ended_at", sa.Double(), nullable=True),
         sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("owner", sa.Text(), nullable=True),
@@ -189,8 +218,24 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("runs_by_age", "runs", ["tenant", "conversation", "created_at"], unique=False)
+    op.create_index("runs_by_parent", "runs", ["parent_id"], unique=False)
     op.create_index("runs_by_thread", "runs", ["thread_id", "number"], unique=True)
+    op.create_index("runs_by_version", "runs", ["tenant", "version", "ended_at"], unique=False)
     op.create_index("runs_still_open", "runs", ["thread_id", "ended_at", "number"], unique=False)
+    op.create_table(
+        "arrivals",
+        sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("data", sa.Text(), nullable=True),
+        sa.Column("taken_by", sa.Text(), nullable=True),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("arrivals_by_run", "arrivals", ["run_id", "name"], unique=False)
     op.create_table(
         "effects",
         sa.Column("run_id", sa.Text(), nullable=False),
@@ -201,6 +246,8 @@ def upgrade() -> None:
         sa.Column("queue", sa.Text(), nullable=False),
         sa.Column("deadline", sa.Double(), nullable=False),
         sa.Column("result", sa.Text(), nullable=True),
+        sa.Column("undo", sa.Text(), nullable=True),
+        sa.Column("spent", sa.Boolean(), nullable=False),
         sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("owner", sa.Text(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
@@ -211,6 +258,7 @@ def upgrade() -> None:
         "reviews",
         sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("root_id", sa.Text(), nullable=False),
         sa.Column("node", sa.Text(), nullable=False),
         sa.Column("conversation", sa.Text(), nullable=True),
         sa.Column("kind", sa.Text(), nullable=False),
@@ -223,13 +271,18 @@ def upgrade() -> None:
         sa.Column("schema", sa.Text(), nullable=True),
         sa.Column("approvals", sa.Integer(), nullable=False),
         sa.Column("decisions", sa.Text(), nullable=False),
+        sa.Column("comments", sa.Text(), nullable=False),
+        sa.Column("claimed_by", sa.Text(), nullable=True),
+        sa.Column("claimed_until", sa.Double(), nullable=True),
         sa.Column("due_at", sa.Double(), nullable=True),
+        sa.Column("remind_at", sa.Double(), nullable=True),
         sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("owner", sa.Text(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index("reviews_by_root", "reviews", ["root_id"], unique=False)
     op.create_index("reviews_by_run", "reviews", ["run_id"], unique=False)
     op.create_index("reviews_by_status", "reviews", ["tenant", "status", "created_at"], unique=False)
     op.create_table(
@@ -241,6 +294,7 @@ def upgrade() -> None:
         sa.Column("outcome", sa.Text(), nullable=True),
         sa.Column("output", sa.Text(), nullable=True),
         sa.Column("usage", sa.Text(), nullable=True),
+        sa.Column("trace", sa.Text(), nullable=True),
         sa.Column("started_at", sa.Double(), nullable=False),
         sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("owner", sa.Text(), nullable=True),
@@ -248,3 +302,16 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("run_id", "key"),
     )
+    op.create_table(
+        "waits",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_id", "key"),
+    )
+    op.create_index("waits_by_subject", "waits", ["subject"], unique=False)

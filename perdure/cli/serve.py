@@ -1,4 +1,4 @@
-"""`perdure dev`: progress, the banner, and stopping cleanly."""
+"""`perdure dev`, `api` and `worker`: progress, the banner, and stopping cleanly."""
 
 import asyncio
 import gc
@@ -37,9 +37,33 @@ class _Printer(logging.Handler):
             console.print(text, style={logging.INFO: "dim", logging.WARNING: "yellow"}.get(record.levelno, "red"))
 
 
-def run_dev(app: Path | None, port: int, data: Path) -> None:
+def run_parts(command: str, app: Path | None, data: Path, port: int = 0, host: str = "127.0.0.1") -> None:
+    """`command` is dev, api or worker."""
     settings = read_settings(data_dir=data)
     loaded = load_app(app or DEMO)
+    key_given = settings.api_key is not None
+
+    async def serve() -> None:
+        from perdure.workers.stack import EVERYTHING, Part, running
+
+        _stop_on_signals()
+        wanted = {"dev": EVERYTHING | Part.RELOAD, "api": Part.API, "worker": Part.WORKER}[command]
+        async with running(loaded, settings, port, wanted, host) as stack:
+            spinner.stop()
+            printer.spinner = None
+            if command == "dev":
+                (settings.data_dir / "api.url").write_text(stack.url)
+                _banner(
+                    loaded, settings, stack.url, "the value of PERDURE_API_KEY" if key_given else stack.key, not app
+                )
+            else:
+                console.print(f"The {command} of {loaded.version.app.name} is ready. {stack.url}")
+            # What start-up loaded lives as long as the process, so the collector need not keep looking at it.
+            gc.freeze()
+            gc.set_threshold(20_000, 20, 20)
+            done, _ = await asyncio.wait(stack.tasks, return_when=asyncio.FIRST_COMPLETED)
+            raise Fault("stack_failed", f"Perdure stopped, because a part of it failed: {done.pop().exception()!r}")
+
     with console.status("Starting") as spinner:
         printer = _Printer(spinner)
         logging.basicConfig(level=logging.WARNING, format="%(message)s", handlers=[printer], force=True)
@@ -47,28 +71,15 @@ def run_dev(app: Path | None, port: int, data: Path) -> None:
         for warning in loaded.warnings:
             console.print(str(warning), style="yellow")
         with suppress(asyncio.CancelledError):
-            uvloop.run(_serve(loaded, settings, port, printer, demo=app is None))
+            uvloop.run(serve())
     console.print("Stopped.", style="dim")
 
 
-async def _serve(loaded: Loaded, settings: Settings, port: int, printer: _Printer, demo: bool) -> None:
-    from perdure.workers.stack import running
-
-    main, key_given = asyncio.current_task(), settings.api_key is not None
+def _stop_on_signals() -> None:
+    main = asyncio.current_task()
     assert main is not None
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, lambda: main.cancelling() or main.cancel())
-    async with running(loaded, settings, port, reload=True) as stack:
-        if printer.spinner:
-            printer.spinner.stop()
-        printer.spinner = None
-        (settings.data_dir / "api.url").write_text(stack.url)
-        _banner(loaded, settings, stack.url, "the value of PERDURE_API_KEY" if key_given else stack.key, demo)
-        # What start-up loaded lives as long as the process, so the collector need not keep looking at it.
-        gc.freeze()
-        gc.set_threshold(20_000, 20, 20)
-        done, _ = await asyncio.wait(stack.tasks, return_when=asyncio.FIRST_COMPLETED)
-        raise Fault("stack_failed", f"Perdure stopped, because a part of it failed: {done.pop().exception()!r}")
 
 
 def _banner(loaded: Loaded, settings: Settings, url: str, key: str, demo: bool) -> None:

@@ -1,0 +1,100 @@
+"""The `ask` node. Each question ends its turn; the turn that answers it takes the flow up again from there."""
+
+import time
+from datetime import date
+
+from perdure.activities.context import RunContext, StepContext
+from perdure.forms.questions import complaint, question
+from perdure.forms.reading import Form, Reading, model_request, read, read_model_answer
+from perdure.llm.client import Request
+from perdure.llm.output import parse_output
+from perdure.llm.prompt import Prompt
+from perdure.runtime.services import Services
+from perdure.spec.errors import Fault, Invalid
+from perdure.spec.flows import AskNode
+from perdure.spec.messages import Message, turn_input
+from perdure.spec.steps import StepResult
+from perdure.spec.values import Json, normalized
+from perdure.store import operations, runs, tables
+from perdure.store.runs import Run
+from perdure.store.steps import Record
+
+
+async def _understood(ctx: RunContext, node: AskNode, form: Form, run: Run) -> tuple[Reading, Json | None]:
+    """Rules read a plain answer. A model, if there is one, reads anything else. Also returns the model's trace."""
+    message = turn_input(run.input, {})
+    reading = read(form, message)
+    if reading.plain or node.model is False:
+        return reading, None
+    said = Message("user", "input", content=message["content"])
+    prompt = Prompt("ask", model_request(form), "", [], [said])
+    request = Request(prompt, ctx.read_file, lambda text: None, retries=0)
+    try:
+        answer = await ctx.services.models.ask(ctx.version.app, node.model, request)
+        return read_model_answer(form, message, parse_output(answer.text)) or reading, answer.trace(prompt)
+    except Fault:
+        return reading, None
+
+
+async def read_answer(services: Services, run: Run, pending: Json) -> None:
+    """Decides whether a turn's message answers the open question, and notes that on the run."""
+    asker = await services.db.read(runs.get, pending["run"])
+    ctx = RunContext(services, asker, await services.versions.get(asker.version))
+    node = ctx.flow.nodes[pending["node"]]
+    assert isinstance(node, AskNode)
+    form = Form(
+        ctx.version.schema_of(node.ask), pending["values"], pending["field"], date.fromtimestamp(run.created_at)
+    )
+    reading, trace = await _understood(ctx, node, form, run)
+    if reading.aside:
+        run.form = {"aside": pending, "trace": trace}
+        await services.db.write(lambda tx: tx.update(tables.runs, run.id, form=run.form))
+        return
+    answered = {"values": pending["values"] | reading.values, "unclear": reading.unclear, "dropped": reading.dropped}
+    noted = {"node": pending["node"], "input": ctx.input, "trace": trace, **answered}
+    await services.db.write(operations.continue_form, run, asker, noted)
+
+
+async def ask(ctx: StepContext) -> Record | StepResult:
+    node, name, noted = ctx.node, ctx.step.node, ctx.run.form or {}
+    assert isinstance(node, AskNode)
+    schema, trace = ctx.version.schema_of(node.ask), None
+    if noted.get("node") == name:
+        values, unclear = noted["values"], noted["unclear"]
+        if noted["dropped"]:
+            return await ctx.end(None, "the user dropped it", "rejected")
+    else:
+        # Saying "I want to claim" again, in the middle of the questions, loses nothing.
+        earlier = noted["aside"]["values"] if noted.get("aside", {}).get("node") == name else {}
+        values, unclear = earlier | normalized(await ctx.given(node)), {}
+        if "node" not in noted:
+            form = Form(schema, values, None, date.fromtimestamp(ctx.run.created_at))
+            reading, trace = await _understood(ctx, node, form, ctx.run)
+            values, unclear = values | reading.values, reading.unclear
+    record = await _finish_or_ask(ctx, node, values, unclear)
+    record.trace = trace
+    return record
+
+
+async def _finish_or_ask(ctx: StepContext, node: AskNode, values: Json, unclear: dict[str, str]) -> Record:
+    schema, locale = ctx.version.schema_of(node.ask), ctx.run.locale
+    required, wrong = schema.get("required", []), dict(unclear)
+    try:
+        complete = ctx.services.conform(ctx.version, node.ask, values)
+        if not wrong:
+            return await ctx.end(complete, "complete")
+    except Invalid as error:
+        for place, cause in error.errors:
+            # A rule on the whole object names no field, so the last one is asked for again.
+            field = place.partition(".")[0] or next(reversed(values), "")
+            if field in values:
+                wrong[field] = cause
+        if not wrong and all(field in values for field in required):
+            raise
+    values = {field: value for field, value in values.items() if field not in wrong}
+    field = next(iter(wrong), None) or next(field for field in required if field not in values)
+    asked = question(schema, field, node.questions, locale)
+    form = {"run": ctx.run.id, "node": ctx.step.node, "values": values, "field": field, "question": asked}
+    text = f"{complaint(wrong[field], locale)} {asked}" if field in wrong else asked
+    output = {"content": text, "form": form | {"until": time.time() + node.due}}
+    return Record(StepResult(f"asks for {field}", "asked"), normalized(output))

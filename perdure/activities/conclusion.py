@@ -1,0 +1,85 @@
+"""What a run's steps add up to: its status, its output and its reply."""
+
+from collections.abc import Sequence
+
+from perdure.activities.context import RunContext
+from perdure.spec.errors import Fault
+from perdure.spec.flows import AskNode, ReviewNode, RoleNode, StartNode
+from perdure.spec.messages import Message
+from perdure.spec.templates import names_in, render
+from perdure.spec.values import Json, dumps, normalized
+from perdure.spec.wording import choose
+from perdure.store.endings import Ending
+from perdure.store.transaction import AnyRow
+
+_STARTED = {
+    "en": "I have started that, and will tell you here how it ends.",
+    "zh": "已开始办理，有结果后我会在这里通知您。",
+}
+_DROPPED = {"en": "All right, I have dropped that.", "zh": "好的，已取消。"}
+
+
+async def conclude(ctx: RunContext, outline: Sequence[AnyRow], failed: str | None) -> Ending:
+    run, noted = ctx.run, ctx.run.form or {}
+    # Once the `ask` that this turn answered has ended, its question is closed, however the rest goes.
+    answered = any(step.node == noted.get("node") and step.outcome != "asked" for step in outline)
+    form: Json | None = {} if answered else None
+    if run.halted:
+        return Ending("cancelled" if run.cancelled_at else "failed", error=run.error, form=form)
+    if failed:
+        error = (await ctx.scope([failed], ctx.flow.nodes))[failed]["error"]
+        # What the node produced stays with its step, out of an end user's sight.
+        shown = {key: value for key, value in error.items() if key not in ("raw", "output")}
+        return Ending("failed", error={**shown, "node": failed}, form=form)
+    own = [step for step in outline if step.outcome and step.started_at]  # Not those carried over from an earlier turn.
+    reply = await _spoken(ctx, outline, own)
+    if asking := [step.node for step in own if step.outcome == "asked"]:
+        asked = (await ctx.scope(asking[:1], asking))[asking[0]]
+        return Ending("completed", _followed_by(reply, asked["content"]), form=asked["form"])
+    try:
+        output = normalized(render(ctx.flow.output, await ctx.scope(names_in(ctx.flow.output), ctx.flow.nodes)))
+    except (Fault, TypeError, ValueError) as error:
+        return Ending("failed", error={"code": "template_error", "message": str(error), "node": "output"}, form=form)
+    if any(isinstance(ctx.flow.nodes[step.node], AskNode) for step in own):
+        form = {}
+    elif "aside" in noted:
+        reply = _followed_by(reply, noted["aside"]["question"])
+    return Ending("completed", reply, output, form=form)
+
+
+def _followed_by(reply: Message | None, text: str) -> Message:
+    reply = reply or Message("assistant", "reply")
+    reply.content = f"{reply.content}\n\n{text}".lstrip()
+    return reply
+
+
+async def _spoken(ctx: RunContext, outline: Sequence[AnyRow], own: Sequence[AnyRow]) -> Message | None:
+    if speaker := _last_speaker(ctx, outline, own):
+        node, said = ctx.flow.nodes[speaker], (await ctx.scope([speaker], [speaker]))[speaker]
+        reply = Message("assistant", "reply", node.role if isinstance(node, RoleNode) else speaker)
+        if ctx.speaks_text(speaker):
+            reply.content, reply.citations, reply.partial = said["content"], said["citations"], "partial" in said
+        else:
+            reply.content = dumps(said)
+        return reply
+    for step in own if ctx.run.conversation else ():
+        node = ctx.flow.nodes[step.node]
+        if (type(node), step.outcome) in ((StartNode, "ok"), (AskNode, "rejected")):
+            wording = _STARTED if isinstance(node, StartNode) else _DROPPED
+            return Message("assistant", "reply", step.node, choose(wording, ctx.run.locale))
+    return None
+
+
+def _last_speaker(ctx: RunContext, outline: Sequence[AnyRow], own: Sequence[AnyRow]) -> str:
+    """The last role or reply to end, leaving out any draft that went on to a review and was not approved."""
+    flow = ctx.flow
+    refused = [
+        s.node for s in outline if s.outcome in ("rejected", "error") and isinstance(flow.nodes[s.node], ReviewNode)
+    ]
+    drafts = {name for review in refused for name in flow.ancestors[review] if isinstance(flow.nodes[name], RoleNode)}
+    speakers = [
+        step.node for step in own if step.outcome == "ok" and flow.speaks(step.node) and step.node not in drafts
+    ]
+    # Workers' clocks may differ, so the graph overrules them where it can.
+    final = [name for name in speakers if not any(name in flow.ancestors[other] for other in speakers)]
+    return final[-1] if final else ""

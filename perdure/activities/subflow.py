@@ -1,0 +1,106 @@
+"""The `flow` and `start` nodes, and any node with `for_each` or `loop`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from perdure.activities.context import StepContext
+from perdure.activities.perform import STOPPED
+from perdure.spec.errors import Fault, Invalid
+from perdure.spec.flows import MAX_REPEATS, FedNode, RepeatableNode, StartNode
+from perdure.spec.steps import StepResult, Wait
+from perdure.spec.templates import condition_source, holds, names_in, render
+from perdure.spec.values import Json, normalized, preview
+from perdure.store import endings, runs, subflows
+from perdure.store.steps import Record
+from perdure.store.transaction import AnyRow, Tx
+
+
+async def _input_for(ctx: StepContext, node: FedNode, flow: str, **own: Any) -> Any:
+    given, schema = normalized(await ctx.given(node, **own)), ctx.version.flows[flow].input
+    return ctx.services.conform(ctx.version, schema, given) if schema else given
+
+
+async def start(ctx: StepContext) -> Record | StepResult:
+    node = ctx.node
+    assert isinstance(node, StartNode)
+    given = await _input_for(ctx, node, node.start)
+    run_id = await ctx.services.db.write(subflows.start, ctx.run, ctx.step.key, node.start, given)
+    if run_id is None:
+        return STOPPED
+    record = await ctx.end({"run_id": run_id}, f"started run {run_id}")
+    record.trace = {"started": run_id}
+    return record
+
+
+async def sub_flow(ctx: StepContext) -> Record | StepResult:
+    """Runs again whenever a pass ends, and then starts the next ones or ends the node."""
+    node, db, run, key = ctx.node, ctx.services.db, ctx.run, ctx.step.key
+    flow = ctx.version.called_by(run.flow, ctx.step.node)
+    assert isinstance(node, RepeatableNode) and flow
+    while not run.halted:
+        passes = await db.read(subflows.passes, run, key)
+        ended = sum(row.ended_at is not None for row in passes)
+        inputs: dict[int, Any] = {}
+        if failed := [row for row in passes if row.status in ("failed", "cancelled")]:
+            if ended == len(passes):
+                raise _failure(node, failed)
+            await db.write(_cancel, passes)
+        else:
+            found = await (_each if node.for_each is not None else _in_turn)(ctx, node, flow, passes)
+            if isinstance(found, Record):
+                return found
+            inputs = found
+        if await db.write(subflows.launch, run, key, flow, inputs, ended):
+            return StepResult(f"{ended} of {len(passes) + len(inputs)} begun have ended", wait=Wait(key))
+    return STOPPED
+
+
+def _cancel(tx: Tx, passes: Sequence[AnyRow]) -> None:
+    for row in passes:
+        if row.ended_at is None:
+            endings.request_cancel(tx, runs.get(tx, row.id))
+
+
+def _failure(node: RepeatableNode, failed: Sequence[AnyRow]) -> Fault:
+    first = next((row for row in failed if row.error), failed[0])
+    error = first.error or {"code": "cancelled", "message": "The sub-flow was cancelled."}
+    place: Json = {"run_id": first.id} | ({"index": first.position} if node.repeats else {})
+    return Fault(error["code"], error["message"], **place)
+
+
+async def _each(ctx: StepContext, node: RepeatableNode, flow: str, passes: Sequence[AnyRow]) -> dict[int, Any] | Record:
+    items = render(node.for_each, await ctx.inputs())
+    if not isinstance(items, list) or len(items) > MAX_REPEATS:
+        raise Invalid([("for_each", f"must give a list of at most {MAX_REPEATS}, but gave {preview(repr(items), 60)}")])
+    begun, ended = {row.position for row in passes}, sum(row.ended_at is not None for row in passes)
+    if ended >= len(items):
+        return await ctx.end(await ctx.services.db.read_bulk(subflows.outputs, ctx.run, ctx.step.key), f"{ended} done")
+    remaining = [at for at in range(len(items)) if at not in begun]
+    upcoming = remaining[: max(0, node.concurrency - len(begun) + ended)]
+    # A bad item is found before the first one has any effect.
+    checked = {
+        at: await _input_for(ctx, node, flow, item=items[at], index=at) for at in (upcoming if begun else remaining)
+    }
+    return {at: checked[at] for at in upcoming}
+
+
+async def _in_turn(
+    ctx: StepContext, node: RepeatableNode, flow: str, begun: int, ended: int
+) -> dict[int, Any] | Record:
+    """A loop or, with no `loop`, a single pass."""
+    if any(row.ended_at is None for row in passes):
+        return {}
+    # After a retry, a pass that must run again leaves a gap.
+    begun = next((at for at, row in enumerate(passes) if row.position != at), len(passes))
+    loop = node.loop
+    previous = (await ctx.services.db.read(subflows.outputs, ctx.run, ctx.step.key, begun - 1))[0] if begun else None
+    if begun and loop and loop.until:
+        scope = await ctx.scope(names_in(condition_source(loop.until)), ctx.flow.ancestors[ctx.step.node])
+        if holds(loop.until, scope | {"result": previous}):
+            return await ctx.end(previous, f"done after {begun}")
+        if begun == loop.max:
+            raise Fault("loop_limit", f"After {begun} passes, {loop.until} is still not true.", output=previous)
+    elif begun == (loop.max if loop else 1):
+        return await ctx.end(previous, "done")
+    own = {"previous": previous, "index": begun} if loop else {}
+    return {begun: await _input_for(ctx, node, flow, **own)}

@@ -1,0 +1,157 @@
+"""Steering work that is under way: pause, resume, retry, fork, outside events, and taking over a conversation."""
+
+from typing import Annotated, Any
+
+from fastapi import Request, Response
+from pydantic import Field
+
+from perdure.api.auth import Caller, Chatter, IdempotencyKey, Reviewer, needs, once, receipt
+from perdure.api.content import Text
+from perdure.api.conversations import Conversation, describe, find_conversation
+from perdure.api.runs import RunDetail, detail_of, find_run
+from perdure.api.wire import Body, PathId, courier_of, router, send, services_of
+from perdure.spec.errors import Conflict, Forbidden, Invalid, suggest
+from perdure.spec.flows import OutsideEvent, WaitNode
+from perdure.spec.scalars import ExternalId
+from perdure.store import arrivals, operations, runs
+
+routes = router("operations")
+
+Operator = Annotated[Caller, needs("chat", "review")]
+
+
+class Fork(Body):
+    id: ExternalId | None = Field(None, description="The new conversation's id. With none, one is made.")
+    turn: int | ExternalId | None = Field(None, description="The number or id of the last turn to keep.")
+
+
+class PersonsReply(Body):
+    content: Text
+
+
+def _keys_only(caller: Caller) -> None:
+    if caller.owner:
+        raise Forbidden("missing_scope", "A user's token cannot do this; use a key.")
+
+
+async def _pause_conversation(request: Request, id: str, caller: Caller, key: str | None, paused: bool) -> Response:
+    thread = await find_conversation(request, caller, id)
+    _keys_only(caller)
+    await once(request, key, lambda tx: operations.set_paused(tx, thread, paused))
+    return send(await describe(request, thread))
+
+
+@routes.post("/conversations/{id}/pause", response_model=Conversation)
+async def pause_conversation(
+    request: Request, id: PathId, caller: Operator, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Lets the steps that are under way finish, and begins no other. New messages queue."""
+    return await _pause_conversation(request, id, caller, idempotency_key, True)
+
+
+@routes.post("/conversations/{id}/resume", response_model=Conversation)
+async def resume_conversation(
+    request: Request, id: PathId, caller: Operator, idempotency_key: IdempotencyKey = None
+) -> Response:
+    return await _pause_conversation(request, id, caller, idempotency_key, False)
+
+
+@routes.post("/conversations/{id}/fork", response_model=Conversation)
+async def fork_conversation(
+    request: Request, id: PathId, caller: Chatter, body: Fork | None = None, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Begins a new conversation with this one's transcript up to the end of a turn. Nothing runs again."""
+    db, source, body = (
+        services_of(request).db,
+        await find_conversation(request, caller, id),
+        body or Fork(id=None, turn=None),
+    )
+    turns = await db.read_bulk(runs.of_thread, source.id)
+    meant = [t for t in turns if body.turn in (t.number, t.id) or (body.turn is None and t.ended_at is not None)]
+    if not meant:
+        raise Invalid([("turn", f"must be the number or id of a turn that has ended; there are {len(turns)} in all")])
+    noted = await receipt(request, idempotency_key)
+    thread = await db.write_bulk(operations.fork, source, meant[-1], body.id or f"fork-{noted.id[-16:]}", noted.id)
+    return send(await describe(request, thread))
+
+
+@routes.post("/conversations/{id}/takeover", response_model=Conversation)
+async def take_over(request: Request, id: PathId, caller: Reviewer, idempotency_key: IdempotencyKey = None) -> Response:
+    """Cancels the agent's turn, if one is open, and leaves further messages for the caller to answer."""
+    thread = await find_conversation(request, caller, id)
+    await once(request, idempotency_key, lambda tx: operations.take_over(tx, thread, caller.name))
+    return send(await describe(request, thread))
+
+
+@routes.post("/conversations/{id}/replies", response_model=Conversation)
+async def reply_as_person(
+    request: Request, id: PathId, body: PersonsReply, caller: Reviewer, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Writes to the customer, in a conversation that the caller has taken over."""
+    thread = await find_conversation(request, caller, id)
+    await once(request, idempotency_key, lambda tx: operations.reply_as_person(tx, thread, caller.name, body.content))
+    return send(await describe(request, thread))
+
+
+@routes.post("/conversations/{id}/handback", response_model=Conversation)
+async def hand_back(request: Request, id: PathId, caller: Reviewer, idempotency_key: IdempotencyKey = None) -> Response:
+    """The agent answers again, knowing all that was said meanwhile."""
+    thread = await find_conversation(request, caller, id)
+    await once(request, idempotency_key, lambda tx: operations.hand_back(tx, thread, caller.name, caller.may("admin")))
+    return send(await describe(request, thread))
+
+
+async def _pause_run(request: Request, id: str, caller: Caller, key: str | None, paused: bool) -> Response:
+    run, thread = await find_run(request, caller, id)
+    _keys_only(caller)
+    if run.ended_at is not None and paused:
+        raise Conflict("run_closed", f"The run is {run.status}, so there is nothing to pause.")
+    await once(request, key, lambda tx: operations.set_paused(tx, thread, paused))
+    return send(await detail_of(request, caller, thread, id))
+
+
+@routes.post("/runs/{id}/pause", response_model=RunDetail)
+async def pause_run(request: Request, id: PathId, caller: Operator, idempotency_key: IdempotencyKey = None) -> Response:
+    """Lets the steps that are under way finish, and begins no other, here or in its sub-flows."""
+    return await _pause_run(request, id, caller, idempotency_key, True)
+
+
+@routes.post("/runs/{id}/resume", response_model=RunDetail)
+async def resume_run(
+    request: Request, id: PathId, caller: Operator, idempotency_key: IdempotencyKey = None
+) -> Response:
+    return await _pause_run(request, id, caller, idempotency_key, False)
+
+
+@routes.post("/runs/{id}/retry", response_model=RunDetail)
+async def retry_run(request: Request, id: PathId, caller: Operator, idempotency_key: IdempotencyKey = None) -> Response:
+    """Takes a failed run up again at the node that failed. Work that was undone is done again; the rest stands."""
+    run, thread = await find_run(request, caller, id)
+    _keys_only(caller)
+    await courier_of(request).observe(thread)
+    version = await services_of(request).versions.get(run.version)
+    await once(request, idempotency_key, lambda tx: operations.retry(tx, run, version))
+    return send(await detail_of(request, caller, thread, id))
+
+
+@routes.post(
+    "/runs/{id}/events/{name}",
+    response_model=RunDetail,
+    openapi_extra={"requestBody": {"content": {"application/json": {"schema": {}}}}},
+)
+async def post_event(
+    request: Request, id: PathId, name: PathId, caller: Chatter, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Gives the body to the `wait` node that awaits this event, now or when the run reaches it."""
+    services, (run, thread) = services_of(request), await find_run(request, caller, id)
+    _keys_only(caller)
+    version = await services.versions.get(run.version)
+    awaited = [n.wait for n in version.within(run.flow) if isinstance(n, WaitNode) and isinstance(n.wait, OutsideEvent)]
+    if all(wait.event != name for wait in awaited):
+        raise Invalid([("name", f"this run awaits no event {name!r}. {suggest(name, {w.event for w in awaited})}")])
+    data: Any = await request.json() if await request.body() else {}
+    for wait in awaited:
+        data = services.conform(version, wait.schema_, data) if wait.event == name and wait.schema_ else data
+    noted = await receipt(request, idempotency_key)
+    await services.db.write(arrivals.post, run, noted.id, name, data)
+    return send(await detail_of(request, caller, thread, id))

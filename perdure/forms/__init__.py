@@ -1,0 +1,1 @@
+"""Reading typed values out of what people write, for the `ask` node."""

@@ -1,0 +1,45 @@
+"""Outside events. Each is kept until a `wait` node of its run takes it, so one that comes early is not lost."""
+
+from typing import Any
+
+from sqlalchemy import select
+
+from perdure.spec.errors import Conflict
+from perdure.store import runs, waits
+from perdure.store.journal import writing
+from perdure.store.runs import Run
+from perdure.store.tables import arrivals
+from perdure.store.transaction import AnyRow, Tx, ownership
+
+
+def post(tx: Tx, run: Run, event_id: str, name: str, data: Any) -> None:
+    with writing(tx, run) as journal:
+        if not tx.insert_new(arrivals, {"id": event_id, "run_id": run.id, "name": name, "data": data} | ownership(run)):
+            return
+        if run.halted:
+            raise Conflict("run_closed", "The run has ended, or is ending, and takes no more events.")
+        with journal.aside():
+            for member in runs.family(tx, run):
+                waits.wake(tx, f"event {member.id} {name}", "event")
+
+
+def of_run(tx: Tx, run_id: str) -> list[AnyRow]:
+    return list(tx.rows(select(arrivals).where(arrivals.c.run_id == run_id).order_by(arrivals.c.created_at)))
+
+
+def _lineage(tx: Tx, run: Run) -> list[str]:
+    """An event posted to a run is for it or for any of its sub-flows."""
+    return [run.id, *(_lineage(tx, runs.get(tx, run.parent_id)) if run.parent_id else ())]
+
+
+def take(tx: Tx, run: Run, key: str, name: str, until: float | None) -> AnyRow | None:
+    """The oldest event of that name that came in time and that no other step has. With none, parks the step."""
+    taker = f"{run.id}/{key}"
+    with writing(tx, run) as journal:
+        named = [row for id in _lineage(tx, run) for row in of_run(tx, id) if row.name == name]
+        free = [row for row in named if row.taken_by is None and (until is None or row.created_at <= until)]
+        if found := [row for row in named if row.taken_by == taker] or free:
+            tx.update(arrivals, found[0].id, taken_by=taker)
+            return found[0]
+        waits.park(journal, key, "event", f"event {run.id} {name}")
+        return None

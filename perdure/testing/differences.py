@@ -1,0 +1,51 @@
+"""Comparing the decisions of a recorded run with those of its replay."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from perdure.spec.values import Json, dumps, preview
+
+NOTHING = "(nothing)"
+
+
+@dataclass(frozen=True)
+class Difference:
+    case: Path
+    # Such as "turn 2 > pay > tool call".
+    place: str
+    recorded: Any
+    now: Any
+
+    def __str__(self) -> str:
+        was, now = (NOTHING if value is None else preview(dumps(value), 400) for value in (self.recorded, self.now))
+        return f"{self.case}: {self.place}\n  recorded: {was}\n  now:      {now}"
+
+
+def decisions_of(run: Json, place: str) -> dict[str, Any]:
+    """By place. Confidences, times and ids are left out, since they may move without anything being decided."""
+    found: dict[str, Any] = {}
+    for step in run["steps"]:
+        at, trace, output = f"{place} > {step['node']}", step["trace"] or {}, step["output"]
+        if "tool" in trace:
+            number = step["key"].partition("/")[2].replace("/", ".") if step["outcome"] is None else ""
+            status = (trace["result"] or {"status": "success"})["status"]
+            found[f"{at} > tool call {number}".strip()] = {trace["tool"]: trace["arguments"], "status": status}
+        if "intent" in trace:
+            found[f"{at} > intent"] = trace["intent"] or "out of scope"
+        if step["outcome"]:
+            found[at] = f"error: {output['error']['code']}" if step["outcome"] == "error" else step["outcome"]
+    for node in {review["node"] for review in run["reviews"]}:
+        asked = [review for review in run["reviews"] if review["node"] == node and review["kind"] == "approval"]
+        found[f"{place} > {node} > review"] = sorted(dumps(review["values"]) for review in asked) or None
+    for number, other in enumerate(run["runs"], 1):
+        found |= decisions_of(other, f"{place} > {other['flow']} {number}")
+    return found | {f"{place} > {name}": run[name] for name in ("status", "reply", "output")}
+
+
+def compare(case: Path, place: str, recorded: Json, now: Json) -> Iterator[Difference]:
+    before, after = decisions_of(recorded, place), decisions_of(now, place)
+    for at in before | after:
+        if before.get(at) != after.get(at):
+            yield Difference(case, at, before.get(at), after.get(at))

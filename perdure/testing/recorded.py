@@ -1,0 +1,103 @@
+"""Stand-ins for models, tools and the index that answer from a case, and so touch nothing outside."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from perdure.llm.client import Answer, Models, Request
+from perdure.llm.stream import Call
+from perdure.rag.search import Found
+from perdure.runtime.loader import Loaded
+from perdure.spec.app import App
+from perdure.spec.errors import Fault
+from perdure.spec.flows import WaitNode
+from perdure.spec.messages import success
+from perdure.spec.tools import SEARCH_KNOWLEDGE
+from perdure.spec.values import Json, normalized
+from perdure.store.runs import NO_USAGE
+from perdure.tools.context import Denied, ToolContext, ToolError
+from perdure.tools.define import Tool
+from perdure.tools.toolbox import Toolbox
+
+
+def every_run(runs: list[Json]) -> Iterator[Json]:
+    for run in runs:
+        yield run
+        yield from every_run(run["runs"])
+
+
+class Recording(Models):
+    """What one turn or run, with the runs under it, was told by the outside world. Each answer is given once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._steps: list[Json] = []
+
+    def play(self, run: Json) -> None:
+        runs = list(every_run([run]))
+        self._steps = [{"trace": each["reading"]} for each in runs if each["reading"]]
+        self._steps += [step for each in runs for step in each["steps"] if step["trace"]]
+
+    def _take(self, *tests: Callable[[Json], bool]) -> Json | None:
+        """The first step to pass the first test that any passes."""
+        found = next((step for test in tests for step in self._steps if test(step["trace"])), None)
+        if found:
+            self._steps.remove(found)
+        return found
+
+    async def ask(self, app: App, name: str, request: Request) -> Answer:
+        cue = request.prompt.cue()
+        step = self._take(lambda trace: trace.get("model") == cue, lambda trace: trace.get("model", [])[:2] == cue[:2])
+        if step is None:
+            raise Fault("not_recorded", f"The case holds no answer from role {request.prompt.role}.")
+        trace = step["trace"]
+        if "error" in trace:
+            raise Fault(**trace["error"])
+        calls = [Call(index, "", name, arguments) for index, (name, arguments) in enumerate(trace["calls"])]
+        return Answer("recorded", trace["text"], "", calls, {}, trace["cut"], NO_USAGE)
+
+    async def search(self, app: App, tenant: str, user: str | None, scope: str | None, query: str, top_k: int) -> Found:
+        as_tool = (SEARCH_KNOWLEDGE.name, {"query": query})
+        step = self._take(
+            lambda trace: trace.get("search") == query or (trace.get("tool"), trace.get("arguments")) == as_tool
+        )
+        if step is None:
+            raise Fault("not_recorded", f"The case holds no search for {query!r}.")
+        passages = (
+            step["output"].get("results", []) if "search" in step["trace"] else step["trace"]["result"].get("data", [])
+        )
+        return Found(passages[:top_k] if scope is not None else [])
+
+    def tool(self, real: Tool) -> Tool:
+        """It checks its arguments as the real one does. Its undo does nothing."""
+
+        async def answer(arguments: Json, ctx: ToolContext) -> Any:
+            wanted = (real.spec.name, normalized(arguments))
+            step = self._take(lambda trace: (trace.get("tool"), trace.get("arguments")) == wanted)
+            if step is None:
+                raise ToolError("not_recorded", f"The case holds no such call of {real.spec.name}.")
+            result = step["trace"]["result"] or success(step["output"])
+            if result["status"] != "success":
+                raise (Denied if result["status"] == "denied" else ToolError)(**result["error"])
+            return result["data"]
+
+        async def nothing(given: Json, ctx: ToolContext) -> None:
+            return None
+
+        def parse(given: Any) -> tuple[Json, Json]:
+            return real.parse(given)[0], given
+
+        undo = real.undo and replace(real.undo, function=nothing, invoke=nothing)
+        return Tool(real.spec, answer, parse, answer, normalized, undo)
+
+    def stand_in_for(self, loaded: Loaded, empty_folder: Path) -> Loaded:
+        """The app with no hooks, no knowledge to index, no real tools, and no time to wait out."""
+        version = loaded.version.model_copy(deep=True)
+        for name in ("id", "flows"):
+            vars(version).pop(name, None)
+        for node in (node for flow in version.app.flows.values() for node in flow.nodes.values()):
+            if isinstance(node, WaitNode) and isinstance(node.wait, float):
+                node.wait = 0.001
+        tools = {name: self.tool(tool) for name, tool in loaded.toolbox.tools.items()}
+        return Loaded(empty_folder, version, Toolbox(tools, [], loaded.toolbox.models), [])

@@ -1,0 +1,7 @@
+"""Tools that are ready to import into an app's tools.py."""
+
+from perdure.toolkit.mail import email_tool
+from perdure.toolkit.receipts import Receipt, read_receipt
+from perdure.toolkit.webhooks import webhook_tool
+
+__all__ = ["Receipt", "email_tool", "read_receipt", "webhook_tool"]

@@ -1,0 +1,53 @@
+"""Reading receipts and invoices."""
+
+import datetime
+from decimal import Decimal
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel
+
+from perdure.spec.scalars import FileId
+from perdure.tools.context import ToolContext
+from perdure.tools.define import tool
+
+if TYPE_CHECKING:
+    from perdure.toolkit.receipts.ocr import Row
+
+
+class Receipt(BaseModel):
+    total: Decimal | None
+    # An ISO code, or null if the receipt shows none.
+    currency: str | None
+    date: datetime.date | None
+    merchant: str | None
+    # 0.9 or more only if the receipt's own figures confirm the total.
+    confidence: float
+
+
+def understand(rows: "list[Row]") -> Receipt:
+    from perdure.toolkit.receipts import details, totals
+
+    total, confidence = totals.find_total(rows)
+    currencies = details.find_currencies(rows)
+    currency = currencies[0] if currencies else None
+    return Receipt(
+        total=total,
+        currency=currency,
+        date=details.find_date(rows, month_first=currency == "USD"),
+        merchant=details.find_merchant(rows),
+        # With two currencies in sight, the total could be in either.
+        confidence=min(confidence, totals.LIKELY) if len(currencies) > 1 else confidence,
+    )
+
+
+# Readings queue behind each other, so the time limit is for one alone.
+@tool(effect="read", timeout="2m", max_concurrent=1)
+def read_receipt(file: FileId, ctx: ToolContext) -> Receipt:
+    """Read the total, currency, date and merchant from a photo, scan or PDF of a receipt or invoice.
+
+    Args:
+        file: The id of the uploaded file.
+    """
+    from perdure.toolkit.receipts.ocr import read_rows  # Heavy, and `perdure check` has no use for it.
+
+    return understand(read_rows(ctx.wait(ctx.files.get(file)).data))

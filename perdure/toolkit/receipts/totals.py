@@ -1,0 +1,135 @@
+"""Finding a receipt's total, and judging it by the receipt's own arithmetic.
+
+OCR's confidence says little about a single digit. So a total is trusted only if another printed figure, or a sum of
+figures, agrees with it, and nothing contradicts it.
+"""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import combinations
+
+from perdure.forms.amounts import find_amounts
+from perdure.toolkit.receipts.ocr import Row
+
+_MONEY = re.compile(r"(?<![\d.,])(-\s?)?(\d{1,3}(?:[,.]\d{3})+|\d{0,7})\s?[.,]\s?(\d\d)(?![\d%]|[./-]\d| ?%)(-)?")
+_WORDS = re.compile("[零壹贰叁肆伍陆柒捌玖拾佰仟万亿]+[圆元][零壹贰叁肆伍陆柒捌玖角分]*")
+# The first pattern to match a row's words says what the row is.
+_LABELS = [
+    ("total", r"价税合计|小写"),
+    ("change", r"change|baki|kembali|找零"),
+    ("other", r"saving|saved|point|\b(qty|quantity)\b(?!.*total)"),
+    ("other", r"total ?(qty|quantity|items?|units?|no\b)|items? ?(total|count)"),
+    ("rounding", r"^(?!.*(total|ttl|after)).*(round|\brnd\b|adjust)|total ?(rounding|adj)"),
+    ("subtotal", r"sub ?-?t[o0]ta|exc[l1i]|\bexc?\b|before|w/o|without|taxable|gross|小计"),
+    ("extra", r"^(?!.*\b(in[ckd]|with|after)).*(gst|tax|vat|sst|disc|serv|charge|\btip\b|gratuity|税)"),
+    ("extra", r"included in|total includes"),
+    ("payment", r"cash|tunai|visa|master|amex|card|credit|debit|tender|paid|pay(?!able)|receiv|accepted|wallet"),
+    ("payment", r"现金|实收|微信|支付宝"),
+    ("total", r"t[o0]ta[l1i]|\bt?tl\b|jumlah|(amount|amt|balance) ?(due|payable|to ?(be )?pa)|^\W*(amount|due)\b"),
+    ("total", r"nett? ?(amt|amount)|合计|总计|总额|应付|应收|实付"),
+]
+_SUMMARY = re.compile(r"(gst|tax|vat) ?(summary|analysis|code|rate)|summary|amount.*\btax\b|\btax\b.*amount")
+_ROUNDING = Decimal("0.05")
+
+SURE, LIKELY, DOUBTFUL = 0.97, 0.6, 0.3
+
+
+@dataclass
+class Line:
+    kind: str
+    amounts: list[Decimal]
+    score: float
+    label: str
+
+    @property
+    def amount(self) -> Decimal:
+        return self.amounts[-1]
+
+
+def _amounts(text: str) -> list[Decimal]:
+    found = _MONEY.findall(text)
+    return [
+        Decimal(f"{'-' if lead or trail else ''}{re.sub('[.,]', '', whole) or 0}.{cents}")
+        for lead, whole, cents, trail in found
+    ]
+
+
+def _lines(rows: list[Row]) -> list[Line]:
+    lines: list[Line] = []
+    label, in_summary = "", False
+    for row in rows:
+        amounts, words = _amounts(row.text), _MONEY.sub(" ", row.text).lower()
+        has_words = bool(re.search(r"[^\W\d]", re.sub(r"\b(rm|myr|usd|sgd|eur|gbp)\b", "", words)))
+        in_summary = in_summary or (
+            not amounts and bool(_SUMMARY.search(words)) and any(x.kind == "total" for x in lines)
+        )
+        # A label may stand on a row of its own, above its figure.
+        label = words if has_words or not label else f"{label} {words}"
+        if amounts:
+            kind = next((kind for kind, pattern in _LABELS if re.search(pattern, label)), "other")
+            table = in_summary or (len(amounts) > 1 and "价税" not in label and len(set(amounts)) > 1)
+            lines.append(Line("other" if table and kind in ("total", "subtotal") else kind, amounts, row.score, label))
+            label = ""
+    return lines
+
+
+def _paid(lines: list[Line]) -> set[Decimal]:
+    """What the payment lines say the total was."""
+    tendered = [abs(line.amount) for line in lines if line.kind == "payment" and line.amount]
+    change = next((abs(line.amount) for line in lines if line.kind == "change"), Decimal(0))
+    return {amount - change for amount in (*tendered, sum(tendered, Decimal(0))) if amount > change}
+
+
+def _is_a_sum(total: Decimal, lines: list[Line]) -> bool:
+    """Whether a net figure and its taxes, charges and discounts add up to it."""
+    if any(a and b and a + b == total for line in lines for a, b in combinations(line.amounts[:6], 2)):
+        return True
+    extras = [line.amount for line in lines if line.kind in ("extra", "rounding") and line.amount][:8]
+    extras += [-amount for amount in extras]
+    bases = {line.amount for line in lines if line.kind in ("subtotal", "total") and line.amount != total}
+    return any(total - sum(some) in bases for count in (1, 2, 3) for some in combinations(extras, count))
+
+
+def find_total(rows: list[Row]) -> tuple[Decimal | None, float]:
+    """The total, and the confidence in it."""
+    lines = _lines(rows)
+    paid, printed = _paid(lines), [amount for line in lines for amount in line.amounts]
+    labelled = [line for line in lines if line.kind == "total" and line.amount > 0]
+    in_words = {value for row in rows for words in _WORDS.findall(row.text) for value, _ in find_amounts(words)}
+
+    def support(amount: Decimal) -> float:
+        agreeing = (amount in paid) * 3 + (amount in in_words) * 3 + _is_a_sum(amount, lines)
+        return agreeing + min(printed.count(amount) - 1, 2) / 2
+
+    if not labelled:
+        guesses = [amount for amount in printed if amount in paid | in_words]
+        guesses = guesses or [amount for amount in printed if amount > 0 and _is_a_sum(amount, lines)]
+        guesses = guesses or [line.amount for line in lines if line.kind == "subtotal" and line.amount > 0]
+        return (
+            (max(guesses, key=support), LIKELY if support(max(guesses, key=support)) > 3 else DOUBTFUL)
+            if guesses
+            else (None, 0)
+        )
+    # Of equally supported totals, the later is the final one.
+    best = max(
+        reversed(labelled),
+        key=lambda line: (line.amount in paid | in_words, line is labelled[-1], support(line.amount)),
+    )
+    total, after = best.amount, lines[lines.index(best) + 1 :]
+    if total not in paid and (near := [a for a in printed if a in paid and abs(a - total) <= _ROUNDING]):
+        return near[0], LIKELY
+    contradicted = (
+        (paid and total not in paid and (any(line.kind == "change" for line in lines) or max(paid) < total))
+        or (in_words and total not in in_words)
+        or any(line.kind == "total" and line.amount not in (total, 0) for line in after)
+        or any(line.kind == "rounding" and line.amount for line in after)
+        or any(line.kind == "total" and line.amount < 0 for line in lines)
+    )
+    # An abbreviation is weak ground for overruling a figure that the receipt plainly calls its total.
+    overrules = "ota" not in best.label and any("total" in x.label and x.amount != total for x in labelled)
+    exact = all(row.score == 1 for row in rows)
+    if contradicted or best.score < 0.7:
+        return total, DOUBTFUL
+    confirmed = support(total) >= 1 or (exact and len({line.amount for line in labelled}) == 1)
+    return total, SURE if confirmed and not overrules else LIKELY

@@ -1,0 +1,77 @@
+import shutil
+
+import pytest
+
+from perdure.spec.errors import Fault
+from perdure.testing import Call, Refuse, replay, until
+from tests.support import DESK, perdure
+
+
+@pytest.fixture(scope="module")
+def cases(start, _model_server, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cases")
+    _model_server.script(
+        [Call("send", tag="s"), Call("pay", tag="p", amount=500)],
+        "Paid.",
+        Refuse(401),
+        Call("pay", tag="q", amount=50),
+        "Again.",
+    )
+    with start(DESK) as desk:
+        turn = desk.say("c", "pay me", user="u1")
+        desk.decide(desk.reviews(turn)[0], "approve", edits={"amount": 400})
+        desk.settled(turn)
+        desk.say("c", "hello?")
+        desk.say("c", "and a little more")
+        runs = [
+            desk.run("errand", {"tag": "e"}),
+            desk.run("trip", {"tag": "t"}),
+            desk.run("claim", {"tag": "c", "amount": 10}),
+        ]
+        desk.decide(desk.reviews(runs[0])[0], "approve")
+        desk.post(f"/v1/runs/{runs[0]['id']}/events/signed", by="u1")
+        until(lambda: desk.settled(runs[0])["output"])
+        wanted = [part for run in runs for part in ("--run", run["id"])]
+        exported = perdure(
+            "replay", "export", folder, "--conversation", "c", *wanted, "--url", desk.stack.url, "--key", desk.stack.key
+        )
+        assert len(exported.stdout.splitlines()) == 4, exported.stderr
+    return folder
+
+
+def edited(tmp_path, file, old, new):
+    app = shutil.copytree(DESK, tmp_path / "app", dirs_exist_ok=True)
+    text = (app / file).read_text()
+    assert old in text
+    (app / file).write_text(text.replace(old, new))
+    return app
+
+
+def test_an_unchanged_app_decides_the_same_with_no_hook_tool_or_model_called(cases, tmp_path, model):
+    app = edited(
+        tmp_path,
+        "tools.py",
+        '    """Notes a call,',
+        f'    open({str(tmp_path / "called")!r}, "w")\n    """Notes a call,',
+    )
+    assert replay(app, cases) == []
+    assert not (tmp_path / "called").exists() and model.requests == []
+
+
+def test_a_lower_approval_limit_shows_as_a_review_that_was_not_asked_before(cases, tmp_path):
+    differences = replay(edited(tmp_path, "tools.py", "amount > 100.10", "amount > 20"), cases / "conversation-c.json")
+    found = {difference.place: (difference.recorded, difference.now) for difference in differences}
+    assert found["turn 3 > agent > review"] == (None, ['{"tag":"q","amount":50}'])
+    assert found["turn 3 > status"] == ("completed", "waiting") and all(place.startswith("turn 3") for place in found)
+
+
+def test_the_command_prints_where_decisions_differ(cases, tmp_path):
+    ran = perdure("replay", edited(tmp_path, "app.yaml", "input.amount * 1.1", "input.amount * 2"), cases)
+    assert ran.returncode == 1 and "claim > check > review" in ran.stdout
+    assert ran.stdout.endswith("3 of 4 cases decide as they did.\n")
+
+
+def test_a_file_that_is_no_case_is_named(tmp_path):
+    (tmp_path / "x.json").write_text("{}")
+    with pytest.raises(Fault, match="is not a case"):
+        replay(DESK, tmp_path)

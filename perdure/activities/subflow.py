@@ -85,7 +85,7 @@ async def _each(ctx: StepContext, node: RepeatableNode, flow: str, passes: Seque
 
 
 async def _in_turn(
-    ctx: StepContext, node: RepeatableNode, flow: str, begun: int, ended: int
+    ctx: StepContext, node: RepeatableNode, flow: str, passes: Sequence[AnyRow]
 ) -> dict[int, Any] | Record:
     """A loop or, with no `loop`, a single pass."""
     if any(row.ended_at is None for row in passes):

@@ -43,8 +43,7 @@ def load_app(folder: Path, toolbox: Toolbox | None = None) -> Loaded:
     toolbox = toolbox or load_tools(folder)
     findings = list(_read_instructions(source, app))
     examples = {name: _examples(source, name, intents, findings) for name, intents in app.intents.items()}
-    refs = [ref for role in app.roles.values() for ref in (role.input, role.output)]
-    named = {ref for ref in refs + [flow.input for flow in app.flows.values()] if isinstance(ref, str)}
+    named = {ref for ref in _schema_refs(app) if isinstance(ref, str)}
     version = Version(
         app=app,
         tools={name: tool.spec for name, tool in toolbox.tools.items()} | {SEARCH_KNOWLEDGE.name: SEARCH_KNOWLEDGE},
@@ -56,6 +55,18 @@ def load_app(folder: Path, toolbox: Toolbox | None = None) -> Loaded:
     if any(not finding.warning for finding in findings):
         raise BadApp(*findings)
     return Loaded(folder, version, toolbox, findings)
+
+
+def _schema_refs(app: App) -> Iterator[object]:
+    for role in app.roles.values():
+        yield from (role.input, role.output)
+    for flow in app.flows.values():
+        yield flow.input
+        for node in flow.nodes.values():
+            if isinstance(node, flow_spec.AskNode):
+                yield node.ask
+            elif isinstance(node, flow_spec.WaitNode) and isinstance(node.wait, flow_spec.OutsideEvent):
+                yield node.wait.schema_
 
 
 def _placed(source: YamlFile, toolbox: Toolbox, problem: Problem) -> Finding:

@@ -2,6 +2,7 @@
 
 import pytest
 from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.enums.v1.failed_cause_pb2 import WORKFLOW_TASK_FAILED_CAUSE_RESET_WORKFLOW
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from perdure.testing import Call, Refuse, until
@@ -119,7 +120,8 @@ def test_a_temporal_reset_repeats_no_effect(desk, model):
     reset()
     model.script("Still here.")
     assert desk.say(name, "hello")["reply"]["content"] == "Still here."
-    assert len(calls(desk, tag)) == 2 and len(histories_of(desk, handle.id)) == 3
+    causes = [e.workflow_task_failed_event_attributes.cause for h in histories_of(desk, handle.id) for e in h.events]
+    assert len(calls(desk, tag)) == 2 and causes.count(WORKFLOW_TASK_FAILED_CAUSE_RESET_WORKFLOW) == 2
 
 
 def test_cancelling_a_batch_stops_its_passes(desk):

@@ -47,6 +47,10 @@ class Front:
             raise RuntimeError(f"Wrong answer: {turn}")
         return (time.perf_counter() - started) * 1000
 
+    async def post(self, path, **body):
+        async with self.http.post(path, json=body, raise_for_status=True) as response:
+            return await response.json()
+
     async def conversation(self, turns, name=None):
         name = name or secrets.token_hex(8)
         return [await self.turn(name) for _ in range(turns)]
@@ -58,7 +62,7 @@ class Rig:
     environment: dict
 
     @asynccontextmanager
-    async def serving(self, *command):
+    async def serving(self, *command, patience=30):
         port = free_port()
         variables = self.environment | {"PERDURE_DATA_DIR": str(self.folder / secrets.token_hex(4))}
         async with (
@@ -66,7 +70,7 @@ class Rig:
             aiohttp.ClientSession(
                 f"http://127.0.0.1:{port}",
                 headers={"Authorization": f"Bearer {KEY}"},
-                timeout=aiohttp.ClientTimeout(30),
+                timeout=aiohttp.ClientTimeout(patience),
             ) as http,
         ):
             while child.returncode is None:

@@ -127,10 +127,10 @@ def hold_to_openapi(api):
     api.http.event_hooks = {"response": [check]}
 
 
-def perdure(*arguments, cwd=None, **options):
+def perdure(*arguments, cwd=None, env=None, **options):
     command = [sys.executable, "-m", "perdure", *map(str, arguments)]
     return subprocess.run(
-        command, cwd=cwd, env=CLEAN_ENVIRONMENT, capture_output=True, text=True, timeout=120, **options
+        command, cwd=cwd, env=CLEAN_ENVIRONMENT | (env or {}), capture_output=True, text=True, timeout=120, **options
     )
 
 

@@ -23,6 +23,7 @@ class Briefing:
     sources: Sources
     # Everything that has been said in this run, by any role.
     transcript: list[Message]
+    values: Any
 
 
 async def brief(ctx: StepContext, node: RoleNode) -> Briefing:
@@ -54,7 +55,7 @@ async def brief(ctx: StepContext, node: RoleNode) -> Briefing:
     tools = [ctx.version.tools[name].as_function() for name in dict.fromkeys(role.tools)]
     earlier = history[: len(history) - len(transcript)]
     prompt = Prompt(node.role, "\n\n".join(filter(None, instructions)), context, earlier, current, tools)
-    return Briefing(prompt, sources, transcript)
+    return Briefing(prompt, sources, transcript, values)
 
 
 async def _values(ctx: StepContext, node: RoleNode) -> Any:

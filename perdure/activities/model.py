@@ -5,9 +5,11 @@ from typing import Any
 from perdure.activities.briefing import Briefing, brief
 from perdure.activities.context import StepContext
 from perdure.activities.perform import within_limits
+from perdure.activities.reuse import shareable_question
 from perdure.activities.streaming import TextStream
 from perdure.llm.client import Answer, Request
 from perdure.llm.output import parse_arguments, parse_output
+from perdure.rag.answers import SIMILARITY
 from perdure.spec.app import Role
 from perdure.spec.errors import Fault, Invalid
 from perdure.spec.flows import RoleNode, ToolNode
@@ -17,6 +19,7 @@ from perdure.spec.tools import SEARCH_KNOWLEDGE
 from perdure.spec.values import Json, decode, digest, dumps, preview
 from perdure.spec.wording import choose
 from perdure.store.database import StoreDown
+from perdure.store.runs import NO_USAGE
 from perdure.store.steps import Record
 
 MAX_REPEATS = 3
@@ -27,6 +30,12 @@ async def call_model(ctx: StepContext) -> Record:
     assert isinstance(node, RoleNode)
     role = ctx.version.app.roles[node.role]
     briefing = await brief(ctx, node)
+    question, answers = await shareable_question(ctx, node, briefing), services.knowledge.answers
+    similarity = SIMILARITY if role.semantic_cache is True else role.semantic_cache
+    if question and (earlier := answers.find(question, similarity)):
+        record = await ctx.end(earlier, "answered from the cache")
+        record.trace = Answer("cache", earlier["content"], "", [], {}, False, NO_USAGE).trace(briefing.prompt)
+        return record
     stream = TextStream(ctx)
 
     async def attempt() -> Record:
@@ -34,6 +43,8 @@ async def call_model(ctx: StepContext) -> Record:
         answer = await services.models.ask(ctx.version.app, role.model, request)
         record = await _Round(ctx, node, role, briefing, answer).record()
         record.usage, record.trace = answer.usage, answer.trace(briefing.prompt)
+        if question and record.result.outcome == "ok" and not answer.calls and not answer.cut:
+            answers.keep(question, record.output, f"{briefing.prompt.instructions} {briefing.prompt.context}")
         return record
 
     try:
@@ -64,6 +75,7 @@ class _Round:
         # An answer that drew on other tools and marks no passage probably rests on none.
         called = {call.name for message in self._briefing.prompt.current for call in message.tool_calls}
         cited = self._briefing.sources.cited_in(text, or_all=cite and called <= {SEARCH_KNOWLEDGE.name})
+        text = self._briefing.sources.without_false_marks(text)
         output = {"content": text.rstrip(), "citations": cited} | ({"partial": True} if self._answer.cut else {})
         return await self._ctx.end(output, note)
 

@@ -1,27 +1,32 @@
 """The `retrieve` node, and the same search as a tool."""
 
+from typing import Any
+
 from perdure.activities.context import StepContext
 from perdure.activities.perform import within_limits
+from perdure.rag.search import Query
 from perdure.spec.flows import RetrieveNode
-from perdure.spec.templates import render_text
+from perdure.spec.templates import render, render_text
 from perdure.spec.values import Json
 from perdure.store.steps import Record
 
 
-async def search_as(ctx: StepContext, role: str | None, query: str, top_k: int) -> list[Json]:
+async def search_as(ctx: StepContext, role: str | None, text: str, top_k: int, **narrowing: Any) -> list[Json]:
     app, run = ctx.version.app, ctx.run
     scope = app.roles[role].knowledge_scope if role else None
-    return (await ctx.services.knowledge.search(app, run.tenant, run.owner, scope, query, top_k)).results
+    return (
+        await ctx.services.knowledge.search(app, Query(run.tenant, run.owner, scope, text, top_k, **narrowing))
+    ).results
 
 
 async def retrieve(ctx: StepContext) -> Record:
-    node = ctx.node
+    node, scope = ctx.node, await ctx.inputs()
     assert isinstance(node, RetrieveNode)
-    query = render_text(node.retrieve, await ctx.inputs())
+    query = render_text(node.retrieve, scope)
+    narrowing = {"filter": render(node.filter, scope), "min_confidence": node.min_confidence}
 
     async def attempt() -> Record:
-        found = await search_as(ctx, ctx.flow.role_of(node), query, node.top_k)
-        results = [passage for passage in found if passage["confidence"] >= node.min_confidence]
+        results = await search_as(ctx, ctx.flow.role_of(node), query, node.top_k, **narrowing)
         output = {"results": results, "best": results[0]["content"] if results else None, "found": bool(results)}
         sources = dict.fromkeys(passage["metadata"]["source"] for passage in results)
         record = await ctx.end(output, ", ".join(sources) or "nothing found")

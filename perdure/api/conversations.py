@@ -4,14 +4,14 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Annotated, Any, Literal
 
-from fastapi import Header, Query, Request, Response
+from fastapi import Header, Request, Response
 
 from perdure.api import following
 from perdure.api.auth import Caller, Chatter, IdempotencyKey, Reader, receipt
 from perdure.api.content import Incoming, resolve
 from perdure.api.runs import cancel_open_run
 from perdure.api.views import Citation, Status, Turn, View
-from perdure.api.wire import Body, Limit, Locale, Page, PathId, SmallObject, courier_of, router, send, services_of
+from perdure.api.wire import Body, Limit, Locale, Page, PathId, Seq, SmallObject, courier_of, router, send, services_of
 from perdure.runtime.services import Services
 from perdure.spec.errors import Conflict, Invalid, NotFound
 from perdure.spec.messages import Content, Message, text_of, turn_input
@@ -28,7 +28,6 @@ from perdure.store.transaction import Tx
 
 routes = router("conversations")
 
-Seq = Annotated[int, Query(ge=0, lt=2**31)]
 _STREAM: Json = {"content": {"text/event-stream": {"schema": {"type": "string"}}}}
 
 

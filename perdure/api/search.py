@@ -1,15 +1,16 @@
 """Searching the knowledge base, and classifying texts."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Request, Response
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from perdure.api.auth import Caller, needs
 from perdure.api.content import Text
+from perdure.api.indexing import Fields
 from perdure.api.views import View
 from perdure.api.wire import Body, Page, PathId, router, send, services_of
-from perdure.rag.search import EVERYTHING
+from perdure.rag.search import EVERYTHING, Query
 from perdure.spec.errors import Invalid, NotFound, suggest
 from perdure.spec.scalars import ExternalId
 
@@ -23,9 +24,17 @@ class Search(Body):
     top_k: int = Field(5, ge=1, le=100)
     user: ExternalId | None = Field(None, description="Also search the documents that this user owns.")
     role: str | None = Field(None, description="Search only within this role's knowledge scope.")
+    filter: Fields = Field({}, description="Each field of the metadata must have this value, or one of these values.")
+    min_confidence: float | None = Field(
+        None, ge=0, le=1, description="Keep passages from this confidence. 0 keeps them even if none is relevant."
+    )
 
 
 class Origin(View):
+    """With the document's own metadata beside these."""
+
+    model_config = ConfigDict(extra="allow")
+
     source: str
     title: str | None
     heading: str | None
@@ -49,6 +58,35 @@ class Timings(View):
 class Results(View):
     results: list[Passage]
     debug: Timings
+    cached: bool
+
+
+class IndexHealth(View):
+    kind: Literal["embedded", "weaviate"]
+    error: str | None
+    documents: int
+    chunks: int
+    indexed_chunks: int | None
+
+
+class ModelsHealth(View):
+    embedding: str
+    rerank: str | None
+    next_embedding: str | None
+    documents_to_embed: int
+
+
+class CacheHealth(View):
+    hits: int
+    misses: int
+    hit_rate: float | None
+
+
+class RagHealth(View):
+    status: Literal["ok", "repairing", "unavailable"]
+    index: IndexHealth
+    models: ModelsHealth
+    caches: dict[str, CacheHealth]
 
 
 class Texts(Body):
@@ -67,7 +105,15 @@ async def search(request: Request, body: Search, caller: Searcher) -> Response:
     if body.role is not None and body.role not in app.roles:
         raise Invalid([("role", f"there is no role {body.role!r}. {suggest(body.role, app.roles)}")])
     scope = app.roles[body.role].knowledge_scope if body.role else EVERYTHING
-    return send(await services.knowledge.search(app, caller.tenant, body.user, scope, body.query, body.top_k))
+    query = Query(caller.tenant, body.user, scope, body.query, body.top_k, body.filter, body.min_confidence)
+    return send(await services.knowledge.search(app, query))
+
+
+@routes.get("/rag/health", response_model=RagHealth)
+async def knowledge_health(request: Request, caller: Annotated[Caller, needs("search", "knowledge")]) -> Response:
+    """The tenant's index and models, and its hit rates in the caches of the process that answers."""
+    services = services_of(request)
+    return send(await services.knowledge.health(services.current.app, caller.tenant))
 
 
 @routes.post("/intents/{name}/classify", response_model=Page[Classification])

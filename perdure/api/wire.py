@@ -49,6 +49,7 @@ def _small(value: Json) -> Json:
 SmallObject = Annotated[Json, AfterValidator(_small)]
 Locale = Annotated[str, StringConstraints(pattern=r"^[A-Za-z]{2,3}([-_][A-Za-z0-9]{1,8}){0,3}$")]
 PathId = Annotated[ExternalId, Path()]
+Seq = Annotated[int, Query(ge=0, lt=2**31)]
 Limit = Annotated[int, Query(ge=1, le=10_000)]
 
 

@@ -7,7 +7,7 @@ from msgspec import DecodeError
 
 from perdure.cli.chat import describe_reviews, notes, printable
 from perdure.cli.remote import PATIENCE, Dropped, Remote
-from perdure.rag.parse import decode_text
+from perdure.formats.text import decode_text
 from perdure.spec.errors import Fault
 from perdure.spec.values import Json, decode, dumps
 

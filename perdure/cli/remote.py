@@ -53,14 +53,16 @@ class Remote:
         with self._open(method, path, body, {}) as response:
             return decode(response.read())
 
+    def send_form(self, path: str, files: list[tuple[str, tuple[str, bytes]]], fields: Json) -> Json:
+        with self._open("POST", path, None, {}, files=files, data=fields) as response:
+            return dict(decode(response.read()))
+
     def upload(self, path: Path, user: str | None) -> Json:
         try:
-            form = {"files": {"file": (path.name, path.read_bytes())}, "data": {"user": user} if user else {}}
+            data = path.read_bytes()
         except OSError as error:
             raise Fault("bad_input", f"{path} cannot be read: {error.strerror}.") from None
-        with self._open("POST", "/v1/files", None, {}, **form) as response:
-            uploaded: Json = decode(response.read())
-            return uploaded
+        return self.send_form("/v1/files", [("file", (path.name, data))], {"user": user} if user else {})
 
     def _stream(self, method: str, path: str, body: object, after: int) -> Iterator[Json]:
         with self._open(method, path, body, {"Accept": "text/event-stream", "Last-Event-ID": str(after)}) as response:

@@ -7,6 +7,7 @@ from perdure.spec.values import Json
 
 INSTRUCTION = "After each statement that rests on a passage, give that passage's number in brackets, as in [1]."
 _MARK = re.compile(r"[\[【](\d{1,3}(?:\s*[,，]\s*\d{1,3})*)[\]】]")
+_LOOSE_MARK = re.compile(rf"(?: |(?<![A-Za-z0-9_])){_MARK.pattern}")
 
 
 def is_passage(value: object) -> bool:
@@ -30,14 +31,28 @@ class Sources:
     def __bool__(self) -> bool:
         return bool(self._citations)
 
+    @property
+    def ids(self) -> list[str]:
+        return list(self._citations)
+
     def numbered(self, value: Any) -> Any:
         """The value with each passage in it numbered, and reduced to what a model needs."""
         if is_passage(value):
             known = self._citations.setdefault(value["chunk_id"], citation(value, len(self._citations) + 1))
-            return {key: known[key] for key in ("number", "source", "heading", "content") if known[key]}
+            return {key: known[key] for key in ("number", "source", "page", "heading", "content") if known[key]}
         if isinstance(value, dict):
             return {key: self.numbered(item) for key, item in value.items()}
         return [self.numbered(item) for item in value] if isinstance(value, list) else value
+
+    def without_false_marks(self, text: str) -> str:
+        """Drops citations of passages that the model was never shown. In code, brackets are left alone."""
+
+        def kept(mark: re.Match[str]) -> str:
+            numbers = re.findall(r"\d+", mark[1])
+            true = [number for number in numbers if 0 < int(number) <= len(self._citations)]
+            return mark[0] if true == numbers else f" [{', '.join(true)}]" if true else ""
+
+        return _LOOSE_MARK.sub(kept, text) if self._citations and "`" not in text else text
 
     def cited_in(self, text: str, or_all: bool) -> list[Json]:
         """The passages that the text marks. If it marks none, `or_all` lists those it was shown, as not `cited`."""

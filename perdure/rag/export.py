@@ -23,10 +23,15 @@ class _Traceable(torch.nn.Module):  # type: ignore[misc]
         return torch.nn.functional.normalize(self.model(features)["sentence_embedding"])
 
 
-def export(kind: str, name: str, folder: Path) -> None:
+def export(kind: str, name: str, folder: Path, with_weights: bool) -> None:
     loader = CrossEncoder if kind == "rerank" else SentenceTransformer
     model = loader(name, device="cpu", model_kwargs={"attn_implementation": "eager", "dtype": torch.float32})
     tokenizer = model.tokenizer
+    tokenizer.backend_tokenizer.save(str(folder / "tokenizer.json"))
+    details = {"max_tokens": min(model.max_seq_length, 512), "pad_id": tokenizer.pad_token_id, "prompts": model.prompts}
+    (folder / "details.json").write_text(json.dumps(details))
+    if not with_weights:
+        return
     sample = tokenizer(["short", "a longer text, so that the other is padded"], padding=True, return_tensors="pt")
     names = list(sample)
     full = folder / "float.onnx"
@@ -42,10 +47,7 @@ def export(kind: str, name: str, folder: Path) -> None:
     )
     quantize_dynamic(full, folder / "model.onnx", weight_type=QuantType.QInt8, per_channel=True, reduce_range=True)
     full.unlink()
-    tokenizer.backend_tokenizer.save(str(folder / "tokenizer.json"))
-    details = {"max_tokens": min(model.max_seq_length, 512), "pad_id": tokenizer.pad_token_id, "prompts": model.prompts}
-    (folder / "details.json").write_text(json.dumps(details))
 
 
 if __name__ == "__main__":
-    export(sys.argv[1], sys.argv[2], Path(sys.argv[3]))
+    export(sys.argv[1], sys.argv[2], Path(sys.argv[3]), sys.argv[4] == "onnx")

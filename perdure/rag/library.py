@@ -1,139 +1,206 @@
-"""Keeping documents, and keeping the index in step with them."""
+"""Adding, replacing and removing documents, in the store and the index together."""
 
 import asyncio
 import logging
-import posixpath
-from collections import defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from perdure.formats.documents import Part, Reading, as_text, read_document
+from perdure.rag import tags
 from perdure.rag.chunk import split, with_context
 from perdure.rag.index import Entry, Index
-from perdure.rag.inference import Network, Networks
-from perdure.rag.parse import read_document
-from perdure.rag.terms import terms
-from perdure.spec.errors import Fault
+from perdure.rag.inference import Networks
+from perdure.rag.terms import joined_terms
+from perdure.spec.errors import Fault, Unavailable
 from perdure.spec.values import Json, digest
-from perdure.store import documents
+from perdure.store import documents, embeddings, jobs
 from perdure.store.database import Database
 from perdure.store.documents import Chunk, Document
+from perdure.store.embeddings import Embedding
 from perdure.store.jobs import Upload
+from perdure.store.transaction import Tx
 
 log = logging.getLogger(__name__)
 
-BATCH = 500
-
-
-def document_id(tenant: str, owner: str | None, path: str) -> str:
-    return digest(tenant, owner, path)
-
-
-def folder_id(path: str) -> str:
-    return digest(posixpath.dirname(path))
-
-
-def _entries(pairs: Sequence[tuple[Document, Chunk]]) -> list[Entry]:
-    return [
-        Entry(
-            chunk.id,
-            document.id,
-            folder_id(document.path),
-            digest(document.owner),
-            terms(with_context(document.title, chunk.heading, chunk.content)),
-            np.frombuffer(chunk.vector, np.float32),
-        )
-        for document, chunk in pairs
-    ]
+# Held by whoever writes to an index, in any process, until the store agrees with what was written.
+WRITING = "index"
 
 
 @dataclass
+class Draft:
+    """A document on its way in."""
+
+    document: Document
+    parts: Sequence[Part] = ()
+    chunks: list[Chunk] = field(default_factory=list)
+    # Set once it is known that the document will not be written.
+    outcome: Json | None = None
+    notes: Json = field(default_factory=dict)
+
+    def fail(self, fault: Fault) -> None:
+        self.outcome, self.chunks = {"status": "failed", "error": fault.as_dict()}, []
+
+
+def text_of(document: Document, chunk: Chunk) -> str:
+    return with_context(document.title, chunk.heading, chunk.content)
+
+
 class Library:
-    """New chunks enter the index before SQL, and old ones leave it after. Searches check their hits against SQL,
-    so a reader sees the old document or the new one, whole, wherever a crash falls."""
+    """New chunks enter the index before the store, and old ones leave it after. Searches check their hits against
+    the store, so a reader sees the old document or the new one, whole, wherever a crash falls."""
 
-    db: Database
-    index: Index
-    networks: Networks
-    model: str
+    def __init__(self, db: Database, networks: Networks, open_index: Callable[[Embedding], Index]) -> None:
+        self.db = db
+        self.networks = networks
+        self._open_index = open_index
+        self._indexes: dict[str, asyncio.Task[Index]] = {}
 
-    def __post_init__(self) -> None:
-        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+    async def index(self, model: Embedding) -> Index:
+        """Opened on first use, so that an app with no documents never pays for it."""
+        if model.key not in self._indexes:
+            self._indexes[model.key] = asyncio.create_task(asyncio.to_thread(self._open_index, model))
+        task = self._indexes[model.key]
+        return task.result() if task.done() else await asyncio.shield(task)
 
-    async def embedder(self) -> Network:
-        return await self.networks.get("embed", self.model)
+    async def active(self) -> Embedding:
+        return (await self.db.read(embeddings.lineup)).active
 
-    async def add(self, tenant: str, uploads: Sequence[Upload], origin: str) -> list[Json]:
-        """Each document's outcome. One that cannot be read fails alone."""
-        async with self._locks[tenant]:
-            ids = [document_id(tenant, upload.owner, upload.path) for upload in uploads]
-            known = await self.db.read(documents.with_ids, ids)
-            outcomes: list[Json] = []
-            ready: dict[str, tuple[Document, list[Chunk]]] = {}
-            for id, upload in zip(ids, uploads, strict=True):
-                fingerprint = digest(upload.title, upload.data)
-                document = Document(id, upload.path, upload.title or "", origin, fingerprint, tenant, upload.owner)
-                if known.get(id) == document and id not in ready:
-                    outcomes.append({"status": "unchanged"})
-                    continue
-                embedder = await self.embedder()
-                try:
-                    ready[id] = document, await asyncio.to_thread(self._chunks, document, upload, embedder)
-                    outcomes.append({"status": "indexed", "chunks": len(ready[id][1])})
-                except Fault as fault:
-                    outcomes.append({"status": "failed", "error": fault.as_dict()})
-            if ready:
-                pairs = [(document, chunk) for document, chunks in ready.values() for chunk in chunks]
-                await self._embed(pairs)
-                await self.index.upsert(tenant, await asyncio.to_thread(_entries, pairs))
-                await self._replace(tenant, ready.keys(), list(ready.values()))
-            return outcomes
+    async def add(self, uploads: Sequence[Upload]) -> list[Json]:
+        """The outcome of each of one tenant's uploads. One that cannot be read fails alone; an outage raises."""
+        drafts = await asyncio.to_thread(lambda: [Draft(upload.as_document()) for upload in uploads])
+        known = await self.db.read_bulk(documents.with_ids, [draft.document.id for draft in drafts])
+        for draft in drafts:
+            draft.outcome = {"status": "unchanged"} if known.get(draft.document.id) == draft.document else None
+        if any(draft.outcome is None for draft in drafts):
+            await asyncio.gather(*(self._read(d, u) for d, u in zip(drafts, uploads, strict=True) if not d.outcome))
+        elif uploads[0].job_id is None:
+            return [draft.outcome or {} for draft in drafts]
+        while True:
+            model = await self.active()
+            await self.embed(model, [draft for draft in drafts if draft.outcome is None])
+            async with self.db.exclusive(WRITING):
+                if (await self.active()).key == model.key:
+                    return await self._write(model, uploads, drafts)
 
-    def _chunks(self, document: Document, upload: Upload, embedder: Network) -> list[Chunk]:
-        if upload.filename is None:
-            text = upload.data.decode().replace("\r\n", "\n").replace("\r", "\n")
-        else:
-            text = read_document(upload.filename, upload.data)
-        passages = split(document.title, text if text.strip() else document.title, embedder)
-        if not passages:
-            raise Fault("empty_document", "The document holds no text.")
-        return [
-            Chunk(digest(document.id, document.title, position, heading, content), position, heading, content, "", b"")
-            for position, (heading, content) in enumerate(passages)
+    async def _read(self, draft: Draft, upload: Upload) -> None:
+        reading: Reading
+        try:
+            if upload.filename is None:
+                reading = as_text(upload.data.decode())
+            else:
+                reading = await self.networks.helpers.run(read_document, upload.filename, upload.data)
+        except Fault as fault:
+            draft.fail(fault)
+            return
+        draft.parts = [part for part in reading.parts if part[1].strip()] or [(None, draft.document.title)]
+        draft.notes = {"unreadable_pages": reading.unreadable_pages} if reading.unreadable_pages else {}
+
+    async def embed(self, model: Embedding, drafts: Sequence[Draft]) -> None:
+        """Cuts the documents for this model, and gives each chunk its vector."""
+        if not drafts:
+            return
+        embedder = await self.networks.get("embed", model)
+
+        async def cut(draft: Draft) -> None:
+            try:
+                passages = await self.networks.helpers.run(split, draft.document.title, draft.parts, embedder.ruler)
+            except Fault as fault:
+                draft.fail(fault)
+                return
+            draft.chunks = await asyncio.to_thread(_chunks, draft.document, passages, model.key)
+            if not passages:
+                draft.fail(Fault("empty_document", "The document holds no text."))
+
+        await asyncio.gather(*map(cut, drafts))
+        texts = {chunk.text_key: text_of(draft.document, chunk) for draft in drafts for chunk in draft.chunks}
+        vectors = await self.db.read_bulk(documents.known_vectors, texts)
+        if new := [key for key in texts if key not in vectors]:
+            made = await embedder.embed([texts[key] for key in new], "document", bulk=True)
+            vectors |= {key: vector.tobytes() for key, vector in zip(new, made, strict=True)}
+        fresh = set(new)
+        for draft in drafts:
+            draft.notes["embedded"] = sum(chunk.text_key in fresh for chunk in draft.chunks)
+            for chunk in draft.chunks:
+                chunk.vector = vectors[chunk.text_key]
+
+    async def enter(self, model: Embedding, pairs: Sequence[tuple[Document, Chunk]]) -> dict[str, str]:
+        """Writes one tenant's chunks to the index. Returns those that it refused. The caller holds `WRITING`."""
+        if not pairs:
+            return {}
+        terms = await self.networks.helpers.run(joined_terms, [text_of(*pair) for pair in pairs])
+        tagged = {id: tags.of_document(document) for id, document in {d.id: d for d, _ in pairs}.items()}
+        entries = [
+            Entry(chunk.id, tagged[document.id], words, np.frombuffer(chunk.vector, np.float32))
+            for (document, chunk), words in zip(pairs, terms, strict=True)
         ]
+        return await (await self.index(model)).add(pairs[0][0].tenant, entries)
 
-    async def _embed(self, pairs: Sequence[tuple[Document, Chunk]]) -> None:
-        for start in range(0, len(pairs), BATCH):
-            batch = pairs[start : start + BATCH]
-            texts = [with_context(document.title, chunk.heading, chunk.content) for document, chunk in batch]
-            vectors = await (await self.embedder()).embed(texts, "document")
-            for (_, chunk), vector in zip(batch, vectors, strict=True):
-                chunk.model, chunk.vector = self.model, vector.tobytes()
+    async def _write(self, model: Embedding, uploads: Sequence[Upload], drafts: Sequence[Draft]) -> list[Json]:
+        ready = [draft for draft in drafts if draft.outcome is None]
+        before = await self.db.read_bulk(documents.chunks_of, [draft.document.id for draft in ready], model.key)
+        added = [(draft.document, chunk) for draft in ready for chunk in draft.chunks if chunk.id not in before]
+        refused = await self.enter(model, added)
+        for draft in ready:
+            if cause := next((refused[chunk.id] for chunk in draft.chunks if chunk.id in refused), None):
+                draft.fail(Fault("index_refused", f"The index refused a part of the document: {cause}"))
+        outcomes = await self.db.write_bulk(_commit, uploads, drafts)
+        written = {*before, *(chunk.id for _, chunk in added)}
+        await self._sweep(model, uploads[0].tenant, written - await self.db.read_bulk(documents.existing, written))
+        return outcomes
 
     async def remove(self, tenant: str, ids: Collection[str]) -> int:
-        async with self._locks[tenant]:
-            found = await self.db.read(documents.with_ids, ids)
+        """How many of them there were, counting those that were still waiting to be indexed."""
+
+        def commit(tx: Tx) -> int:
+            found = documents.with_ids(tx, ids)
             if found:
-                await self._replace(tenant, found.keys(), [])
-            return len(found)
+                documents.revise(tx, tenant)
+                documents.remove(tx, found)
+            return sum(bool(jobs.supersede(tx, [id])) or id in found for id in ids)
 
-    async def _replace(self, tenant: str, gone: Collection[str], added: list[tuple[Document, list[Chunk]]]) -> None:
-        stale = await self.db.write_bulk(documents.replace, tenant, list(gone), added)
-        await self.index.delete(tenant, stale)
+        async with self.db.exclusive(WRITING):
+            model = await self.active()
+            before = await self.db.read_bulk(documents.chunks_of, ids, model.key)
+            count = await self.db.write_bulk(commit)
+            await self._sweep(model, tenant, before)
+        return count
 
-    async def reconcile(self) -> None:
-        """Makes the index hold exactly what the store does. This also fills a new index, or a new model's."""
-        for tenant in await self.db.read_bulk(documents.tenants):
-            async with self._locks[tenant]:
-                models = await self.db.read_bulk(documents.chunk_models, tenant)
-                indexed = await self.index.ids(tenant)
-                await self.index.delete(tenant, list(indexed - models.keys()))
-                missing = [id for id, model in models.items() if id not in indexed or model != self.model]
-                for start in range(0, len(missing), BATCH):
-                    log.info("Filling the index from the store: %d of %d chunks", start, len(missing))
-                    pairs = await self.db.read_bulk(documents.full_chunks, tenant, missing[start : start + BATCH])
-                    outdated = [pair for pair in pairs if pair[1].model != self.model]
-                    await self._embed(outdated)
-                    await self.db.write_bulk(documents.set_vectors, [chunk for _, chunk in outdated])
-                    await self.index.upsert(tenant, await asyncio.to_thread(_entries, pairs))
+    async def _sweep(self, model: Embedding, tenant: str, ids: Collection[str]) -> None:
+        """No search shows these any more. If the index is down, the keeper removes them later."""
+        if ids:
+            with suppress(Unavailable):
+                index = await self.index(model)
+                await index.ping()
+                await index.delete(tenant, list(ids))
+
+    async def close(self) -> None:
+        for task in self._indexes.values():
+            await (await task).close()
+
+
+def _chunks(document: Document, passages: Sequence[tuple[int | None, str, str]], model: str) -> list[Chunk]:
+    """An id depends on what the index holds of the chunk, so an edit elsewhere leaves its entry alone."""
+    chunks, seen = [], Counter[str]()
+    for position, (page, heading, content) in enumerate(passages):
+        key = digest(document.tenant, document.owner, model, with_context(document.title, heading, content))
+        seen[key] += 1
+        id = digest(document.id, document.metadata, key, seen[key])
+        chunks.append(Chunk(id, position, page, heading, content, model, key))
+    return chunks
+
+
+def _commit(tx: Tx, uploads: Sequence[Upload], drafts: Sequence[Draft]) -> list[Json]:
+    outcomes = [draft.outcome or {"status": "indexed", "chunks": len(draft.chunks), **draft.notes} for draft in drafts]
+    if any(draft.outcome is None for draft in drafts):
+        documents.revise(tx, uploads[0].tenant)
+    for upload, draft, outcome in zip(uploads, drafts, outcomes, strict=True):
+        if jobs.record(tx, upload, outcome) and draft.outcome is None:
+            documents.put(tx, draft.document, draft.parts)
+            documents.put_chunks(tx, draft.document, draft.chunks)
+    if uploads[0].job_id:
+        jobs.hold_up(tx, uploads[0].job_id, None)
+    return outcomes

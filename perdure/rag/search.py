@@ -1,111 +1,165 @@
-"""Hybrid search: vector and keyword hits fused, then blended with a reranker's opinion."""
+"""Hybrid search: candidates by vector and by keyword, checked against the store, and the best of them reranked."""
 
 import asyncio
 import re
 import time
-from collections import OrderedDict
 from dataclasses import dataclass, field
 
 import numpy as np
+from cachetools import LRUCache
 
+from perdure.rag import ranking, tags
+from perdure.rag.caches import Cache
 from perdure.rag.chunk import with_context
-from perdure.rag.index import Hits, Scope
-from perdure.rag.library import Library, folder_id
+from perdure.rag.engines import Vectors
+from perdure.rag.index import Scope
+from perdure.rag.library import Library
 from perdure.rag.terms import terms
 from perdure.spec.values import Json, digest
-from perdure.store import documents
+from perdure.store import documents, embeddings
+from perdure.store.embeddings import Embedding
+from perdure.store.transaction import AnyRow, Tx
 
 EVERYTHING = ""
 RECALL = 40
-RERANKED = 10
 MAX_QUERY = 2000
-DENSE_WEIGHT = 0.5
-RERANK_WEIGHT = 0.5
+CACHED_VECTORS = 10_000
+CACHED_PASSAGES = 30_000
+_TIMINGS = ("embedding_time_ms", "search_time_ms", "rerank_time_ms")
+
+
+@dataclass(frozen=True)
+class Query:
+    """Of shared documents and the user's own, whose paths match `scope`. A scope of None matches nothing."""
+
+    tenant: str
+    user: str | None
+    scope: str | None
+    text: str
+    top_k: int
+    filter: Json = field(default_factory=dict)
+    min_confidence: float | None = None
 
 
 @dataclass
 class Found:
     results: list[Json] = field(default_factory=list)
-    debug: dict[str, float] = field(
-        default_factory=lambda: dict.fromkeys(("embedding_time_ms", "search_time_ms", "rerank_time_ms"), 0)
-    )
+    debug: dict[str, float] = field(default_factory=lambda: dict.fromkeys(_TIMINGS, 0))
+    cached: bool = False
 
 
-def _spread(hits: Hits) -> dict[str, float]:
-    """Scores rescaled to run from 0 to 1, since the two legs' own scales are unrelated."""
-    scores = [score for _, score in hits]
-    # With a short list nothing was cut off, so its last hit still says more than no hit at all.
-    floor = min(scores, default=0) if len(hits) >= RECALL else min(0, *scores, 0)
-    span = max(scores, default=0) - floor
-    return {id: (score - floor) / span if span else 1 for id, score in hits}
+@dataclass
+class Candidates:
+    rows: list[AnyRow]
+    cosines: Vectors
+    fused: Vectors
+    # The share of the query's terms that the best keyword hit has.
+    coverage: float
 
 
-def fuse(dense: Hits, keyword: Hits) -> dict[str, float]:
-    near, matched = _spread(dense), _spread(keyword)
-    fused = {id: DENSE_WEIGHT * near.get(id, 0) + (1 - DENSE_WEIGHT) * matched.get(id, 0) for id in near | matched}
-    return dict(sorted(fused.items(), key=lambda pair: -pair[1]))
+def _state(tx: Tx, tenant: str) -> tuple[str, Embedding] | None:
+    revision = documents.revision(tx, tenant)
+    return (revision, embeddings.lineup(tx).active) if revision else None
+
+
+def _text(row: AnyRow) -> str:
+    return with_context(row.title, row.heading, row.content)
 
 
 class Searcher:
     def __init__(self, library: Library) -> None:
         self._library = library
-        self._scopes: OrderedDict[tuple[str, str], tuple[str, Scope]] = OrderedDict()
+        self._scopes: LRUCache[tuple[str, str], tuple[str, Scope]] = LRUCache(1000)
+        self.vectors: Cache[Vectors] = Cache(CACHED_VECTORS)
+        self.results: Cache[list[Json]] = Cache(CACHED_PASSAGES, lambda results: len(results) + 1)
 
-    async def search(
-        self, tenant: str, user: str | None, pattern: str | None, query: str, top_k: int, reranker: str | None
-    ) -> Found:
-        """Searches shared documents, and the user's own, whose paths match `pattern`. None matches nothing."""
-        library, found, query = self._library, Found(), query[:MAX_QUERY]
-        scope = await self._scope(tenant, user, pattern) if pattern is not None and query.strip() else None
-        if scope is None or scope.empty:
-            return found
-        embedder = await library.embedder()
+    async def search(self, query: Query, reranker: Embedding | None) -> Found:
+        text = query.text[:MAX_QUERY].strip()
+        state = await self._library.db.read(_state, query.tenant) if query.scope is not None and text else None
+        if state is None:
+            return Found()
+        # The revision is in the key, so no result outlives a change to the documents.
+        key = digest(query, state, reranker)
+        if (results := self.results.get(query.tenant, key)) is not None:
+            return Found(results, cached=True)
         marks = [time.perf_counter()]
-        (vector,) = await embedder.embed([query])
+        vector = await self.embedded(query.tenant, query.user, state[1], text)
         marks.append(time.perf_counter())
-        recall = max(RECALL, top_k)
-        dense, keyword = await asyncio.gather(
-            library.index.nearest(tenant, vector, scope, recall),
-            library.index.matching(tenant, list(dict.fromkeys(terms(query))), scope, recall),
-        )
-        fused = fuse(dense, keyword)
-        # The store has the last word on what exists and on who may see it.
-        rows = await library.db.read(documents.passages, tenant, user, list(fused))
-        ranked = [rows[id] for id in fused if id in rows and re.search(pattern or "", rows[id].path)]
-        ranked = ranked[: max(RERANKED, top_k)]
+        candidates = await self.candidates(query, vector, *state)
         marks.append(time.perf_counter())
-        scores = np.array([fused[row.id] for row in ranked])
-        similarity = dict(dense)
-        confidence = np.clip([similarity.get(row.id, 0) for row in ranked], 0, 1)
-        if reranker and ranked:
-            network = await library.networks.get("rerank", reranker)
-            logits = await network.relevance(query, [with_context(r.title, r.heading, r.content) for r in ranked])
-            confidence = 1 / (1 + np.exp(-logits))
-            scores = (1 - RERANK_WEIGHT) * scores + RERANK_WEIGHT / (1 + np.exp(-logits / 4))
+        results = await self._ranked(query, text, candidates, reranker) if candidates.rows else []
         marks.append(time.perf_counter())
-        for position in np.argsort(-scores, kind="stable")[:top_k]:
-            row = ranked[position]
-            where = {"source": row.path, "title": row.title or None, "heading": row.heading or None, "page": None}
-            rating = {"score": round(float(scores[position]), 4), "confidence": round(float(confidence[position]), 4)}
-            found.results.append({"chunk_id": row.id, **rating, "content": row.content, "metadata": where})
-        found.debug = dict(zip(found.debug, (round(float(gap) * 1000, 2) for gap in np.diff(marks)), strict=True))
-        return found
+        self.results.put(query.tenant, key, results)
+        return Found(results, dict(zip(_TIMINGS, (round(float(gap) * 1000, 2) for gap in np.diff(marks)), strict=True)))
 
-    async def _scope(self, tenant: str, user: str | None, pattern: str) -> Scope | None:
-        """No index filters by regular expression, so the pattern becomes whole folders, and single documents."""
-        db = self._library.db
-        revision = await db.read(documents.revision, tenant)
-        if revision is None:
-            return None
-        key = (tenant, pattern)
-        if key not in self._scopes or self._scopes[key][0] != revision:
-            listed = await db.read_bulk(documents.of_tenant, tenant) if pattern else []
-            inside = [document for document in listed if re.search(pattern, document.path)]
-            mixed = {folder_id(document.path) for document in set(listed).difference(inside)}
-            folders = {folder_id(document.path) for document in inside} - mixed
-            singles = [document.id for document in inside if folder_id(document.path) in mixed]
-            self._scopes[key] = revision, Scope((), not mixed, sorted(folders), singles)
-            if len(self._scopes) > 10_000:
-                self._scopes.popitem(last=False)
-        places = self._scopes[key][1]
-        return Scope(sorted({digest(None), digest(user)}), places.everywhere, places.folders, places.documents)
+    async def embedded(self, tenant: str, user: str | None, model: Embedding, text: str) -> Vectors:
+        key = digest(user, model.key, text)
+        if (vector := self.vectors.get(tenant, key)) is None:
+            vector = (await (await self._library.networks.get("embed", model)).embed([text]))[0]
+            self.vectors.put(tenant, key, vector)
+        return vector
+
+    async def candidates(self, query: Query, vector: Vectors, revision: str, model: Embedding) -> Candidates:
+        """The first stage."""
+        db, index = self._library.db, await self._library.index(model)
+        words, recall = list(dict.fromkeys(terms(query.text[:MAX_QUERY]))), max(RECALL, query.top_k)
+        for _ in range(5):
+            scope = [tags.of_owners(query.user), *await self._places(query, revision), *tags.of_filter(query.filter)]
+            near, matched = await asyncio.gather(
+                index.nearest(query.tenant, vector, scope, recall), index.matching(query.tenant, words, scope, recall)
+            )
+            ids = list(dict(matched) | dict(near))
+            # The store has the last word on what exists and on who may see it.
+            stored = await db.read(documents.passages, query.tenant, query.user, ids)
+            # Hits that the store has just lost belong to a document that was replaced between the two reads.
+            state = await db.read(_state, query.tenant) if len(stored) < len(ids) else None
+            if state is None or state[0] == revision:
+                break
+            revision = state[0]
+        rows = [stored[id] for id in ids if id in stored and re.search(query.scope or "", stored[id].path)]
+        keyword = dict(
+            zip(dict(matched), ranking.relative([s for _, s in matched], len(matched) == recall), strict=True)
+        )
+        coverage = len(set(words) & set(terms(_text(rows[0])))) / len(words) if rows and rows[0].id in keyword else 0
+        # The stored vectors give exact cosines, also for hits that only a keyword found.
+        cosines = np.frombuffer(b"".join(row.vector for row in rows), np.float32).reshape(-1, len(vector)) @ vector
+        fused = ranking.fuse(
+            model.name, cosines, np.array([keyword.get(row.id, 0) for row in rows], np.float32), coverage
+        )
+        return Candidates(rows, cosines, fused, coverage)
+
+    async def _ranked(self, query: Query, text: str, found: Candidates, reranker: Embedding | None) -> list[Json]:
+        trust = ranking.trust_in(reranker.name if reranker else None)
+        scores, confidence = found.fused, found.cosines.clip(0, 1)
+        relevant = found.coverage == 1 or found.cosines.max() >= trust.least_cosine
+        if reranker:
+            network, chosen = (
+                await self._library.networks.get("rerank", reranker),
+                ranking.shortlist(scores, found.cosines),
+            )
+            judged = await network.relevance(text, [_text(found.rows[at]) for at in chosen])
+            # What was not reranked counts as no better than the worst that was.
+            logits = np.full_like(scores, judged.min())
+            logits[chosen] = judged
+            scores, confidence = scores + trust.logit_weight * logits, ranking.sigmoid(logits)
+            relevant = relevant or judged.max() >= trust.least_logit
+        if not relevant and query.min_confidence != 0:
+            return []
+        order = [at for at in np.argsort(-scores, kind="stable") if confidence[at] >= (query.min_confidence or 0)]
+        return [_shown(found.rows[at], ranking.sigmoid(scores[at]), confidence[at]) for at in order[: query.top_k]]
+
+    async def _places(self, query: Query, revision: str) -> Scope:
+        pattern, key = query.scope or "", (query.tenant, query.scope or "")
+        if (plain := tags.of_plain_pattern(pattern)) is not None:
+            return plain
+        known = self._scopes.get(key)
+        if known is None or known[0] != revision:
+            paths = await self._library.db.read_bulk(documents.paths, query.tenant)
+            known = self._scopes[key] = revision, await asyncio.to_thread(tags.of_pattern, pattern, paths)
+        return known[1]
+
+
+def _shown(row: AnyRow, score: Vectors, confidence: Vectors) -> Json:
+    where = {"source": row.path, "title": row.title or None, "heading": row.heading or None, "page": row.page}
+    rating = {"score": round(float(score), 5), "confidence": round(float(confidence), 4)}
+    return {"chunk_id": row.id, **rating, "content": row.content, "metadata": row.metadata | where}

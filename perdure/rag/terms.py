@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 from Stemmer import Stemmer
 
@@ -24,3 +25,7 @@ def terms(text: str) -> list[str]:
         elif word not in _COMMON:
             found.append(stem(word[:64]))
     return found
+
+
+def joined_terms(texts: Sequence[str]) -> list[str]:
+    return [" ".join(terms(text)) for text in texts]

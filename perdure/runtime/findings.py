@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from perdure.rag.parse import decode_text
+from perdure.formats.text import decode_text
 from perdure.spec.errors import Fault
 
 

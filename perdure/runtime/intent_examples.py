@@ -1,15 +1,11 @@
 """Reading intent examples from JSONL or CSV, as editors and spreadsheets save them."""
 
-import csv
-import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from msgspec import DecodeError
-
+from perdure.formats.rows import BadLine, records
 from perdure.runtime.findings import BadApp, Finding, read_text
-from perdure.spec.values import decode
 
 MAX_MEGABYTES = 50
 _COLUMNS = ("text", "intent")
@@ -20,8 +16,10 @@ Rows = Iterable[tuple[int, Any]]
 
 def read_examples(path: Path) -> dict[str, list[str]]:
     text = read_text(path, MAX_MEGABYTES)
-    is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json")
-    return group(path, _json_rows(path, text) if is_json else _csv_rows(path, text))
+    try:
+        return group(path, records(path.name, text, _COLUMNS))
+    except BadLine as error:
+        raise BadApp(Finding(path, error.line, error.cause, error.fix)) from None
 
 
 def group(path: Path, rows: Rows) -> dict[str, list[str]]:
@@ -38,37 +36,3 @@ def group(path: Path, rows: Rows) -> dict[str, list[str]]:
             raise BadApp(Finding(path, line, cause, "Spell it one way."))
         examples.setdefault(intent, []).append(" ".join(text.split()))
     return examples
-
-
-def _json_rows(path: Path, text: str) -> Iterator[tuple[int, Any]]:
-    whole = text.lstrip().startswith("[")
-    for number, line in enumerate([text] if whole else text.split("\n"), 1):
-        try:
-            rows = decode(line) if whole else [decode(line)] if line.strip() else []
-        except (DecodeError, RecursionError) as error:
-            fix = 'Write one row on each line, as in {"text": "Where is my parcel?", "intent": "order_status"}.'
-            raise BadApp(Finding(path, number, f"This is not JSON: {error}.", fix)) from None
-        yield from ((number, row) for row in rows)
-
-
-def _csv_rows(path: Path, text: str) -> Iterator[tuple[int, Any]]:
-    """The header is the first row that names both columns under some separator, so title rows are passed over."""
-    for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        try:
-            rows = [(reader.line_num, row) for row in reader if any(cell.strip() for cell in row)]
-        except csv.Error as error:
-            raise BadApp(Finding(path, reader.line_num, f"This is not CSV: {error}.", "Close its quotes.")) from None
-        headers = [[cell.strip().lower() for cell in row] for _, row in rows]
-        start = next((at for at, header in enumerate(headers) if set(_COLUMNS) <= set(header)), None)
-        if start is None:
-            continue
-        header = headers[start]
-        for (line, row), lowered in zip(rows[start:], headers[start:], strict=True):
-            if any(cell.strip() for cell in row[len(header) :]):
-                fix = f"Put quotes around a text that holds {separator!r}."
-                raise BadApp(Finding(path, line, "This row has more cells than the header.", fix))
-            if lowered != header:
-                yield line, dict(zip(header, row, strict=False))
-        return
-    raise BadApp(Finding(path, 1, "No row names the columns `text` and `intent`.", "Add that header row."))

@@ -4,45 +4,41 @@ import asyncio
 import logging
 from pathlib import Path
 
+from perdure.formats.folders import in_batches, visible_files
+from perdure.rag import succession
+from perdure.rag.answers import Answers
+from perdure.rag.audit import Audit
 from perdure.rag.index import Index
-from perdure.rag.inference import Networks, model_names
-from perdure.rag.library import Library, document_id
-from perdure.rag.search import Found, Searcher
+from perdure.rag.inference import Networks
+from perdure.rag.library import Library
+from perdure.rag.search import Found, Query, Searcher
 from perdure.runtime.settings import Settings
 from perdure.spec.app import App
-from perdure.spec.values import digest
-from perdure.store import documents
+from perdure.spec.errors import Unavailable
+from perdure.spec.values import Json
+from perdure.store import documents, embeddings
 from perdure.store.database import Database
+from perdure.store.embeddings import Embedding
 from perdure.store.jobs import Upload
 from perdure.store.releases import DEFAULT_TENANT
 
 log = logging.getLogger(__name__)
 
-MAX_DOCUMENT_BYTES = 25_000_000
+FOLDER = "folder"
 
 
 class Knowledge:
-    """Opens the index on first use, so that an app with no documents never pays for it."""
-
     def __init__(self, settings: Settings, db: Database, networks: Networks) -> None:
         self._settings = settings
         self._db = db
         self._networks = networks
-        self._open: dict[str, tuple[Library, Searcher]] = {}
-        self._opening = asyncio.Lock()
-        self.model = ""
+        self.library = Library(db, networks, self._index)
+        self.searcher = Searcher(self.library)
+        self.answers = Answers()
 
-    async def _parts(self, model: str) -> tuple[Library, Searcher]:
-        if model not in self._open:
-            async with self._opening:
-                if model not in self._open:
-                    library = Library(self._db, await asyncio.to_thread(self._index, model), self._networks, model)
-                    self._open[model] = library, Searcher(library)
-        return self._open[model]
-
-    def _index(self, model: str) -> Index:
+    def _index(self, model: Embedding) -> Index:
         """Named for the store and the model, so that deployments can share a server and vectors never mix."""
-        settings, name = self._settings, f"Perdure_{self._db.id}_{digest(model)[:8]}"
+        settings, name = self._settings, f"Perdure_{self._db.id}_{model.key}"
         if settings.weaviate_url:
             from perdure.rag.weaviate import WeaviateIndex
 
@@ -52,61 +48,74 @@ class Knowledge:
 
         return LanceIndex(settings.data_dir / "index" / name)
 
-    async def library(self) -> Library:
-        return (await self._parts(self.model))[0]
-
-    async def search(self, app: App, tenant: str, user: str | None, scope: str | None, query: str, top_k: int) -> Found:
-        if scope is None or await self._db.read(documents.revision, tenant) is None:
-            return Found()
-        searcher = (await self._parts(self.model))[1]
-        return await searcher.search(tenant, user, scope, query, top_k, model_names(app)[1])
+    async def search(self, app: App, query: Query) -> Found:
+        return await self.searcher.search(query, self._networks.reranker_of(app))
 
     async def prepare(self, app: App, folder: Path) -> None:
         """Brings the index up to date with the store and the folder, and loads the models that searches will need."""
-        model, reranker = model_names(app)
-        files = await asyncio.to_thread(_files_under, folder)
-        tenants = await self._db.read_bulk(documents.tenants)
-        if files or tenants:
-            warming = [
-                self._networks.get("embed", model),
-                *([self._networks.get("rerank", reranker)] if reranker else []),
-            ]
-            await asyncio.gather(self._sync(model, files), *warming)
-        self.model = model
+        model, reranker = self._networks.embedding_of(app), self._networks.reranker_of(app)
+        files = await asyncio.to_thread(visible_files, folder)
+        if not files and not await self._db.read(documents.revisions):
+            await succession.want(self.library, model)
+            return
 
-    async def _sync(self, model: str, files: dict[str, Path]) -> None:
-        library = (await self._parts(model))[0]
-        if model != self.model:
-            await library.reconcile()
-        paths, kept = list(files), set()
-        for start in range(0, len(paths), 32):
-            log.info("Indexing knowledge/: %d of %d files", start, len(paths), extra={"transient": True})
-            read = await asyncio.to_thread(lambda batch: [_upload(p, files[p]) for p in batch], paths[start:][:32])
-            uploads = [upload for upload in read if upload]
-            for upload, outcome in zip(uploads, await library.add(DEFAULT_TENANT, uploads, "folder"), strict=True):
+        async def embedded() -> None:
+            await self._networks.get("embed", model)  # A model that does not load must not become the next.
+            await succession.want(self.library, model)
+            await self._networks.get("embed", await self.library.active())
+            await self._fill()
+            await self._sync(folder, files)
+
+        await asyncio.gather(embedded(), *([self._networks.get("rerank", reranker)] if reranker else []))
+
+    async def _fill(self) -> None:
+        model = await self.library.active()
+        for tenant in await self._db.read(documents.revisions):
+            if not await (audit := Audit(self.library, model, tenant)).is_whole():
+                log.info("Filling the index from the store")
+                await audit.check_all()
+
+    async def _sync(self, folder: Path, files: list[Path]) -> None:
+        """A file that cannot be read keeps the text that it had, since it may only be half saved."""
+        paths = {file: f"/kb/{file.relative_to(folder).as_posix()}" for file in files}
+        batches, done = in_batches(files, lambda file, cause: log.warning("%s was not indexed: %s", file, cause)), 0
+        while batch := await asyncio.to_thread(next, batches, None):
+            log.info("Indexing knowledge/: %d of %d files", done, len(files), extra={"transient": True})
+            uploads = [Upload(paths[f], None, data, f.name, DEFAULT_TENANT, origin=FOLDER) for f, data in batch.items()]
+            for file, outcome in zip(batch, await self.library.add(uploads), strict=True):
                 if outcome["status"] == "failed":
-                    log.warning("%s was not indexed: %s", files[upload.path], outcome["error"]["message"])
-                else:
-                    kept.add(document_id(DEFAULT_TENANT, None, upload.path))
-        listed = await self._db.read_bulk(documents.of_tenant, DEFAULT_TENANT)
-        await library.remove(DEFAULT_TENANT, {item.id for item in listed if item.origin == "folder"} - kept)
+                    log.warning("%s was not indexed: %s", file, outcome["error"]["message"])
+                elif pages := outcome.get("unreadable_pages"):
+                    log.warning("%s: no text could be made out on the pages %s.", file, pages)
+            done += len(batch)
+        kept = {documents.document_id(DEFAULT_TENANT, None, path) for path in paths.values()}
+        if gone := await self._db.read_bulk(documents.of_origin, DEFAULT_TENANT, FOLDER) - kept:
+            await self.library.remove(DEFAULT_TENANT, gone)
+
+    async def health(self, app: App, tenant: str) -> Json:
+        lineup, reranker = await self._db.read(embeddings.lineup), self._networks.reranker_of(app)
+        listed, stored = await self._db.read_bulk(documents.counts, tenant, lineup.active.key)
+        indexed = error = None
+        try:
+            index = await self.library.index(lineup.active)
+            await index.ping()
+            indexed = await index.count(tenant)
+        except Unavailable as outage:
+            error = outage.message
+        kind = "weaviate" if self._settings.weaviate_url else "embedded"
+        left = await self._db.read_bulk(documents.count_lacking, tenant, lineup.next.key) if lineup.next else 0
+        caches = {"embeddings": self.searcher.vectors, "results": self.searcher.results, "answers": self.answers.cache}
+        return {
+            "status": "unavailable" if indexed is None else "repairing" if indexed < stored else "ok",
+            "index": {"kind": kind, "error": error, "documents": listed, "chunks": stored, "indexed_chunks": indexed},
+            "models": {
+                "embedding": lineup.active.name,
+                "rerank": reranker and reranker.name,
+                "next_embedding": lineup.next and lineup.next.name,
+                "documents_to_embed": left,
+            },
+            "caches": {name: cache.figures(tenant) for name, cache in caches.items()},  # type: ignore[attr-defined]
+        }
 
     async def close(self) -> None:
-        for library, _ in self._open.values():
-            await library.index.close()
-
-
-def _files_under(folder: Path) -> dict[str, Path]:
-    """By knowledge path. Hidden files, and those that editors leave behind, are not knowledge."""
-    found = {f"/kb/{path.relative_to(folder).as_posix()}": path for path in sorted(folder.rglob("*")) if path.is_file()}
-    return {name: path for name, path in found.items() if "/." not in name and "~" not in (path.name[0], name[-1])}
-
-
-def _upload(name: str, path: Path) -> Upload | None:
-    try:
-        if path.stat().st_size <= MAX_DOCUMENT_BYTES:
-            return Upload(name, None, path.read_bytes(), path.name, DEFAULT_TENANT, None)
-        log.warning("%s was not indexed: it is over %d MB.", path, MAX_DOCUMENT_BYTES // 1_000_000)
-    except OSError as error:
-        log.warning("%s was not indexed: %s.", path, error.strerror)
-    return None
+        await self.library.close()

@@ -6,10 +6,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from filelock import AsyncFileLock
-
 from perdure.llm.client import Models
-from perdure.rag.inference import Networks, model_names
+from perdure.rag.inference import Networks
 from perdure.rag.intents import Classifiers
 from perdure.runtime.findings import BadApp
 from perdure.runtime.knowledge import Knowledge
@@ -45,7 +43,7 @@ class Services:
         self.transcripts = Transcripts(db)
         self.files = Files(db, settings.data_dir / "files")
         self.models = Models()
-        self.networks = Networks(settings.cache_dir)
+        self.networks = Networks(settings.cache_dir, settings.device)
         self.knowledge = Knowledge(settings, db, self.networks)
         self.classifiers = Classifiers(self.networks, settings.data_dir / "intents")
         self.task_queue = f"perdure-{db.id}"
@@ -68,8 +66,9 @@ class Services:
     async def publish(self, loaded: Loaded, runs_tools: bool = True) -> None:
         """Prepares all that the app needs, and only then makes it current. If this fails, the old one goes on."""
         version = await self.versions.publish(loaded.version)
-        # Processes that share a data folder take turns, so that the first does the work and the rest find it done.
-        async with AsyncFileLock(self.settings.data_dir / "prepare.lock"):
+        await self.networks.locate(version.app, loaded.folder)
+        # Processes take turns, so that the first does the work and the rest find it done.
+        async with self.db.exclusive("prepare"):
             knowledge = self.knowledge.prepare(version.app, loaded.folder / "knowledge")
             await asyncio.gather(knowledge, self.prepare_intents(version))
         if runs_tools and loaded.toolbox is not self.toolbox:
@@ -83,8 +82,7 @@ class Services:
 
     async def prepare_intents(self, version: Version) -> None:
         for name in version.examples:
-            await self.networks.get("embed", model_names(version.app)[0])
-            await self.classifiers.weights(version, name)
+            await self.classifiers.prepare(version, name)
 
     async def _start_tools(self, toolbox: Toolbox, app: AppContext) -> None:
         app.data.mkdir(exist_ok=True)
@@ -138,7 +136,7 @@ class Services:
             task.cancel()
         stopping = [_shut_down(self.toolbox, self._app, patience=2)] if self._app else []
         await asyncio.gather(*stopping, *self._retiring, return_exceptions=True)
-        self.networks.close()
+        await self.networks.close()
         await self.models.close()
         await self.knowledge.close()
         await self.db.close()

@@ -23,6 +23,7 @@ class Settings(BaseSettings):
     weaviate_url: str | None = None
     weaviate_grpc_url: str | None = None
     weaviate_api_key: SecretStr | None = None
+    device: str | None = None
     encryption_key: SecretStr | None = None
     webhook_url: str | None = None
     webhook_secret: SecretStr | None = None

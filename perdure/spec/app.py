@@ -49,6 +49,8 @@ class Role(Spec):
     input: SchemaRef | None = None
     output: SchemaRef | None = None
     max_tool_calls: int = Field(6, ge=0, le=500)
+    # True, or the least cosine at which two questions count as one.
+    semantic_cache: bool | Annotated[float, Field(ge=0.5, le=1)] = False
     max_repairs: int = Field(2, ge=0, le=10)
     fallback_reply: Annotated[Wording, Field(min_length=1)] = {
         "en": "I could not finish that within the steps I am allowed. Please ask again, one thing at a time.",
@@ -60,6 +62,9 @@ class Rag(Spec):
     """Names of sentence-transformers models, or folders that hold them."""
 
     embedding_model: str | None = None
+    # With this, an OpenAI-compatible server does the embedding.
+    embedding_base_url: str | None = None
+    embedding_api_key: str | None = Field(None, pattern=r"^\$\{\w+\}$")
     rerank_model: str | Literal[False] | None = None
 
 
@@ -73,6 +78,10 @@ class App(Spec):
     intents: dict[Name, Intents] = {}
     roles: dict[Name, Role] = {}
     flows: dict[Name, Flow] = {}
+
+    @property
+    def is_english(self) -> bool:
+        return self.language.lower().partition("-")[0] == "en"
 
     @property
     def chat_target(self) -> str | None:

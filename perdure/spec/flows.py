@@ -57,13 +57,14 @@ class RetrieveNode(BaseNode):
     retrieve: str
     as_: str | None = Field(None, alias="as")
     top_k: int = Field(3, ge=1, le=100)
-    min_confidence: float = Field(0, ge=0, le=1)
+    min_confidence: float | None = Field(None, ge=0, le=1)
+    filter: Json = {}
 
     def label(self, name: str) -> str:
         return "search knowledge"
 
     def templates(self) -> Json:
-        return {"retrieve": self.retrieve}
+        return {"retrieve": self.retrieve, "filter": self.filter}
 
 
 class FedNode(BaseNode):

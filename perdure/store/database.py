@@ -3,7 +3,9 @@
 import asyncio
 import secrets
 import sqlite3
-from collections.abc import Awaitable, Callable
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -36,6 +38,7 @@ class Database:
         self.live = Live()
         kind = SqliteEngine if url.get_backend_name() == "sqlite" else PostgresEngine
         self._engine: Engine = kind(url, self.live)
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         # Names this store's task queue and search collections, so that deployments can share servers.
         self.id = ""
         self.secret = ""
@@ -63,6 +66,15 @@ class Database:
 
     async def write_bulk(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await _guarded(self._engine.write(lambda tx: work(tx, *args, **kwargs), bulk=True))
+
+    @asynccontextmanager
+    async def exclusive(self, name: str) -> AsyncIterator[None]:
+        """A lock among all processes on this store, which a crash releases."""
+        try:
+            async with self._locks[name], self._engine.exclusive(name):
+                yield
+        except _OUTAGES as error:
+            raise StoreDown(error) from error
 
     async def close(self) -> None:
         await self._engine.close()

@@ -3,12 +3,13 @@
 import asyncio
 import secrets
 import sqlite3
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar, cast
 
+from filelock import AsyncFileLock
 from sqlalchemy import URL, Connection, create_engine, text
 from sqlalchemy.ext.asyncio import create_async_engine
 
@@ -20,11 +21,13 @@ T = TypeVar("T")
 Work = Callable[[Tx], T]
 
 _NOTIFY = text("SELECT pg_notify('perdure', note) FROM unnest(CAST(:notes AS text[])) AS note")
+_LOCK = text("SELECT pg_advisory_xact_lock(hashtext(:name))")
 
 
 class Engine(Protocol):
     async def read(self, work: Work[T], bulk: bool) -> T: ...
     async def write(self, work: Work[T], bulk: bool) -> T: ...
+    def exclusive(self, name: str) -> AbstractAsyncContextManager[object]: ...
     async def close(self) -> None: ...
 
 
@@ -111,6 +114,9 @@ class SqliteEngine:
         else:
             write.future.set_result(write.value)
 
+    def exclusive(self, name: str) -> AbstractAsyncContextManager[object]:
+        return AsyncFileLock(f"{self._engine.url.database}.{name}.lock", run_in_executor=False)
+
     async def close(self) -> None:
         if self._draining:
             await self._draining
@@ -168,6 +174,12 @@ class PostgresEngine:
         for topic, item in tx.announcements:
             self._live.publish(topic, item)
         return value
+
+    @asynccontextmanager
+    async def exclusive(self, name: str) -> AsyncIterator[None]:
+        async with self._engine.begin() as connection:
+            await connection.execute(_LOCK, {"name": f"perdure {name}"})
+            yield
 
     async def close(self) -> None:
         self._listening.cancel()

@@ -243,39 +243,53 @@ files = _owned(
     "files", _key("id"), _required("name", ExactJson), _required("media_type"), _required("size", BigInteger)
 )
 
+# One for each tenant that has ever had a document.
+libraries = Table("libraries", metadata, _key("id"), _required("revision"))
+
 documents = _owned(
     "documents",
     _key("id"),
     _required("path"),
     _required("title", ExactJson),
+    _required("metadata", ExactJson),
     _required("origin"),
     _required("digest"),
     Index("documents_by_path", "tenant", "path"),
 )
 
+# A document as it was parsed, from which it can be cut again for another model.
+texts = Table("texts", metadata, _parent("document", key=True), _required("parts", ExactJson))
+
 chunks = _owned(
     "chunks",
     _key("id"),
     _parent("document"),
+    _required("model"),
     _required("position", Integer),
+    Column("page", Integer),
     _required("heading", ExactJson),
     _required("content", ExactJson),
-    _required("model"),
+    _required("text_key"),
     _required("vector", LargeBinary),
-    Index("chunks_by_document", "document_id"),
-    Index("chunks_by_tenant", "tenant"),
+    Index("chunks_by_document", "document_id", "model", "position"),
+    Index("chunks_by_age", "tenant", "model", "created_at", "id"),
+    Index("chunks_by_text", "text_key"),
 )
 
-jobs = _owned("jobs", _key("id"), _required("total", Integer))
+jobs = _owned("jobs", _key("id"), Column("error", ExactJson))
 
 job_items = _owned(
     "job_items",
     _parent("job", key=True),
     _key("position", Integer),
+    _required("document_id"),
     _required("path"),
     Column("title", ExactJson),
-    # The upload, kept until it is indexed. `filename` is null where it is already text.
-    Column("data", LargeBinary),
-    Column("filename", ExactJson),
+    _required("metadata", ExactJson),
+    _required("origin"),
     Column("outcome", ExactJson),
+    # The upload, kept until it is indexed. `filename` is null where it is already text.
+    Column("filename", ExactJson),
+    Column("data", LargeBinary),
+    Index("job_items_by_document", "document_id"),
 )

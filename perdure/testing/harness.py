@@ -38,7 +38,7 @@ class Api:
     def __init__(self, url: str, key: str) -> None:
         self.http = httpx2.Client(base_url=url, headers={"Authorization": f"Bearer {key}"}, timeout=120)
 
-    def get(self, path: str, **query: Any) -> Any:
+    def get(self, path: str, /, **query: Any) -> Any:
         return _body(self.http.get(path, params=query))
 
     def post(self, path: str, /, **body: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 from perdure.llm.client import Answer, Models, Request
 from perdure.llm.stream import Call
-from perdure.rag.search import Found
+from perdure.rag.search import Found, Query
 from perdure.runtime.loader import Loaded
 from perdure.spec.app import App
 from perdure.spec.errors import Fault
@@ -57,7 +57,8 @@ class Recording(Models):
         calls = [Call(index, "", name, arguments) for index, (name, arguments) in enumerate(trace["calls"])]
         return Answer("recorded", trace["text"], "", calls, {}, trace["cut"], NO_USAGE)
 
-    async def search(self, app: App, tenant: str, user: str | None, scope: str | None, query: str, top_k: int) -> Found:
+    async def search(self, app: App, asked: Query) -> Found:
+        query = asked.text
         as_tool = (SEARCH_KNOWLEDGE.name, {"query": query})
         step = self._take(
             lambda trace: trace.get("search") == query or (trace.get("tool"), trace.get("arguments")) == as_tool
@@ -67,7 +68,7 @@ class Recording(Models):
         passages = (
             step["output"].get("results", []) if "search" in step["trace"] else step["trace"]["result"].get("data", [])
         )
-        return Found(passages[:top_k] if scope is not None else [])
+        return Found(passages[: asked.top_k] if asked.scope is not None else [])
 
     def tool(self, real: Tool) -> Tool:
         """It checks its arguments as the real one does. Its undo does nothing."""

@@ -18,6 +18,7 @@ from temporalio.client import Client
 from perdure.activities.flights import Flights
 from perdure.api.app import create_app
 from perdure.api.delivery import Courier
+from perdure.rag.keeper import Keeper
 from perdure.runtime.loader import Loaded
 from perdure.runtime.services import Services
 from perdure.runtime.settings import Settings
@@ -88,6 +89,7 @@ async def running(
         background(courier.run())
         if Part.WORKER in wanted:
             await parts.enter_async_context(_working(services, client, tasks))
+            background(Keeper(services.knowledge.library).run())
         if Part.RELOAD in wanted:
             background(reload_on_change(services, loaded))
         if listener:

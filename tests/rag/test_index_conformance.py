@@ -1,10 +1,13 @@
 """What every index must do. Weaviate is never mocked."""
 
+import asyncio
+from contextlib import suppress
+
 import numpy as np
 import pytest
 
-from perdure.rag.index import Entry, Scope
-from perdure.rag.lance import LanceIndex
+from perdure.rag.index import Entry
+from perdure.rag.lance import EXACT_ROWS, LanceIndex
 from perdure.rag.terms import terms
 from perdure.rag.weaviate import WeaviateIndex
 from perdure.spec.errors import Unavailable
@@ -12,7 +15,7 @@ from perdure.spec.values import digest
 from perdure.workers.temporal_server import free_port
 from tests.support import WEAVIATE_GRPC_URL, WEAVIATE_URL, fresh, needs_weaviate
 
-SHARED = Scope(["shared"])
+SHARED = [["shared"]]
 
 
 @pytest.fixture(params=["embedded", pytest.param("weaviate", marks=needs_weaviate)])
@@ -29,7 +32,7 @@ async def reopen(request, tmp_path):
 
     yield make
     if request.param == "weaviate":
-        await opened[-1]._client.collections.delete(name)
+        await opened[-1].drop()
     for index in opened:
         await index.close()
 
@@ -43,8 +46,14 @@ def towards(angle):
     return np.array([np.cos(angle), np.sin(angle), 0, 0], np.float32)
 
 
-def entry(name, text="common", angle=0.0, document="doc", folder="folder", owner="shared"):
-    return Entry(digest(name), document, folder, owner, terms(text), towards(angle))
+def entry(name, text="common", angle=0.0, tags=("shared", "folder")):
+    return Entry(digest(name), tags, " ".join(terms(text)), towards(angle))
+
+
+async def listed(index, tenant):
+    found = {id async for page in index.ids(tenant) for id in page}
+    assert len(found) == await index.count(tenant)
+    return found
 
 
 def ids(*names):
@@ -58,7 +67,7 @@ async def both_legs(index, tenant, scope=SHARED, limit=50):
 
 
 async def test_nearest_gives_cosines_best_first(index):
-    await index.upsert("t", [entry("far", angle=2), entry("near", angle=0.1), entry("between", angle=1)])
+    await index.add("t", [entry("far", angle=2), entry("near", angle=0.1), entry("between", angle=1)])
     hits = await index.nearest("t", towards(0), SHARED, 2)
     assert [id for id, _ in hits] == ids("near", "between")
     assert [score for _, score in hits] == pytest.approx(np.cos([0.1, 1]), abs=0.01)
@@ -82,44 +91,90 @@ async def test_keywords_are_ranked_and_found_in_chinese_too(index, query, found)
         "zh": "王芳为型号XK-42申请退款",
         "other": "Tea",
     }
-    await index.upsert("t", [entry(name, text) for name, text in texts.items()])
+    await index.add("t", [entry(name, text) for name, text in texts.items()])
     assert [id for id, _ in await index.matching("t", terms(query), SHARED, 10)] == ids(*found)
 
 
 async def test_filters_apply_before_the_limit(index):
-    crowd = [entry(n, "common common", document="crowd", folder="big") for n in range(200)]
-    hidden = [entry("a", angle=2, folder="f1"), entry("b", angle=2, document="d2"), entry("c", angle=2, owner="u1")]
-    await index.upsert("t", crowd + hidden)
-    assert await both_legs(index, "t", Scope(["shared"], False, ["f1"], ["d2"]), 3) == set(ids("a", "b"))
-    assert await both_legs(index, "t", Scope(["shared"], False, [], ["d2"]), 3) == set(ids("b"))
-    assert await both_legs(index, "t", Scope(["u1"]), 3) == set(ids("c"))
-    assert await both_legs(index, "t", Scope(["u"]), 3) == set()
-    assert await both_legs(index, "t", Scope(["shared"], False), 3) == set()
+    crowd = [entry(n, "common common", tags=["shared", "faq2"]) for n in range(200)]
+    hidden = [
+        entry(name, angle=2, tags=tags)
+        for name, tags in zip("abc", (["shared", "faq"], ["shared", "d"], ["u1", "d"]), strict=True)
+    ]
+    await index.add("t", crowd + hidden)
+    assert await both_legs(index, "t", [["shared"], ["faq", "d"]], 3) == set(ids("a", "b"))
+    assert await both_legs(index, "t", [["shared", "u1"], ["d"]], 3) == set(ids("b", "c"))
+    assert await both_legs(index, "t", [["u"]], 3) == set()
+    assert await both_legs(index, "t", [["shared"], []], 3) == set()
+
+
+async def test_one_refused_entry_is_named_and_the_others_are_kept(index):
+    await index.add("t", [entry("first")])
+    # Each index has its own idea of a vector that will not do.
+    vector = np.ones(3, np.float32) if index.loses_vectors else towards(np.nan)
+    assert list(await index.add("t", [entry("good"), Entry(digest("bad"), ["shared"], "common", vector)])) == ids("bad")
+    assert await index.searchable("t", ids("good", "bad", "never"), towards(1)) == set(ids("good"))
+
+
+async def test_text_that_looks_like_a_date_or_a_stop_word_is_text(index):
+    await index.add("t", [Entry(digest("a"), ["shared"], "2027-01-02T00:00:00Z", towards(0))])
+    await index.add("t", [Entry(digest("b"), ["shared"], "not", towards(0))])
+    assert [id for id, _ in await index.matching("t", ["not"], SHARED, 5)] == ids("b")
+
+
+async def test_a_dropped_index_is_empty_to_others_and_can_be_filled_again(index, reopen):
+    await index.add("t", [entry("a")])
+    await reopen().drop()
+    with suppress(Unavailable):  # It may learn of this by one failure.
+        await index.nearest("t", towards(0), SHARED, 1)
+    await asyncio.sleep(1.1)
+    assert await both_legs(index, "t") == set()
+    await index.add("t", [entry("b")])
+    await index.tidy("t")
+    assert await both_legs(index, "t") == set(ids("b"))
+
+
+@needs_weaviate
+async def test_an_inactive_tenant_wakes():
+    index = WeaviateIndex(name := f"Test_{fresh()}", WEAVIATE_URL, WEAVIATE_GRPC_URL)
+    await index.add("t", [entry("a")])
+    await index._client.collections.use(name).tenants.deactivate(digest("t"))
+    assert await both_legs(index, "t") == set(ids("a"))
+    await index.drop()
+    await index.close()
+
+
+async def test_a_large_embedded_table_is_partitioned_and_a_narrow_scope_is_still_found(tmp_path):
+    index, vectors = LanceIndex(tmp_path), np.random.default_rng(0).normal(size=(EXACT_ROWS, 16)).astype(np.float32)
+    await index.add("t", [Entry(digest(n), ["shared", f"g{n % 4000}"], "common", v) for n, v in enumerate(vectors)])
+    assert any(found.columns == ["vector"] for found in await (await index._table("t")).list_indices())
+    assert (await index.nearest("t", vectors[7], SHARED, 1))[0][0] == digest(7)
+    assert {id for id, _ in await index.nearest("t", vectors[7], [["g1"]], 40)} == set(ids(*range(1, EXACT_ROWS, 4000)))
 
 
 async def test_tenants_are_apart_and_a_new_one_is_empty(index):
     tenants = ["a@example.com", "A@example.com", "商店", "../a"]
-    assert await both_legs(index, tenants[0]) == await index.ids(tenants[0]) == set()
+    assert await both_legs(index, tenants[0]) == await listed(index, tenants[0]) == set()
     await index.delete(tenants[0], ids("nothing"))
     for tenant in tenants:
-        await index.upsert(tenant, [entry(tenant)])
+        await index.add(tenant, [entry(tenant)])
     assert [await both_legs(index, tenant) for tenant in tenants] == [set(ids(tenant)) for tenant in tenants]
 
 
 async def test_a_write_replaces_a_delete_removes_and_both_last(index, reopen):
-    await index.upsert("t", [entry("a", "old"), entry("b"), entry("c")])
-    await index.upsert("t", [entry("a", "common")])
+    await index.add("t", [entry("a", "old"), entry("b"), entry("c")])
+    await index.add("t", [entry("a", "common")])
     await index.delete("t", ids("b", "unknown"))
     for view in (index, reopen()):
-        assert await both_legs(view, "t") == await view.ids("t") == set(ids("a", "c"))
+        assert await both_legs(view, "t") == await listed(view, "t") == set(ids("a", "c"))
         assert await view.matching("t", ["old"], SHARED, 5) == []
 
 
 async def test_more_than_ten_thousand_are_listed_and_deleted(index):
-    await index.upsert("t", [entry(n, angle=n) for n in range(10_100)])
-    assert len(await index.ids("t")) == 10_100
+    await index.add("t", [entry(n, angle=n) for n in range(10_100)])
+    assert len(await listed(index, "t")) == 10_100
     await index.delete("t", ids(*range(1, 10_100)))
-    assert await index.ids("t") == set(ids(0))
+    assert await listed(index, "t") == set(ids(0))
 
 
 async def test_a_dead_weaviate_is_a_clear_error():

@@ -6,8 +6,9 @@ import pypdfium2
 import pytest
 
 from perdure import ToolError
+from perdure.formats.ocr import Row
 from perdure.toolkit.receipts import understand
-from perdure.toolkit.receipts.ocr import Row, read_rows
+from perdure.toolkit.receipts.pages import read_rows
 from tests.support import receipt_pdf, text_pdf
 
 

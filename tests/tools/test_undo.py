@@ -120,8 +120,8 @@ def test_a_temporal_reset_repeats_no_effect(desk, model):
     reset()
     model.script("Still here.")
     assert desk.say(name, "hello")["reply"]["content"] == "Still here."
-    causes = [e.workflow_task_failed_event_attributes.cause for h in histories_of(desk, handle.id) for e in h.events]
-    assert len(calls(desk, tag)) == 2 and causes.count(WORKFLOW_TASK_FAILED_CAUSE_RESET_WORKFLOW) == 2
+    causes = [{e.workflow_task_failed_event_attributes.cause for e in h.events} for h in histories_of(desk, handle.id)]
+    assert len(calls(desk, tag)) == 2 and sum(WORKFLOW_TASK_FAILED_CAUSE_RESET_WORKFLOW in run for run in causes) == 2
 
 
 def test_cancelling_a_batch_stops_its_passes(desk):

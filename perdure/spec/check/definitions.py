@@ -24,6 +24,8 @@ def check_definitions(version: Version) -> Iterator[Problem]:
         cause = "The app has several roles, and does not say which one answers messages."
         yield Problem(("roles",), cause, f"Add a line such as `chat: {next(iter(app.roles))}`.")
     yield from _models(version)
+    if app.rag.embedding_base_url and not app.rag.embedding_model:
+        yield Problem(("rag",), "The embedding server is not told which model to use.", "Add `embedding_model:`.")
     for name, role in app.roles.items():
         yield from _role(("roles", name), version, name, role)
     for tool in version.tools.values():

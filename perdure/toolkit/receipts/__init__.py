@@ -11,7 +11,7 @@ from perdure.tools.context import ToolContext
 from perdure.tools.define import tool
 
 if TYPE_CHECKING:
-    from perdure.toolkit.receipts.ocr import Row
+    from perdure.formats.ocr import Row
 
 
 class Receipt(BaseModel):
@@ -48,6 +48,6 @@ def read_receipt(file: FileId, ctx: ToolContext) -> Receipt:
     Args:
         file: The id of the uploaded file.
     """
-    from perdure.toolkit.receipts.ocr import read_rows  # Heavy, and `perdure check` has no use for it.
+    from perdure.toolkit.receipts.pages import read_rows  # Heavy, and `perdure check` has no use for it.
 
     return understand(read_rows(ctx.wait(ctx.files.get(file)).data))

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from datetime import date
 
+from perdure.formats.ocr import Row
 from perdure.forms.dates import find_dates
-from perdure.toolkit.receipts.ocr import Row
 
 _CODES = (
     "MYR|USD|SGD|EUR|GBP|CNY|JPY|AUD|CAD|NZD|HKD|TWD|THB|IDR|INR|KRW|PHP|VND|CHF|AED|SAR|BND|SEK|NOK|DKK|ZAR|BRL|MXN"

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from itertools import combinations
 
+from perdure.formats.ocr import Row
 from perdure.forms.amounts import find_amounts
-from perdure.toolkit.receipts.ocr import Row
 
 _MONEY = re.compile(r"(?<![\d.,])(-\s?)?(\d{1,3}(?:[,.]\d{3})+|\d{0,7})\s?[.,]\s?(\d\d)(?![\d%]|[./-]\d| ?%)(-)?")
 _WORDS = re.compile("[零壹贰叁肆伍陆柒捌玖拾佰仟万亿]+[圆元][零壹贰叁肆伍陆柒捌玖角分]*")

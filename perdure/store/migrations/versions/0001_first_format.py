@@ -13,6 +13,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("path", sa.Text(), nullable=False),
         sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("metadata", sa.Text(), nullable=False),
         sa.Column("origin", sa.Text(), nullable=False),
         sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("tenant", sa.Text(), nullable=False),
@@ -56,7 +57,7 @@ def upgrade() -> None:
     op.create_table(
         "jobs",
         sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
-        sa.Column("total", sa.Integer(), nullable=False),
+        sa.Column("error", sa.Text(), nullable=True),
         sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("owner", sa.Text(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
@@ -75,6 +76,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("keys_by_hash", "keys", ["hash"], unique=True)
+    op.create_table(
+        "libraries",
+        sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("revision", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
     op.create_table(
         "receipts",
         sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
@@ -124,10 +131,12 @@ def upgrade() -> None:
         "chunks",
         sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("document_id", sa.Text(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
         sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("page", sa.Integer(), nullable=True),
         sa.Column("heading", sa.Text(), nullable=False),
         sa.Column("content", sa.Text(), nullable=False),
-        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("text_key", sa.Text(), nullable=False),
         sa.Column("vector", sa.LargeBinary(), nullable=False),
         sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("owner", sa.Text(), nullable=True),
@@ -135,8 +144,9 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["document_id"], ["documents.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("chunks_by_document", "chunks", ["document_id"], unique=False)
-    op.create_index("chunks_by_tenant", "chunks", ["tenant"], unique=False)
+    op.create_index("chunks_by_age", "chunks", ["tenant", "model", "created_at", "id"], unique=False)
+    op.create_index("chunks_by_document", "chunks", ["document_id", "model", "position"], unique=False)
+    op.create_index("chunks_by_text", "chunks", ["text_key"], unique=False)
     op.create_table(
         "events",
         sa.Column("thread_id", sa.Text(), nullable=False),
@@ -154,17 +164,21 @@ def upgrade() -> None:
         "job_items",
         sa.Column("job_id", sa.Text(), nullable=False),
         sa.Column("position", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("document_id", sa.Text(), nullable=False),
         sa.Column("path", sa.Text(), nullable=False),
         sa.Column("title", sa.Text(), nullable=True),
-        sa.Column("data", sa.LargeBinary(), nullable=True),
-        sa.Column("filename", sa.Text(), nullable=True),
+        sa.Column("metadata", sa.Text(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=False),
         sa.Column("outcome", sa.Text(), nullable=True),
+        sa.Column("filename", sa.Text(), nullable=True),
+        sa.Column("data", sa.LargeBinary(), nullable=True),
         sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("owner", sa.Text(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("job_id", "position"),
     )
+    op.create_index("job_items_by_document", "job_items", ["document_id"], unique=False)
     op.create_table(
         "messages",
         sa.Column("thread_id", sa.Text(), nullable=False),
@@ -222,6 +236,13 @@ def upgrade() -> None:
     op.create_index("runs_by_thread", "runs", ["thread_id", "number"], unique=True)
     op.create_index("runs_by_version", "runs", ["tenant", "version", "ended_at"], unique=False)
     op.create_index("runs_still_open", "runs", ["thread_id", "ended_at", "number"], unique=False)
+    op.create_table(
+        "texts",
+        sa.Column("document_id", sa.Text(), nullable=False),
+        sa.Column("parts", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["document_id"], ["documents.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("document_id"),
+    )
     op.create_table(
         "arrivals",
         sa.Column("id", sa.Text(), autoincrement=False, nullable=False),

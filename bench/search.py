@@ -1,0 +1,120 @@
+"""Ingestion and search through HTTP, beside the stock pipeline on the same models and the same chunks.
+
+python -m bench.search SET [--language en] [--documents 1000] [--queries 100]
+"""
+
+import argparse
+import asyncio
+import random
+import time
+from pathlib import Path
+from statistics import fmean, median
+
+from bench.rig import rig
+from perdure.evaluation.retrieval import CHUNKS, read_set, scores
+from perdure.rag.chunk import with_context
+from perdure.rag.inference import ENGLISH, MULTILINGUAL
+
+STOCK_CANDIDATES = 30
+APP = """
+name: search
+language: {}
+chat: echo
+flows:
+  echo: {{nodes: {{say: {{reply: Here.}}}}, edges: [{{from: input, to: say}}]}}
+"""
+
+
+def sample(judged, documents, queries):
+    """Some queries, all that is relevant to them, and other documents at random."""
+    chance = random.Random(0)
+    asked = chance.sample(judged.queries, min(queries, len(judged.queries)))
+    relevant = {path for _, grades in asked for path in grades}
+    chance.shuffle(judged.documents)
+    return sorted(judged.documents, key=lambda document: document["path"] not in relevant)[:documents], asked
+
+
+def figures(chunks, seconds, searches):
+    times, found = zip(*searches, strict=True)
+    return {"Chunks/s": chunks / seconds, "Mean search, ms": fmean(times) * 1000, "nDCG@10": fmean(found)}
+
+
+async def turn_times(front, while_):
+    times = []
+    while while_(times):
+        started = time.perf_counter()
+        await front.post("/v1/conversations/live/messages", content="Hello")
+        times.append((time.perf_counter() - started) * 1000)
+        await asyncio.sleep(0.5)
+    return f"median {median(times):.0f} ms, slowest {max(times):.0f} ms"
+
+
+async def ours(language, documents, asked):
+    async with rig() as shared:
+        (shared.folder / "app" / "knowledge").mkdir(parents=True)
+        (shared.folder / "app" / "app.yaml").write_text(APP.format(language))
+        (shared.folder / "app" / "knowledge" / "warm.md").write_text("This makes the models load at the start.")
+        async with shared.serving("-m", "perdure", "dev", str(shared.folder / "app"), patience=600) as front:
+            await front.post("/v1/conversations/live/messages", content="Hello")
+            print("A turn at rest:", await turn_times(front, lambda times: len(times) < 8))
+
+            async def ingest():
+                started = time.perf_counter()
+                for start in range(0, len(documents), 2000):
+                    await front.post("/v1/rag/index?wait=true", documents=documents[start : start + 2000])
+                return time.perf_counter() - started
+
+            ingesting = asyncio.create_task(ingest())
+            print("A turn during ingestion:", await turn_times(front, lambda times: not ingesting.done()))
+            chunks, searches = [], []
+            for document in documents:
+                async with front.http.get("/v1/rag/chunks", params={"path": document["path"], "limit": 10_000}) as page:
+                    for chunk in (await page.json())["data"]:
+                        chunks.append(
+                            (document["path"], with_context(document["title"], chunk["heading"], chunk["content"]))
+                        )
+            for text, grades in asked:
+                started = time.perf_counter()
+                found = await front.post("/v1/rag/search", query=text, top_k=CHUNKS)
+                took, sources = time.perf_counter() - started, [r["metadata"]["source"] for r in found["results"]]
+                assert not found["cached"]
+                searches.append((took, scores(sources, grades)["ndcg@10"]))
+    return chunks, figures(len(chunks), ingesting.result(), searches)
+
+
+def stock(language, chunks, asked):
+    """In process, with no HTTP, store or keyword index to pay for."""
+    from sentence_transformers import CrossEncoder, SentenceTransformer
+
+    names = ENGLISH if language == "en" else MULTILINGUAL
+    embedder, reranker = SentenceTransformer(names[0], device="cpu"), CrossEncoder(names[1], device="cpu")
+    embedder.encode(["warm"]), reranker.predict([("warm", "up")])
+    started = time.perf_counter()
+    vectors = embedder.encode([text for _, text in chunks], normalize_embeddings=True)
+    seconds, searches = time.perf_counter() - started, []
+    for text, grades in asked:
+        started = time.perf_counter()
+        near = (-vectors @ embedder.encode(text, normalize_embeddings=True)).argsort()[:STOCK_CANDIDATES]
+        order = near[(-reranker.predict([(text, chunks[at][1]) for at in near])).argsort()]
+        searches.append((time.perf_counter() - started, scores([chunks[at][0] for at in order], grades)["ndcg@10"]))
+    return figures(len(chunks), seconds, searches)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("set", type=Path, help="a folder in the BEIR layout")
+    parser.add_argument("--language", default="multilingual")
+    parser.add_argument("--documents", type=int, default=1000)
+    parser.add_argument("--queries", type=int, default=100)
+    options = parser.parse_args()
+    corpus, queries = sample(read_set(options.set), options.documents, options.queries)
+    cut, mine = asyncio.run(ours(options.language, corpus, queries))
+    theirs = stock(options.language, cut, queries)
+    print(
+        f"{len(corpus)} documents, {len(cut)} chunks, {len(queries)} queries",
+        "| | Perdure | Stock | Ratio |",
+        "|---" * 4 + "|",
+        sep="\n",
+    )
+    for name in mine:
+        print(f"| {name} | {mine[name]:.4g} | {theirs[name]:.4g} | {mine[name] / theirs[name]:.3g} |")

@@ -1,0 +1,94 @@
+"""`perdure index`: syncing a folder to a running app, and refilling an index from the store."""
+
+import asyncio
+import hashlib
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import urlencode
+
+from perdure.cli.progress import errors, progress_bar
+from perdure.cli.remote import Remote
+from perdure.formats.folders import in_batches, visible_files
+from perdure.spec.errors import Fault
+from perdure.spec.values import Json, digest
+
+
+def _listed(remote: Remote, query: Json) -> Iterator[Json]:
+    cursor: Json | None = {}
+    while cursor is not None:
+        page = remote.call("GET", f"/v1/rag/documents?{urlencode(query | cursor | {'limit': 5000})}")
+        yield from page["data"]
+        cursor = page["next"] and {"cursor": page["next"]}
+
+
+def _index(remote: Remote, files: dict[str, bytes], fields: Json) -> list[Json]:
+    parts = [("file", (path.rpartition("/")[2], data)) for path, data in files.items()]
+    job = remote.send_form("/v1/rag/index?wait=true", parts, fields | {"path": list(files)})
+    while job["status"] != "completed":
+        if job["error"]:
+            raise Fault("held_up", f"{job['error']['message']}\nWhat was sent is kept. Run this again for the rest.")
+        job = remote.call("GET", f"/v1/rag/jobs/{job['id']}?wait=true")
+    return list(job["data"])
+
+
+def sync_folder(remote: Remote, folder: Path, prefix: str, owner: str | None) -> None:
+    files = visible_files(folder)
+    if not files:
+        raise Fault("bad_input", f"{folder} is not a folder with files in it, so nothing was changed.")
+    prefix, whose = f"/{prefix.strip('/')}/".replace("//", "/"), {"owner": owner} if owner else {}
+    # Only what this very folder brought is ever removed.
+    origin = f"sync {digest(str(folder.resolve()))[:12]}"
+    ours = {d["path"]: d["sha256"] for d in _listed(remote, whose | {"prefix": prefix}) if d["origin"] == origin}
+    paths, tally = {file: prefix + file.relative_to(folder).as_posix() for file in files}, Counter[str]()
+
+    def refuse(file: object, cause: str) -> None:
+        tally["failed"] += 1
+        errors.print(f"{file}: {cause}", style="red")
+
+    with progress_bar("Indexing") as progress:
+        for batch in in_batches(files, refuse):
+            progress("Indexing", tally.total(), len(files))
+            new = {
+                paths[f]: data for f, data in batch.items() if ours.get(paths[f]) != hashlib.sha256(data).hexdigest()
+            }
+            tally["unchanged"] += len(batch) - len(new)
+            for outcome in _index(remote, new, whose | {"origin": origin}) if new else ():
+                if outcome["status"] == "failed":
+                    refuse(outcome["path"], outcome["error"]["message"])
+                    continue
+                tally[outcome["status"]] += 1
+                if pages := outcome.get("unreadable_pages"):
+                    errors.print(f"{outcome['path']}: no text could be made out on the pages {pages}.", style="yellow")
+    for path in ours.keys() - paths.values():
+        remote.call("DELETE", f"/v1/rag/documents?{urlencode(whose | {'path': path})}")
+        tally["removed"] += 1
+    print(", ".join(f"{tally[word]} {word}" for word in ("indexed", "unchanged", "removed", "failed")))
+    sys.exit(bool(tally["failed"]))
+
+
+def rebuild(data: Path) -> None:
+    from perdure.rag.audit import Audit
+    from perdure.runtime.services import Services
+    from perdure.runtime.settings import read_settings
+    from perdure.store import documents
+
+    settings = read_settings(data_dir=data)
+    if settings.database_url is None and not (data / "perdure.db").exists():
+        raise Fault("bad_setting", f"There is no store in {data}. Pass --data, or set PERDURE_DATABASE_URL.")
+
+    async def refill() -> tuple[int, int]:
+        total = written = 0
+        async with Services.open(settings) as services:
+            library = services.knowledge.library
+            with progress_bar("Checking") as progress:
+                for tenant in await services.db.read(documents.revisions):
+                    audit = Audit(library, await library.active(), tenant)
+                    written += await audit.check_all(lambda done, count: progress("Checking", done, count))
+                    total += await audit.stored()
+                    await audit.tidy()
+        return total, written
+
+    total, written = asyncio.run(refill())
+    print(f"The index ({settings.weaviate_url or 'embedded'}) holds all {total} chunks; {written} had to be written.")

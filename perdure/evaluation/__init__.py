@@ -1,0 +1,1 @@
+"""Measuring retrieval, intents and answers on labelled data."""

@@ -1,0 +1,160 @@
+"""Any document as parts of Markdown, each with its page."""
+
+import asyncio
+import io
+import re
+import zipfile
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import PurePosixPath
+from typing import Any
+
+from msgspec import Struct, field
+
+from perdure.formats import markdown, rows
+from perdure.formats.text import decode_text
+from perdure.spec.errors import Fault
+from perdure.spec.values import decode, preview
+
+MAX_EXPANDED_BYTES = 250_000_000
+MAX_CHARACTERS = 25_000_000
+_FRONT_MATTER = re.compile(r"\A---\n(?:[\w-]+:.*\n)(?:.*\n)*?---\n")
+
+# A page's number, if the format has pages, and its text. No passage spans two parts.
+Part = tuple[int | None, str]
+
+
+class Reading(Struct):
+    parts: list[Part]
+    # Pages that are pictures in which no text could be made out.
+    unreadable_pages: list[int] = field(default_factory=list)
+
+
+def _extract(name: str, data: bytes) -> Any:
+    import xberg
+
+    config = xberg.ExtractionConfig(
+        output_format="markdown",
+        # Its cache would keep users' documents on disk, and its OCR would download models.
+        use_cache=False,
+        disable_ocr=True,
+        escape_markdown=False,
+        enable_quality_processing=False,
+        pages=xberg.PageConfig(extract_pages=True),
+        content_filter=xberg.ContentFilterConfig(include_footnotes=True, strip_repeating_text=False),
+        # Some sites wrap the whole page in a form.
+        html_options=xberg.ConversionOptions(
+            extract_metadata=False, skip_images=True, preprocessing=xberg.PreprocessingOptions(remove_forms=False)
+        ),
+        security_limits=xberg.SecurityLimits(max_compression_ratio=2000, max_table_cells=5_000_000),
+    )
+    return asyncio.run(xberg.extract(xberg.ExtractInput(kind="bytes", bytes=data, filename=name), config)).results[0]
+
+
+def _pdf(name: str, data: bytes) -> Reading:
+    from perdure.formats import pdf
+
+    document, scans = pdf.open_pdf(data)
+    with closing(document):
+        try:
+            found = {page.page_number: page.content for page in _extract(name, data).pages or ()}
+        except RuntimeError:  # PDFium repairs damage that the layout reader refuses.
+            found = {}
+        pages = {at + 1: pdf.completed(page, found.get(at + 1, ""), at in scans) for at, page in enumerate(document)}
+    return Reading(list(pages.items()), [number for number, text in pages.items() if not text and number - 1 in scans])
+
+
+def _picture(name: str, data: bytes) -> Reading:
+    from perdure.formats import ocr, pdf
+
+    pages = {at: pdf.legible(ocr.image_rows(image)) for at, image in enumerate(ocr.open_images(data), 1)}
+    return Reading(list(pages.items()), [number for number, text in pages.items() if not text])
+
+
+def _word(name: str, data: bytes) -> Reading:
+    found = _extract(name, data)
+    return Reading([(page.page_number, page.content) for page in found.pages or ()] or [(None, found.content)])
+
+
+def _sheets(name: str, data: bytes) -> Reading:
+    found = _extract(name, data)
+    shown = [page for page in found.pages or () if f"## {page.sheet_name} (hidden)\n" not in f"{found.content}\n"]
+    filled = [page for page in shown if "|" in page.content]
+    return Reading([(page.page_number, f"# {page.sheet_name}\n\n{page.content}") for page in filled])
+
+
+def _slides(name: str, data: bytes) -> Reading:
+    from perdure.formats.slides import read_slides
+
+    return Reading(list(read_slides(data)))
+
+
+def _html(name: str, data: bytes) -> Reading:
+    return Reading([(None, _extract(name, decode_text(data).encode()).content)])
+
+
+def _table(name: str, data: bytes) -> Reading:
+    return Reading([(None, markdown.table([row for _, row in rows.csv_rows(decode_text(data))]))])
+
+
+def _records(name: str, data: bytes) -> Reading:
+    text = decode_text(data)
+    values: list[Any]
+    if name.endswith((".jsonl", ".ndjson")):
+        values = [value for _, value in rows.json_rows(text)]
+    elif name.endswith(".json"):
+        values = whole if isinstance(whole := decode(text), list) else [whole]
+    else:
+        values = rows.yaml_rows(text)
+    return Reading([(None, record) for record in markdown.records(values)])
+
+
+def _text(name: str, data: bytes) -> Reading:
+    return as_text(decode_text(data))
+
+
+def as_text(text: str) -> Reading:
+    return Reading([(None, _FRONT_MATTER.sub("", re.sub(r"\r\n?", "\n", text)))])
+
+
+_KINDS: dict[Callable[[str, bytes], Reading], str] = {
+    _pdf: ".pdf",
+    _word: ".docx .doc .odt .rtf",
+    _sheets: ".xlsx .xlsm .xls .ods",
+    _slides: ".pptx",
+    _html: ".html .htm",
+    _table: ".csv .tsv",
+    _records: ".jsonl .ndjson .json .yaml .yml",
+    _text: ".md .markdown .mdx .txt .text .rst",
+    _picture: ".png .jpg .jpeg .webp .tif .tiff",
+}
+READERS = {suffix: reader for reader, suffixes in _KINDS.items() for suffix in suffixes.split()}
+
+
+def _check_expansion(data: bytes) -> None:
+    if data.startswith(b"PK\3\4"):
+        size = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist())
+        if size > MAX_EXPANDED_BYTES:
+            limit = MAX_EXPANDED_BYTES // 1_000_000
+            raise Fault("too_large", f"The file unpacks to {size // 1_000_000} MB; the limit is {limit} MB.")
+
+
+def read_document(filename: str, data: bytes) -> Reading:
+    suffix = PurePosixPath(filename).suffix.lower() or (".pdf" if data.startswith(b"%PDF-") else ".txt")
+    if suffix not in READERS:
+        raise Fault("unsupported_format", f"Files of type {suffix} cannot be indexed. These can: {' '.join(READERS)}")
+    try:
+        _check_expansion(data)
+        reading = READERS[suffix](f"document{suffix}", data) if data else Reading([])
+    except Fault:
+        raise
+    except Exception as error:  # Each library has its own errors for a file that it cannot read.
+        cause = preview(" ".join(str(error).split()))
+        raise Fault("unreadable_document", f"The file is damaged, locked or not a {suffix} file: {cause}") from None
+    reading.parts = [(page, text) for page, text in reading.parts if text.strip()]
+    if sum(len(text) for _, text in reading.parts) > MAX_CHARACTERS:
+        raise Fault("too_large", f"The file holds over {MAX_CHARACTERS // 1_000_000} million characters. Split it.")
+    if reading.unreadable_pages and not reading.parts:
+        pages = preview(", ".join(map(str, reading.unreadable_pages)))
+        raise Fault("unreadable_document", f"No text could be made out on page {pages}.")
+    return reading

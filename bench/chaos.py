@@ -9,12 +9,11 @@ import json
 import random
 import shutil
 import sqlite3
-import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from statistics import median
 
@@ -22,10 +21,11 @@ import aiohttp
 import psycopg
 from ruamel.yaml import YAML
 
+from bench.processes import Process, insist
 from perdure.cli.examples import EXAMPLES
 from perdure.runtime.settings import Settings
 from perdure.workers.temporal_server import TemporalServer, free_port
-from tests.postgres import postgres_server
+from tests.postgres import Postgres
 from tests.support import CLEAN_ENVIRONMENT, receipt_pdf
 
 KEY = "chaos-key"
@@ -45,44 +45,6 @@ def claims_only(folder):
     del spec["chat"], spec["intents"], spec["flows"]["desk"]
     yaml.dump(spec, app / "app.yaml")
     return app
-
-
-class Process:
-    def __init__(self, log, environment, *arguments):
-        self._log, self._environment, self._arguments = log, environment, arguments
-        self._start()
-
-    def _start(self):
-        with self._log.open("w") as log:
-            command = [sys.executable, "-m", "perdure", *map(str, self._arguments)]
-            self._child = subprocess.Popen(command, env=self._environment, stdout=log, stderr=log)
-
-    async def ready(self):
-        while "is ready" not in self._log.read_text():
-            if self._child.poll() is not None:
-                raise RuntimeError(self._log.read_text())
-            await asyncio.sleep(0.1)
-
-    def kill(self):
-        self._child.kill()
-        self._child.wait()
-
-    async def restart(self):
-        self._start()
-        await self.ready()
-
-
-async def insist(http, method, path, key=None, form=None, **options):
-    """Sends until there is an answer, as a careful client does."""
-    while True:
-        with suppress(aiohttp.ClientError, TimeoutError):
-            headers = {"Idempotency-Key": key} if key else {}
-            async with http.request(method, path, headers=headers, data=form and form(), **options) as response:
-                if response.ok:
-                    return await response.json()
-                if response.status != 503:
-                    raise RuntimeError(f"{path}: {await response.text()}")
-        await asyncio.sleep(0.3)
 
 
 async def file_claim(http, number):
@@ -179,7 +141,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--every", type=float, default=8, help="mean seconds from one recovery to the next kill")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name, postgres_server() as new_database:
+    with tempfile.TemporaryDirectory() as name, Postgres() as new_database:
         found = asyncio.run(run_chaos(Path(name), new_database(), options.claims, options.seed, options.every))
     print(json.dumps(found, indent=2))
     sys.exit(0 if is_sound(found) else 1)

@@ -2,12 +2,16 @@ from contextlib import contextmanager
 
 import pytest
 from hypothesis import HealthCheck, settings
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from perdure.runtime.settings import Settings
 from perdure.testing import ScriptedModel, serve
 from perdure.testing.background import in_background
 from perdure.workers.temporal_server import TemporalServer
-from tests.postgres import postgres_server
+from tests.postgres import Postgres
 from tests.support import DESK, hold_to_openapi
 
 settings.register_profile(
@@ -24,7 +28,7 @@ def temporal(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def new_postgres():
-    with postgres_server() as create:
+    with Postgres() as create:
         yield create
 
 
@@ -67,3 +71,12 @@ def either_desk(request, start):
     url = request.getfixturevalue("new_postgres")() if request.param == "postgres" else None
     with start(DESK, database_url=url) as served:
         yield served
+
+
+@pytest.fixture
+def spans():
+    if not isinstance(trace.get_tracer_provider(), TracerProvider):
+        trace.set_tracer_provider(TracerProvider())
+    trace.get_tracer_provider().add_span_processor(SimpleSpanProcessor(exporter := InMemorySpanExporter()))
+    yield exporter
+    exporter.export = lambda spans: None

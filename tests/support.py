@@ -41,6 +41,18 @@ def fresh():
     return secrets.token_hex(6)
 
 
+def bearer(secret):
+    return {"Authorization": f"Bearer {secret}"}
+
+
+def token(desk, user, **fields):
+    return bearer(desk.post("/v1/tokens", user=user, **fields)["token"])
+
+
+def key(desk, *scopes, **fields):
+    return bearer(desk.post("/v1/keys", scopes=scopes, **fields)["key"])
+
+
 def write_app(folder, yaml, tools=None, **files):
     for name, text in {"app.yaml": yaml, "tools.py": tools, **files}.items():
         if text is not None:
@@ -118,7 +130,7 @@ def hold_to_openapi(api):
             same = len(pattern) == len(parts) and all(
                 a == b or a[:1] == "{" for a, b in zip(pattern, parts, strict=True)
             )
-            if same and method in operations and "json" in media_type:
+            if same and method in operations and media_type.endswith(("/json", "+json")):
                 replies = operations[method]["responses"]
                 reply = replies.get(str(response.status_code)) or replies[f"{response.status_code // 100}XX"]
                 schema = {**reply["content"][media_type]["schema"], "components": described["components"]}

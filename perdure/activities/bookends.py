@@ -9,11 +9,13 @@ from perdure.spec.flows import INPUT
 from perdure.spec.messages import text_of
 from perdure.spec.routing import fire
 from perdure.spec.steps import Closed, CloseRequest, Opened, OpenRequest, StepResult, WaitReport
-from perdure.spec.values import dumps, preview
+from perdure.spec.values import Json, dumps, preview
 from perdure.store import endings, lifecycle, runs, steps
 from perdure.store.endings import Ending
 from perdure.store.runs import Run
 from perdure.store.transaction import Tx
+from perdure.telemetry.metrics import RUNS
+from perdure.telemetry.redaction import redact
 
 
 async def open_run(services: Services, request: OpenRequest) -> Opened:
@@ -35,10 +37,10 @@ async def _open(services: Services, request: OpenRequest, may_read: bool) -> Ope
         await ask.read_answer(services, run, thread.form)
         run = await services.db.read(runs.get, run.id)
     ctx = RunContext(services, run, await services.versions.get(run.version))
-    note = preview(dumps(run.input) if run.conversation is None else text_of(run.input))
-    opened = Opened(run.id, run.number, note, run.metadata, stopped=run.halted)
+    note = _note(dumps(run.input) if run.conversation is None else text_of(run.input))
+    opened = Opened(run.id, run.number, note, _fields(run.metadata), stopped=run.halted)
     if request.plan_id != ctx.version.plan_id(run.flow):
-        opened.plan = ctx.version.plan(run.flow)
+        opened.plan = ctx.version.plan(run.flow, discreet=services.settings.encryption_key is not None)
     try:
         opened.fired = fire(ctx.flow, INPUT, "ok", await ctx.scope((), ()))
     except Fault as fault:
@@ -67,8 +69,19 @@ async def close_run(services: Services, request: CloseRequest) -> Closed:
         endings.finish(tx, run, ending, steps.total_usage(outline))
         return Closed(run.status, _gist(run), runs.first_open(tx, run.thread_id) is not None)
 
-    return await services.db.write(close)
+    closed = await services.db.write(close)
+    if run.ended_at is not None:
+        RUNS.labels(run.flow, run.status).observe(run.ended_at - run.created_at)
+    return closed
+
+
+def _note(text: str) -> str:
+    return preview(redact(text[:1000]))
+
+
+def _fields(metadata: Json) -> Json:
+    return metadata if redact(text := dumps(metadata)) == text else {"withheld": "It seems to hold a secret."}
 
 
 def _gist(run: Run) -> str:
-    return preview(run.error["message"] if run.error else run.reply["content"] if run.reply else "")
+    return _note(run.error["message"] if run.error else run.reply["content"] if run.reply else "")

@@ -17,6 +17,8 @@ from perdure.store import effects
 from perdure.store.database import StoreDown
 from perdure.store.effects import Effect
 from perdure.store.reviews import OPERATORS, Review
+from perdure.telemetry import tracing
+from perdure.telemetry.metrics import TOOL_CALLS
 from perdure.tools import attempts
 from perdure.tools.attempts import Attempt, Limits
 from perdure.tools.context import ToolContext, ToolError, UserFile, UserFiles
@@ -28,6 +30,7 @@ log = logging.getLogger(__name__)
 # How long a `once` tool may go on past its time-out. If it answers by then, that settles the review.
 LATE_SECONDS = 600
 CRASHED = "The worker stopped while the tool was running."
+RESTORED = "The store was restored from a backup, and this call may have been made after the backup was taken."
 
 _late: set["asyncio.Task[None]"] = set()
 
@@ -87,7 +90,7 @@ class Invocation:
         ctx, tool = self.ctx, self.tool()
         values = parsed(tool, arguments)[1]
         effect = self._effect(arguments, await self._first_live() if self.spec.undoable else 0)
-        async with ctx.services.toolbox.slot(tool) as slot:
+        async with ctx.services.toolbox.slot(tool, ctx.run.tenant) as slot:
             if self.spec.effect == "idempotent":
                 ctx.commit_to_finish()
             # Only what may have to be undone needs a place on the ledger.
@@ -100,11 +103,25 @@ class Invocation:
             attempt = await self._attempt(tool, slot, values, effect, repeatable=True)
         if self.spec.undoable and attempt.certain:
             await self._settle(effect, attempt.result)
+        elif self.spec.effect != "read":
+            status = attempt.result["status"] if attempt.certain else "unknown"
+            await ctx.services.db.write(effects.note, ctx.run, effect, "ended", status)
         return attempt.result
 
     async def _attempt(self, tool: Tool, slot: Slot, values: Json, effect: Effect, repeatable: bool) -> Attempt:
         limits = Limits(self.timeout, self.retries, repeatable)
-        return await attempts.run(tool, slot, values, self._context(effect.generation), limits)
+        name = tool.spec.name
+        with tracing.operation("execute_tool", name, {"tool.name": name, "tool.type": "function"}) as span:
+            attempt = await attempts.run(tool, slot, values, self._context(effect.generation), limits)
+            if error := attempt.result.get("error"):
+                tracing.fail(span, error["code"])
+            tracing.add_content(
+                span, lambda: {"tool.call.arguments": effect.arguments, "tool.call.result": attempt.result}
+            )
+        TOOL_CALLS.labels(name, attempt.result["status"] if attempt.certain else "failed").inc()
+        # Only time-outs count: an exception may be one caller's doing, and must not shut the others out.
+        self.ctx.services.toolbox.breaker(name).note(attempt.running is not None)
+        return attempt
 
     async def _at_most_once(self, arguments: Json) -> Json | StepResult:
         ctx, db = self.ctx, self.ctx.services.db
@@ -138,11 +155,14 @@ class Invocation:
         """The effect as it stands afterwards, and why its outcome is unknown, if it is."""
         ctx, tool = self.ctx, self.tool()
         values = parsed(tool, effect.arguments)[1]
-        async with ctx.services.toolbox.slot(tool) as slot:
+        async with ctx.services.toolbox.slot(tool, ctx.run.tenant) as slot:
             ctx.commit_to_finish()
-            effect.deadline = time.time() + self.timeout
+            doubtful = ctx.run.restored and effect.generation == 0
+            effect.deadline = time.time() + (0 if doubtful else self.timeout)
             if not await ctx.services.db.write(effects.claim, ctx.run, effect):
                 return await self._find(effect.generation), CRASHED
+            if doubtful:
+                return effect, RESTORED
             attempt = await self._attempt(tool, slot, values, effect, repeatable=False)
         if self._is_final(attempt):
             await self._settle(effect, attempt.result)
@@ -165,7 +185,7 @@ class Invocation:
             return
 
         async def ask() -> Attempt:
-            async with ctx.services.toolbox.slot(asker) as slot:
+            async with ctx.services.toolbox.slot(asker, ctx.run.tenant) as slot:
                 return await self._attempt(asker, slot, parsed(asker, effect.arguments)[1], effect, repeatable=True)
 
         answer = await ask()

@@ -18,6 +18,7 @@ from perdure.spec.steps import Step, StepResult
 from perdure.spec.tools import SEARCH_KNOWLEDGE
 from perdure.spec.values import Json, decode, digest, dumps, preview
 from perdure.spec.wording import choose
+from perdure.store import meters
 from perdure.store.database import StoreDown
 from perdure.store.runs import NO_USAGE
 from perdure.store.steps import Record
@@ -39,10 +40,11 @@ async def call_model(ctx: StepContext) -> Record:
     stream = TextStream(ctx)
 
     async def attempt() -> Record:
-        request = Request(briefing.prompt, ctx.read_file, stream.changed, node.retries)
+        request = Request(briefing.prompt, ctx.read_file, stream.changed, node.retries, ctx.run.tenant)
         answer = await services.models.ask(ctx.version.app, role.model, request)
         record = await _Round(ctx, node, role, briefing, answer).record()
         record.usage, record.trace = answer.usage, answer.trace(briefing.prompt)
+        record.budgets = meters.of(services.current.app.limits, ctx.run.tenant, ctx.run.owner, "tokens")
         if question and record.result.outcome == "ok" and not answer.calls and not answer.cut:
             answers.keep(question, record.output, f"{briefing.prompt.instructions} {briefing.prompt.context}")
         return record
@@ -113,6 +115,7 @@ class _Round:
         if len(before) >= self._role.max_tool_calls or any(looping[: len(before) + 1]):
             return await self._give_up()
         asked = Message("assistant", "tool_calls", name, answer.text, tool_calls=calls, **self._place)
+        asked.level = self._role.permission_level
         asked.model, asked.thinking, asked.extra = answer.model, answer.thinking, answer.extra
         record = Record(StepResult(then=self._next), messages=[asked], shown="" if ctx.step.stream else None)
         for at, call in enumerate(calls):
@@ -123,7 +126,8 @@ class _Round:
             effectful, step = ctx.version.tools[call.name].effect != "read", ctx.step
             label = f"tool {call.name}"
             record.result.calls.append(Step(step.run, step.node, ToolNode.activity, label, step.round, at, effectful))
-            record.events.append(("tool.called", {"id": call.id, "name": call.name, "arguments": arguments[at]}))
+            called = {"id": call.id, "name": call.name, "arguments": arguments[at], "level": asked.level}
+            record.events.append(("tool.called", called))
         record.result.note = preview(f"calls {', '.join(call.name for call in calls)}")
         return record
 

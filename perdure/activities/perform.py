@@ -5,8 +5,6 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 
-from opentelemetry import trace
-
 from perdure.activities.context import StepContext
 from perdure.runtime.services import Services
 from perdure.spec.errors import Fault, Unavailable
@@ -16,9 +14,11 @@ from perdure.store import steps, waits
 from perdure.store.database import StoreDown
 from perdure.store.live import stop_topic
 from perdure.store.steps import Record
+from perdure.telemetry import logs, tracing
+from perdure.telemetry.metrics import STEPS
+from perdure.telemetry.redaction import redact
 
 log = logging.getLogger(__name__)
-tracer = trace.get_tracer("perdure")
 
 # A bare StepResult, such as a wait, is not recorded: the step is not over, and will run again from its start.
 Handler = Callable[[StepContext], Awaitable[Record | StepResult]]
@@ -60,23 +60,32 @@ async def perform(services: Services, step: Step, handler: Handler) -> StepResul
 
 
 async def _traced(ctx: StepContext, handler: Handler) -> Record | StepResult:
-    with tracer.start_as_current_span(ctx.step.label) as span:
-        if span.is_recording():
-            run = ctx.run
-            names = {"tenant": run.tenant, "run": run.id, "conversation": run.conversation or "", "node": ctx.step.node}
-            span.set_attributes({f"perdure.{name}": value for name, value in names.items()})
-            span.set_attribute("perdure.metadata", dumps(run.metadata))
-        if ctx.step.kind == UNDO:  # It belongs to no node, so there is none to fail.
+    run, step, started = ctx.run, ctx.step, time.perf_counter()
+    logs.subject.set({"tenant": run.tenant, "conversation_id": run.origin, "run_id": run.id})
+    names = {"perdure.tenant": run.tenant, "perdure.run": run.id, "perdure.node": step.node}
+    names |= {"perdure.metadata": dumps(run.metadata)} | ({"gen_ai.conversation.id": run.origin} if run.origin else {})
+    with tracing.span(step.label, names, run.traceparent) as span:
+        # An undo belongs to no node, so there is none to fail.
+        outcome = await (handler(ctx) if step.kind == UNDO else _contained(ctx, handler))
+        if isinstance(outcome, Record):
+            outcome.result.note = redact(outcome.result.note)
+            STEPS.labels(step.kind, outcome.result.outcome or "continued").observe(time.perf_counter() - started)
+            if outcome.result.outcome == "error":
+                tracing.fail(span, outcome.output["error"]["code"])
+        return outcome
+
+
+async def _contained(ctx: StepContext, handler: Handler) -> Record | StepResult:
+    try:
+        async with ctx.services.caps.held((ctx.run.flow, ctx.step.node), ctx.node.max_concurrent, ctx.run.tenant):
             return await handler(ctx)
-        try:
-            return await handler(ctx)
-        except StoreDown:
-            raise
-        except Fault as fault:
-            return await ctx.fail(fault)
-        except Exception as error:
-            log.exception("Step %s of run %s failed", ctx.step.key, ctx.run.id)
-            return await ctx.fail(Fault("internal_error", f"{type(error).__name__}; the worker's log has the details."))
+    except StoreDown:
+        raise
+    except Fault as fault:
+        return await ctx.fail(fault)
+    except Exception as error:
+        log.exception("Step %s of run %s failed", ctx.step.key, ctx.run.id)
+        return await ctx.fail(Fault("internal_error", f"{type(error).__name__}; the worker's log has the details."))
 
 
 async def within_limits(ctx: StepContext, work: Callable[[], Awaitable[Record]], retries: int = 0) -> Record:

@@ -1,7 +1,7 @@
 """The activities that the worker registers. A new kind of node adds one line to `HANDLERS`."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
 from typing import Any, TypeVar, get_type_hints
 
 from temporalio import activity
@@ -34,7 +34,9 @@ from perdure.spec.steps import (
     UNDO,
     Step,
     StepResult,
+    WorkerKind,
 )
+from perdure.spec.tools import SEARCH_KNOWLEDGE
 
 A = TypeVar("A")
 R = TypeVar("R")
@@ -54,11 +56,26 @@ HANDLERS: dict[str, Handler] = {
 }
 
 
-def activities(services: Services, flights: Flights) -> list[Callable[..., Awaitable[Any]]]:
+_KINDS: dict[str, WorkerKind] = {
+    flows.ClassifyNode.activity: "retrieval",
+    flows.RetrieveNode.activity: "retrieval",
+    f"tool {SEARCH_KNOWLEDGE.name}": "retrieval",
+    flows.RoleNode.activity: "models",
+    flows.AskNode.activity: "models",
+    flows.ToolNode.activity: "tools",
+    UNDO: "tools",
+}
+
+
+def activities(
+    services: Services, flights: Flights, kinds: Collection[WorkerKind]
+) -> list[Callable[..., Awaitable[Any]]]:
     # Dynamic, because a step's activity type is its label.
     @activity.defn(dynamic=True)
     async def any_step(arguments: Sequence[RawValue]) -> StepResult:
         step = activity.payload_converter().from_payload(arguments[0].payload, Step)
+        if (kind := _KINDS.get(step.label.partition(" (")[0]) or _KINDS.get(step.kind, "workflows")) not in kinds:
+            return StepResult(f"for a worker of {kind}", slow=True, elsewhere=kind)
         key, handler = f"{step.run}/{step.key}", HANDLERS[step.kind]
         return await flights.join(key, lambda: perform(services, step, handler), may_drop=not step.effectful)
 

@@ -82,7 +82,7 @@ class _Call:
 
     async def make(self, timeout: float | None = None, retries: int | None = None) -> Json | StepResult:
         """The result as a model receives it, or else a wait."""
-        spec, level = self.spec, self.ctx.version.level_of(self.role)
+        spec, level = self.spec, min(self.ctx.version.level_of(self.role), self.ctx.run.level)
         if level < spec.min_permission:
             message = f"Tool {spec.name} needs permission level {spec.min_permission}, and the caller has {level}."
             return failure("permission_denied", message, "denied")
@@ -118,6 +118,8 @@ class _Call:
             comment = verdict_of(review)["comment"]
             message = f"A reviewer rejected this call. Do not make it again.{f' Comment: {comment}' if comment else ''}"
             return failure("rejected", message, "rejected")
+        if checked is not None and not self.ctx.services.toolbox.breaker(self.spec.name).allows():
+            return failure("circuit_open", f"Tool {self.spec.name} keeps timing out, so it was not called.")
         edits = {name: review.values[name] for d in review.decisions for name in d["edits"]} if review else {}
         self.arguments = self.arguments | edits
         result = await invocation.run(self.arguments)

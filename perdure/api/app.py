@@ -1,36 +1,50 @@
 """The FastAPI application."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import FastAPI, Response
+from fastapi import APIRouter, FastAPI
 from fastapi.routing import APIRoute
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from perdure.api import (
     access,
+    audit,
     cases,
+    codec,
     conversations,
+    erasing,
     files,
     indexing,
     operations,
+    probes,
     problems,
     reviews,
     runs,
     search,
     versions,
 )
-from perdure.api.delivery import Courier
-from perdure.api.views import View
-from perdure.api.wire import send
+from perdure.api.wire import Parts
 from perdure.runtime.services import Services
-from perdure.spec.errors import Unavailable
-from perdure.store import documents
 
-
-class Health(View):
-    status: str
-    app: str
-    version: str
+_MODULES = (
+    conversations,
+    runs,
+    operations,
+    reviews,
+    versions,
+    cases,
+    files,
+    indexing,
+    search,
+    access,
+    audit,
+    erasing,
+    codec,
+)
+ROUTERS = [module.routes for module in _MODULES]
 
 
 def _operation_id(route: APIRoute) -> str:
@@ -45,26 +59,38 @@ class Api(FastAPI):
         return described
 
 
-def create_app(services: Services, courier: Courier) -> FastAPI:
-    # The stock documentation pages load their scripts from other hosts.
+class _CodecCors:
+    """Lets the Temporal UI's pages call the codec, and nothing else."""
+
+    def __init__(self, app: ASGIApp, ui_url: str) -> None:
+        origin = "/".join(ui_url.split("/")[:3])
+        headers = ["authorization", "authorization-extras", "x-namespace"]
+        self._plain, self._shared = app, CORSMiddleware(app, [origin], ["POST"], headers, allow_credentials=True)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await (self._shared if scope.get("path") == "/v1/codec/decode" else self._plain)(scope, receive, send)
+
+
+def _is_untraced(scope: Any) -> bool:
+    """The path of an erasure would name its user, and the console's may hold a login code."""
+    return not scope["path"].startswith("/v1/") or scope["path"].startswith("/v1/users/")
+
+
+def create_app(services: Services, parts: Parts, routers: Sequence[APIRouter]) -> FastAPI:
+    """With no routers, it serves only health and metrics."""
     app = Api(
         title="Perdure",
         version=version("perdure"),
+        # The stock documentation pages load their scripts from other hosts.
         docs_url=None,
         redoc_url=None,
         generate_unique_id_function=_operation_id,
+        telemetry={"metrics": False, "logs": False, "operation_spans": False, "exclude": _is_untraced},
     )
-    app.state.services, app.state.courier = services, courier
+    app.state.services, app.state.parts = services, parts
     problems.install(app)
-    for module in (conversations, runs, operations, reviews, versions, cases, files, indexing, search, access):
-        app.include_router(module.routes)
-
-    @app.get("/healthz", response_model=Health, responses={503: problems.DESCRIBED[503]})
-    async def health() -> Response:
-        """200 while turns can be served."""
-        await services.db.read(documents.revision, "")
-        if not await courier.is_healthy():
-            raise Unavailable("temporal_unavailable", "Temporal cannot be reached.")
-        return send({"status": "ok", "app": services.current.app.name, "version": services.current.id})
-
+    if services.settings.encryption_key and services.settings.temporal_ui_url:
+        app.add_middleware(_CodecCors, services.settings.temporal_ui_url)
+    for routes in (*routers, probes.open_routes, probes.routes):
+        app.include_router(routes)
     return app

@@ -1,49 +1,58 @@
 """Who is calling. The tenant comes from the credential, never from the request."""
 
-import hashlib
 import hmac
-import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from dataclasses import asdict, dataclass, field, replace
+from typing import Annotated, Any, Literal, get_args
 
 import jwt
-from fastapi import Depends, Header, Request
+from fastapi import Depends
 from fastapi.requests import HTTPConnection
 from fastapi.security import HTTPBearer
+from pydantic import BaseModel, BeforeValidator, ValidationError
 
+from perdure.api.oidc import Issuer
 from perdure.runtime.services import Services
 from perdure.spec.errors import Forbidden, Unauthenticated
-from perdure.spec.values import Json, decode, digest, dumps
+from perdure.spec.scalars import TOP_LEVEL, ExternalId, Level
+from perdure.spec.values import Json, decode, dumps, normalized
 from perdure.store import credentials
 from perdure.store.decisions import UNNAMED
 from perdure.store.releases import DEFAULT_TENANT
-from perdure.store.transaction import Owned, Tx, new_id
+from perdure.store.transaction import Owned
 
-Scope = Literal["chat", "review", "search", "knowledge", "audit", "admin"]
+# These see across tenants, so `admin` does not include them, and only the first admin key grants them.
+OperatorScope = Literal["metrics", "decrypt"]
+TenantScope = Literal["chat", "review", "search", "knowledge", "audit", "admin"]
+Scope = Literal[TenantScope, OperatorScope]
 ROOT = "root"
+COOKIE = "perdure_session"
+_INVALID = "The key or token is not valid."
 
 
 @dataclass(frozen=True)
 class Caller:
-    # The key's id or, for an end user's token, "user".
+    # The key's id; "user" for an end user; and for an issuer's other tokens, their subject after "oidc ".
     id: str
     tenant: str
     scopes: list[str]
     secret: str = field(repr=False)
-    # Set only for an end user's token.
+    # Set only for an end user.
     owner: str | None = None
     attributes: Json = field(default_factory=dict)
     subject: str | None = None
     queues: list[str] | None = None
+    level: int = TOP_LEVEL
+    # The key that it rests on, and falls with. For the first admin key, a mark that changes when that does.
+    source: str | None = None
+    expires_at: float | None = None
 
     @property
     def name(self) -> str:
         """Who this is, in the record of a decision."""
-        return self.subject or f"{UNNAMED}{self.id}"
+        return "the user" if self.owner else self.subject or f"{UNNAMED}{self.id}"
 
     def may(self, scope: Scope) -> bool:
-        return scope in self.scopes or "admin" in self.scopes
+        return scope in self.scopes or ("admin" in self.scopes and scope not in get_args(OperatorScope))
 
     def sees(self, thing: Owned) -> bool:
         return thing.tenant == self.tenant and self.owner in (None, thing.owner)
@@ -53,29 +62,110 @@ class Caller:
             raise Forbidden("wrong_user", "A user's token cannot act for another user.")
         return self.owner or user
 
+    def granting(self, level: int | None) -> int:
+        if level is not None and level > self.level:
+            raise Forbidden("level_too_low", f"This key has permission level {self.level}, and cannot grant {level}.")
+        return self.level if level is None else level
 
-def issue_token(services: Services, tenant: str, user: str, attributes: Json, expires_at: int) -> str:
-    # The attributes travel as text, so that their numbers stay exact.
-    claims = {"sub": user, "tenant": tenant, "attributes": dumps(attributes), "exp": expires_at}
-    return jwt.encode(claims, services.db.secret, "HS256")
+    def stored(self) -> Json:
+        return asdict(self) | {"secret": ""}
 
 
-async def authenticate(services: Services, header: str) -> Caller:
-    scheme, _, secret = header.partition(" ")
-    secret, root = secret.strip(), services.settings.api_key
-    if scheme.lower() != "bearer" or not secret:
-        raise Unauthenticated("unauthenticated", "Send a key or a token, in the header Authorization: Bearer KEY.")
-    if root and hmac.compare_digest(secret.encode(), root.get_secret_value().encode()):
-        return Caller(ROOT, DEFAULT_TENANT, ["admin"], secret)
-    if key := await services.db.read(credentials.find_key, secret):
-        return Caller(key.id, key.tenant, key.scopes, secret, subject=key.subject, queues=key.queues)
-    try:
-        claims = jwt.decode(secret, services.db.secret, ["HS256"], options={"require": ["exp", "sub"]})
-    except jwt.ExpiredSignatureError:
-        raise Unauthenticated("token_expired", "The token has expired. Get another from POST /v1/tokens.") from None
-    except jwt.InvalidTokenError:
-        raise Unauthenticated("unauthenticated", "The key or token is not valid.") from None
-    return Caller("user", claims["tenant"], ["chat"], secret, claims["sub"], decode(claims["attributes"]))
+def _words(value: object) -> object:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+class _Claims(BaseModel):
+    """An issuer's claims, after the prefix. With no scopes, the token is an end user's."""
+
+    sub: ExternalId
+    tenant: ExternalId = DEFAULT_TENANT
+    scopes: Annotated[list[TenantScope], BeforeValidator(_words)] = []
+    queues: Annotated[list[str] | None, BeforeValidator(_words)] = None
+    level: Level = TOP_LEVEL
+    attributes: Json = {}
+
+
+class Authenticator:
+    def __init__(self, services: Services) -> None:
+        settings, self._db = services.settings, services.db
+        self._root = settings.api_key.get_secret_value() if settings.api_key else ""
+        self._root_mark = f"{ROOT} {self.signature(self._root)[:16]}"
+        self._prefix = settings.oidc_claim_prefix
+        self._issuer = Issuer(settings.oidc_issuer, settings.oidc_audience or "") if settings.oidc_issuer else None
+
+    def signature(self, text: str) -> str:
+        return hmac.new(self._db.secret.encode(), text.encode(), "sha256").hexdigest()
+
+    def issue_token(self, by: Caller, user: str, attributes: Json, level: int, expires_at: int) -> str:
+        # The attributes travel as text, so that their numbers stay exact.
+        claims = {
+            "sub": user,
+            "tenant": by.tenant,
+            "attributes": dumps(attributes),
+            "level": level,
+            "source": by.source,
+        }
+        return jwt.encode(claims | {"exp": expires_at}, self._db.secret, "HS256")
+
+    async def of_request(self, request: HTTPConnection, needs_csrf: bool) -> Caller:
+        """By bearer credential or, with none, by the console's cookie."""
+        scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and secret.strip():
+            return await self.of_secret(secret.strip())
+        if scheme or not (session := request.cookies.get(COOKIE)):
+            raise Unauthenticated("unauthenticated", "Send a key or a token, in the header Authorization: Bearer KEY.")
+        if (stored := await self._db.read(credentials.find_session, session)) is None:
+            raise Unauthenticated("unauthenticated", "The session has ended. Sign in again.")
+        if needs_csrf and not self.is_csrf_token(session, request.headers.get("x-csrf-token", "")):
+            raise Forbidden("csrf", "The request did not come from the console. Reload the page.")
+        return await self.still_valid(replace(Caller(**stored), secret=session))
+
+    def is_csrf_token(self, session: str, token: str) -> bool:
+        return hmac.compare_digest(self.signature(session).encode(), token.encode())
+
+    async def of_secret(self, secret: str) -> Caller:
+        if self._root and hmac.compare_digest(secret.encode(), self._root.encode()):
+            return Caller(ROOT, DEFAULT_TENANT, ["admin", *get_args(OperatorScope)], secret, source=self._root_mark)
+        if secret.count(".") != 2:
+            if (key := await self._db.read(credentials.find_key, secret)) is None:
+                raise Unauthenticated("unauthenticated", _INVALID)
+            held: Json = {"subject": key.subject, "queues": key.queues, "level": key.permission_level, "source": key.id}
+            return Caller(key.id, key.tenant, key.scopes, secret, **held)
+        try:
+            header = jwt.get_unverified_header(secret)
+            if self._issuer and header.get("alg") != "HS256":
+                return self._of_issuer(secret, await self._issuer.claims(secret, header))
+            claims = jwt.decode(secret, self._db.secret, ["HS256"], options={"require": ["exp", "sub"]})
+        except jwt.ExpiredSignatureError:
+            raise Unauthenticated("token_expired", "The token has expired. Get another.") from None
+        except jwt.PyJWTError:
+            raise Unauthenticated("unauthenticated", _INVALID) from None
+        held = {"level": claims["level"], "source": claims["source"], "expires_at": claims["exp"]}
+        user = Caller("user", claims["tenant"], ["chat"], secret, claims["sub"], decode(claims["attributes"]), **held)
+        return await self.still_valid(user)
+
+    def _of_issuer(self, secret: str, given: Json) -> Caller:
+        ours = {
+            name.removeprefix(self._prefix): value for name, value in given.items() if name.startswith(self._prefix)
+        }
+        try:
+            claims = _Claims.model_validate(ours | {"sub": given["sub"]})
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise Unauthenticated("bad_claim", f"The claim {self._prefix}{first['loc'][0]}: {first['msg']}") from None
+        held: Json = {"attributes": normalized(claims.attributes), "level": claims.level, "expires_at": given["exp"]}
+        if not claims.scopes:
+            return Caller("user", claims.tenant, ["chat"], secret, claims.sub, **held)
+        held |= {"subject": claims.sub, "queues": claims.queues}
+        return Caller(f"oidc {claims.sub}", claims.tenant, list(claims.scopes), secret, **held)
+
+    async def still_valid(self, caller: Caller) -> Caller:
+        if caller.source not in (None, self._root_mark):
+            key = await self._db.read(credentials.get_key, str(caller.source))
+            if key is None or key.revoked_at:
+                raise Unauthenticated("unauthenticated", "The key that this came from has been revoked.")
+        return caller
 
 
 class _Needs(HTTPBearer):
@@ -99,36 +189,5 @@ def needs(*scopes: Scope) -> Any:
 Chatter = Annotated[Caller, needs("chat")]
 Reader = Annotated[Caller, needs("chat", "review", "audit")]
 Reviewer = Annotated[Caller, needs("review")]
+Auditor = Annotated[Caller, needs("audit")]
 Admin = Annotated[Caller, needs("admin")]
-IdempotencyKey = Annotated[
-    str | None, Header(min_length=1, max_length=255, description="Makes a repeat of this request safe.")
-]
-
-
-@dataclass
-class Receipt:
-    # The same for every repeat of a request, and so fit to name what the request makes.
-    id: str
-    first_seen: float
-
-
-async def once(request: Request, key: str | None, work: Callable[[Tx], object]) -> None:
-    """Writes, unless a request with this key has done so before."""
-    noted, caller = await receipt(request, key), request.state.caller
-
-    def unless_repeated(tx: Tx) -> None:
-        if key is None or credentials.first_time(tx, caller, noted.id):
-            work(tx)
-
-    await request.app.state.services.db.write_bulk(unless_repeated)
-
-
-async def receipt(request: Request, key: str | None, *upload: str | bytes | None) -> Receipt:
-    """`upload` stands in for a multipart body, whose boundaries differ each time that it is sent."""
-    if key is None:
-        return Receipt(new_id(), time.time())
-    caller: Caller = request.state.caller
-    db = request.app.state.services.db
-    request_id = digest(db.id, caller.tenant, caller.id, caller.owner, request.scope["path"], key)
-    fingerprint = digest(*upload) if upload else hashlib.sha256(await request.body()).hexdigest()
-    return Receipt(request_id, await db.write(credentials.note_request, caller, request_id, fingerprint))

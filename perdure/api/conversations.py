@@ -1,26 +1,44 @@
 """Conversations: send a message, read, follow and cancel."""
 
+import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from math import inf
 from typing import Annotated, Any, Literal
 
 from fastapi import Header, Request, Response
+from msgspec import structs
+from pydantic import Field
 
-from perdure.api import following
-from perdure.api.auth import Caller, Chatter, IdempotencyKey, Reader, receipt
+from perdure.api import following, intake
+from perdure.api.auth import Caller, Chatter, Reader
 from perdure.api.content import Incoming, resolve
+from perdure.api.idempotency import IdempotencyKey, receipt
 from perdure.api.runs import cancel_open_run
 from perdure.api.views import Citation, Status, Turn, View
-from perdure.api.wire import Body, Limit, Locale, Page, PathId, Seq, SmallObject, courier_of, router, send, services_of
+from perdure.api.wire import (
+    Body,
+    Limit,
+    Locale,
+    Page,
+    PathId,
+    Seq,
+    SmallObject,
+    courier_of,
+    parts_of,
+    router,
+    send,
+    services_of,
+)
 from perdure.runtime.services import Services
 from perdure.spec.errors import Conflict, Invalid, NotFound
-from perdure.spec.messages import Content, Message, text_of, turn_input
+from perdure.spec.messages import Content, Message, ToolCall, text_of, turn_input
 from perdure.spec.scalars import ExternalId
 from perdure.spec.values import Json, decode
 from perdure.spec.version import Version
 from perdure.spec.wording import locale_of
-from perdure.store import journal, lifecycle, runs, threads
-from perdure.store.lifecycle import Accepted, IfBusy
+from perdure.store import journal, runs, threads
+from perdure.store.lifecycle import IfBusy
 from perdure.store.live import Event
 from perdure.store.runs import Run
 from perdure.store.threads import Thread
@@ -65,6 +83,7 @@ class StoredMessage(View):
     tool_call_id: str | None
     citations: list[Citation]
     partial: bool
+    hidden: bool = Field(description="A role above the reader's level made the call, so its data is left out.")
     metadata: dict[str, Any]
     created_at: float
 
@@ -113,9 +132,11 @@ async def send_message(
     Streams the turn's events under `Accept: text/event-stream`.
     """
     services, user = services_of(request), caller.acting_for(body.user)
+    await intake.admit(request, user, idempotency_key)
     version = await services.version_for(caller.tenant, id)
     if (flow := version.app.chat_target) is None:
         raise Conflict("no_chat", "This app does not answer messages. Name a flow or role under `chat:` in app.yaml.")
+    flow = lighter if (lighter := parts_of(request).admission.lighter_chat()) and lighter in version.flows else flow
     if user is None and not isinstance(body.content, str):
         existing = await services.db.read(threads.find, caller.tenant, "conversation", id)
         user = existing.owner if existing else None
@@ -123,19 +144,17 @@ async def send_message(
     _check_chat_input(services, version, flow, content)
     noted = await receipt(request, idempotency_key)
 
-    def accept(tx: Tx) -> Accepted:
+    def make(tx: Tx) -> tuple[Thread, Run]:
         thread = threads.find_or_begin(tx, caller.tenant, "conversation", id, user)
         if user not in (None, thread.owner):
             other = Conflict("wrong_user", f"Conversation {id!r} was begun for another user, or for none.")
             raise NotFound("conversation", id) if caller.owner else other
         locale = _locale(tx, thread, body.locale, text_of(content), version)
-        run = Run.new(noted.id, thread, flow, version.id, locale, caller.attributes, content, body.metadata)
-        return lifecycle.accept(tx, thread, run, body.if_busy)
+        return thread, Run.new(noted.id, thread, flow, version.id, locale, caller.attributes, content, body.metadata)
 
-    accepted = await services.db.write(accept)
-    await following.hand_over(request, accepted)
+    accepted = await intake.take_on(request, flow, make, body.if_busy)
     if "text/event-stream" in request.headers.get("accept", ""):
-        return following.as_stream(following.until_rest(request, accepted))
+        return following.as_stream(request, following.until_rest(request, accepted))
     turn = await following.at_rest(request, accepted) if wait else accepted.run.public()
     held = turn["status"] == "queued" and wait and not turn["error"]
     return send(turn, 202 if turn["status"] in ("queued", "running") and not held else 200)
@@ -157,10 +176,15 @@ async def describe(request: Request, seen: Thread) -> Json:
     return facts | {"temporal_url": courier.url_of(thread)}
 
 
-def _shown(message: Message) -> Json:
+def shown_message(message: Message, level: int) -> Json:
+    if hidden := message.level > level:
+        names = [ToolCall(call.id, call.name, "{}") for call in message.tool_calls]
+        message = structs.replace(message, content="", tool_calls=names)
     calls = [{"id": call.id, "name": call.name, "arguments": decode(call.arguments)} for call in message.tool_calls]
     same = ("role", "type", "sender", "content", "tool_call_id", "citations", "partial", "metadata", "created_at")
-    return {"id": message.seq, "turn_id": message.run_id, "tool_calls": calls} | {n: getattr(message, n) for n in same}
+    return {"id": message.seq, "turn_id": message.run_id, "tool_calls": calls, "hidden": hidden} | {
+        n: getattr(message, n) for n in same
+    }
 
 
 @routes.get("/conversations/{id}/messages", response_model=Page[StoredMessage])
@@ -169,7 +193,7 @@ async def list_messages(request: Request, id: PathId, caller: Reader, limit: Lim
     thread = await find_conversation(request, caller, id)
     found = await services_of(request).db.read_bulk(journal.visible_messages, thread.id, cursor, limit + 1)
     after = str(found[limit - 1].seq) if len(found) > limit else None
-    return send({"data": [_shown(message) for message in found[:limit]], "next": after})
+    return send({"data": [shown_message(message, caller.level) for message in found[:limit]], "next": after})
 
 
 @routes.get("/conversations/{id}/events", response_class=Response, responses={200: _STREAM})
@@ -186,11 +210,11 @@ async def follow_events(
     async def until_terminated() -> AsyncGenerator[Event | None]:
         async with aclosing(following.events(request, thread, last_event_id, follow)) as stream:
             async for event in stream:
-                if event == "terminated":
+                if event == "terminated" or parts_of(request).draining or time.time() > (caller.expires_at or inf):
                     return
                 yield None if isinstance(event, str) else event
 
-    return following.as_stream(until_terminated())
+    return following.as_stream(request, until_terminated())
 
 
 @routes.post("/conversations/{id}/cancel", response_model=Turn)

@@ -6,13 +6,15 @@ import time
 from datetime import timedelta
 from urllib.parse import quote
 
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowExecutionStatus
-from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
+from temporalio.common import Priority, WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.runtime.services import Services
 from perdure.spec.steps import ThreadState
+from perdure.spec.values import digest
 from perdure.store import inbox, lifecycle, runs
 from perdure.store.database import StoreDown
 from perdure.store.inbox import Entry
@@ -36,7 +38,7 @@ class Courier:
     def __init__(self, services: Services, client: Client) -> None:
         self._services = services
         self._db = services.db
-        self._client = client
+        self.client = client
         self._sending: dict[str, asyncio.Task[bool]] = {}
         self._delivered: set[str] = set()
 
@@ -78,13 +80,14 @@ class Courier:
         if entry.workflow == "announce" and settings.webhook_url is None:
             self._delivered.add(entry.id)
             return True
-        state = ThreadState(entry.target, settings.idle_timeout, settings.max_history_events, settings.local_steps)
+        state = ThreadState(entry.target, settings.idle_timeout, settings.max_history_events)
         try:
-            await self._client.start_workflow(
+            await self.client.start_workflow(
                 _WORKFLOWS[entry.workflow],
                 state if entry.signal else entry.target,
                 id=entry.workflow_id,
-                task_queue=self._services.task_queue,
+                task_queue=self._db.task_queue,
+                priority=Priority(fairness_key=digest(entry.tenant)),
                 task_timeout=TASK_TIMEOUT,
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
                 id_reuse_policy=_REUSE.ALLOW_DUPLICATE if entry.signal else _REUSE.REJECT_DUPLICATE,
@@ -108,7 +111,7 @@ class Courier:
         # Read first: a run that is open now, and whose workflow is found closed afterwards, has truly lost it.
         run = await self._db.read(runs.first_open, thread.id)
         try:
-            handle = self._client.get_workflow_handle(thread.workflow_id)
+            handle = self.client.get_workflow_handle(thread.workflow_id)
             status = (await handle.describe(rpc_timeout=timedelta(seconds=1))).status
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
@@ -123,8 +126,11 @@ class Courier:
         return "well" if status in (None, _STATUS.COMPLETED) else "terminated"
 
     async def is_healthy(self) -> bool:
+        """Asks after the namespace, so that a wrong name or key shows too."""
         try:
-            return await self._client.service_client.check_health(timeout=timedelta(seconds=1))
+            request = DescribeNamespaceRequest(namespace=self.client.namespace)
+            await self.client.workflow_service.describe_namespace(request, timeout=timedelta(seconds=1))
+            return True
         except RPCError:
             return False
 

@@ -7,7 +7,8 @@ from urllib.parse import quote
 
 from fastapi import Form, Request, Response, UploadFile
 
-from perdure.api.auth import Caller, Chatter, IdempotencyKey, needs, receipt
+from perdure.api.auth import Caller, Chatter, needs
+from perdure.api.idempotency import IdempotencyKey, receipt
 from perdure.api.views import View
 from perdure.api.wire import PathId, UploadRoute, router, send, services_of
 from perdure.spec.errors import Invalid, NotFound

@@ -3,21 +3,23 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 from fastapi import Request
 from fastapi.responses import StreamingResponse
 
-from perdure.api.wire import courier_of, services_of
-from perdure.spec.errors import Unavailable
+from perdure.api.wire import courier_of, parts_of, services_of
+from perdure.spec.errors import NotFound
 from perdure.spec.values import Json, encode
-from perdure.store import journal, lifecycle, runs
+from perdure.store import journal, runs
+from perdure.store.database import StoreDown
 from perdure.store.lifecycle import Accepted
 from perdure.store.live import Event
 from perdure.store.threads import Thread
 
 MAX_WAIT_SECONDS = 300
 _ENDINGS = ("turn.completed", "turn.failed", "turn.cancelled")
+_STORED = "The database cannot be reached just now. This is stored, and will go on; do not send it again."
 CUT_OFF = {
     "code": "temporal_unavailable",
     "message": "Temporal cannot be reached. This is stored, and goes on when Temporal is back; do not send it again.",
@@ -84,35 +86,34 @@ async def at_rest(request: Request, accepted: Accepted, patience: float = MAX_WA
     if accepted.run.ended_at is not None:
         return accepted.run.public()
     last, deadline = None, time.monotonic() + patience
-    async with aclosing(until_rest(request, accepted)) as stream:
-        async for event in stream:
-            last = event or last
-            if time.monotonic() > deadline:
-                return (await services_of(request).db.read(runs.get, accepted.run.id)).public()
+    try:
+        async with aclosing(until_rest(request, accepted)) as stream:
+            async for event in stream:
+                last = event or last
+                if time.monotonic() > deadline or (event is None and parts_of(request).is_out_of_time()):
+                    return (await services_of(request).db.read(runs.get, accepted.run.id)).public()
+    except StoreDown as outage:
+        # It was accepted, so an error status would invite a duplicate.
+        return accepted.run.public() | {"error": {"code": outage.code, "message": _STORED}}
     assert last is not None
     return last.data
 
 
-async def hand_over(request: Request, accepted: Accepted) -> None:
-    """Waits for Temporal to take the run. If it cannot, the run is withdrawn, so that a resend is no duplicate."""
-    if accepted.entry is None or await courier_of(request).deliver(accepted.entry):
-        return
-    if await services_of(request).db.write(lifecycle.withdraw, accepted) or accepted.resent:
-        raise Unavailable(
-            "temporal_unavailable", "Temporal cannot be reached, so this was not accepted. Send it again."
-        )
+def as_stream(request: Request, source: AsyncGenerator[Event | None]) -> StreamingResponse:
+    """If it ends early, the client resumes from its last event, on any replica."""
+    level = request.state.caller.level
 
-
-def as_stream(source: AsyncGenerator[Event | None]) -> StreamingResponse:
     async def frames() -> AsyncIterator[bytes]:
-        async with aclosing(source):
-            async for event in source:
-                if event is None:
-                    yield b": still here\n\n"
-                    continue
-                number = b"id: %d\n" % event.seq if event.seq else b""
-                data = encode({"type": event.type, "turn_id": event.run_id, **event.data})
-                yield b"%sevent: %s\ndata: %s\n\n" % (number, event.type.encode(), data)
+        with suppress(StoreDown, NotFound):
+            async with aclosing(source):
+                async for event in source:
+                    if event is None:
+                        yield b": still here\n\n"
+                        continue
+                    number = b"id: %d\n" % event.seq if event.seq else b""
+                    hidden = {"arguments": None} if event.data.get("level", 0) > level else {}
+                    data = encode({"type": event.type, "turn_id": event.run_id, **event.data, **hidden})
+                    yield b"%sevent: %s\ndata: %s\n\n" % (number, event.type.encode(), data)
 
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
     return StreamingResponse(frames(), headers=headers, media_type="text/event-stream")

@@ -11,8 +11,9 @@ from fastapi import Query, Request, Response
 from pydantic import AfterValidator, Field, StringConstraints, TypeAdapter
 from starlette.datastructures import UploadFile
 
-from perdure.api.auth import Caller, IdempotencyKey, needs, receipt
+from perdure.api.auth import Caller, needs
 from perdure.api.following import CUT_OFF, MAX_WAIT_SECONDS
+from perdure.api.idempotency import IdempotencyKey, receipt
 from perdure.api.views import Error, View
 from perdure.api.wire import Body, Limit, Page, PathId, Seq, UploadRoute, courier_of, router, send, services_of
 from perdure.formats.documents import READERS

@@ -5,9 +5,10 @@ from typing import Annotated, Any
 from fastapi import Request, Response
 from pydantic import Field
 
-from perdure.api.auth import Caller, Chatter, IdempotencyKey, Reviewer, needs, once, receipt
+from perdure.api.auth import Caller, Chatter, Reviewer, needs
 from perdure.api.content import Text
 from perdure.api.conversations import Conversation, describe, find_conversation
+from perdure.api.idempotency import IdempotencyKey, once, receipt
 from perdure.api.runs import RunDetail, detail_of, find_run
 from perdure.api.wire import Body, PathId, courier_of, router, send, services_of
 from perdure.spec.errors import Conflict, Forbidden, Invalid, suggest

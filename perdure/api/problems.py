@@ -13,13 +13,14 @@ from perdure.spec.errors import Fault, Invalid, dotted
 from perdure.spec.values import encode
 
 MEDIA_TYPE = "application/problem+json"
-_STATUSES: dict[type[Fault], int] = {
+_STATUSES: dict[type[Exception], int] = {
     errors.Unauthenticated: 401,
     errors.Forbidden: 403,
     errors.NotFound: 404,
     errors.Conflict: 409,
     errors.TooLarge: 413,
     errors.Invalid: 422,
+    errors.Overloaded: 429,
     errors.Unavailable: 503,
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
@@ -51,13 +52,21 @@ DESCRIBED: dict[int | str, dict[str, Any]] = {
 def _respond(status: int, fault: Fault, headers: dict[str, str] | None = None) -> Response:
     head = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status}
     body = encode({**head, "code": fault.code, "detail": fault.message, **fault.details})
-    return Response(body, status, _HEADERS.get(status, {}) | (headers or {}), MEDIA_TYPE)
+    patience = {"Retry-After": str(fault.details["retry_after"])} if "retry_after" in fault.details else {}
+    return Response(body, status, _HEADERS.get(status, {}) | patience | (headers or {}), MEDIA_TYPE)
+
+
+def status_of(error: Exception) -> int:
+    if isinstance(error, HTTPException):
+        return error.status_code
+    kinds = _STATUSES | {RequestValidationError: 422}
+    return next((status for kind, status in kinds.items() if isinstance(error, kind)), 500)
 
 
 async def _handle(request: Request, error: Exception) -> Response:
     match error:
         case Fault():
-            return _respond(next((_STATUSES[kind] for kind in _STATUSES if isinstance(error, kind)), 500), error)
+            return _respond(status_of(error), error)
         case RequestValidationError():
             causes = [(dotted(item["loc"][1:]) or item["loc"][0], item["msg"]) for item in error.errors()]
             if any(isinstance(item.get("input"), bytes) for item in error.errors()):

@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 from fastapi import Request, Response
 from pydantic import Field
 
-from perdure.api.auth import Caller, IdempotencyKey, Reviewer, needs, receipt
+from perdure.api.auth import Caller, Reviewer, needs
 from perdure.api.content import Text
+from perdure.api.idempotency import IdempotencyKey, receipt
 from perdure.api.views import View
 from perdure.api.wire import Body, Limit, Page, PathId, courier_of, router, send, services_of
 from perdure.runtime.services import Services

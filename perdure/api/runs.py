@@ -4,17 +4,21 @@ import asyncio
 from typing import Any, Literal
 
 from fastapi import Request, Response
+from pydantic import Field
 
-from perdure.api import following
-from perdure.api.auth import Caller, Chatter, IdempotencyKey, Reader, receipt
+from perdure.api import clearance, following, intake
+from perdure.api.auth import Caller, Chatter, Reader
+from perdure.api.idempotency import IdempotencyKey, receipt
 from perdure.api.views import Error, Status, Turn, View
 from perdure.api.wire import Body, Limit, Locale, Page, PathId, SmallObject, courier_of, router, send, services_of
 from perdure.spec.errors import Forbidden, Invalid, NotFound, suggest
 from perdure.spec.flows import AskNode
-from perdure.spec.scalars import ExternalId
+from perdure.spec.scalars import TOP_LEVEL, ExternalId
 from perdure.spec.schemas import fields_of
 from perdure.spec.values import Json
-from perdure.store import endings, journal, lifecycle, runs, steps, threads, waits
+from perdure.spec.version import Version
+from perdure.store import endings, journal, runs, steps, threads, waits
+from perdure.store.database import StoreDown
 from perdure.store.lifecycle import Accepted
 from perdure.store.runs import Run
 from perdure.store.threads import Thread
@@ -51,6 +55,7 @@ class StepView(View):
     duration_ms: float | None
     waits_for: waits.Kind | None = None
     runs: list[str] = []
+    hidden: bool = Field(False, description="It is above the reader's level, so only granted fields are shown.")
 
 
 class RunDetail(RunSummary):
@@ -68,6 +73,13 @@ def _step(node: str, status: str, output: Any = None, error: Json | None = None,
     return {"node": node, "status": status, "output": output, "error": error, "duration_ms": duration}
 
 
+def _visible(version: Version, run: Run, node: str, caller: Caller) -> set[str] | None:
+    """The fields of a node's output that the caller may read. None means all."""
+    if caller.level == TOP_LEVEL:
+        return None
+    return clearance.granted(version, clearance.roles_behind(version, run.flow, node), caller.level)
+
+
 async def detail_of(request: Request, caller: Caller, thread: Thread, run_id: str) -> Json:
     services = services_of(request)
     run, ends, parked, below = await services.db.read_bulk(
@@ -78,15 +90,18 @@ async def detail_of(request: Request, caller: Caller, thread: Thread, run_id: st
             runs.children(tx, run_id),
         )
     )
-    listed = {}
+    listed: dict[str, Json] = {}
+    version = await services.versions.get(run.version)
     for end in ends:
         status = {"ok": "completed", "asked": "waiting", "error": "failed", "rejected": "rejected"}[end.outcome]
         output, error = (None, end.output["error"]) if end.outcome == "error" else (end.output, None)
         # Drafts, passages and reviewers' comments are not for the end user's eyes.
-        values = (None, None) if caller.owner else (output, error)
-        listed[end.node] = _step(end.node, status, *values, end.created_at - end.started_at if end.started_at else None)
+        fields = set[str]() if caller.owner else _visible(version, run, end.node, caller)
+        values = (output, error) if fields is None else (clearance.only(output, fields), None)
+        seconds = end.created_at - end.started_at if end.started_at else None
+        listed[end.node] = _step(end.node, status, *values, seconds) | {"hidden": fields is not None}
     if run.status == "completed" and all(end.outcome != "asked" for end in ends):
-        nodes = (await services.versions.get(run.version)).flows[run.flow].nodes
+        nodes = version.flows[run.flow].nodes
         listed |= {name: _step(name, "skipped") for name in nodes if name not in listed}
     elif run.ended_at is None:
         kinds = {wait.key.partition("/")[0]: wait.kind for wait in parked}
@@ -94,6 +109,12 @@ async def detail_of(request: Request, caller: Caller, thread: Thread, run_id: st
     for child in below:
         if step := listed.get(str(child.parent_key).partition("/")[0]):
             step.setdefault("runs", []).append(child.id)
+    # A sub-flow's output is a step's output, and no more open than that.
+    inner = (
+        clearance.granted(version, clearance.roles_within(version, run.flow), caller.level) if run.parent_id else None
+    )
+    if inner is not None:
+        run.output, run.reply = clearance.only(run.output, inner), None
     return _summary(run) | {"steps": list(listed.values()), "temporal_url": courier_of(request).url_of(thread)}
 
 
@@ -112,6 +133,7 @@ async def start_run(
 ) -> Response:
     """Starts a flow. With `wait`, returns once it ends or waits."""
     services, user = services_of(request), caller.acting_for(body.user)
+    await intake.admit(request, user, idempotency_key)
     noted = await receipt(request, idempotency_key)
     version = await services.version_for(caller.tenant, noted.id)
     open_to_all = [name for name, flow in version.app.flows.items() if flow.public]
@@ -134,15 +156,17 @@ async def start_run(
             except NotFound as missing:
                 raise Invalid([(f"input.{name}", missing.message)]) from None
 
-    def accept(tx: Tx) -> Accepted:
+    def make(tx: Tx) -> tuple[Thread, Run]:
         thread = threads.find_or_begin(tx, caller.tenant, "flow", f"{body.flow}:{noted.id}", user)
         run = Run.new(noted.id, thread, body.flow, version.id, body.locale, caller.attributes, given, body.metadata)
-        return lifecycle.accept(tx, thread, run)
+        return thread, run
 
-    accepted = await services.db.write(accept)
-    await following.hand_over(request, accepted)
+    accepted = await intake.take_on(request, body.flow, make)
     delay = (await following.at_rest(request, accepted))["error"] if wait else None
-    detail = await detail_of(request, caller, accepted.thread, noted.id)
+    try:
+        detail = await detail_of(request, caller, accepted.thread, noted.id)
+    except StoreDown:  # It was accepted all the same.
+        detail = _summary(accepted.run) | {"steps": [], "temporal_url": None}
     at_rest = wait and detail["status"] not in ("queued", "running")
     return send(detail | {"error": detail["error"] or delay}, 200 if at_rest else 202)
 

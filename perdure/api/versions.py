@@ -8,13 +8,15 @@ from typing import Annotated, Literal
 from fastapi import Request, Response
 from pydantic import Field, StringConstraints
 
-from perdure.api.auth import Admin, Caller, IdempotencyKey, once
+from perdure.api.auth import Admin, Caller
+from perdure.api.idempotency import IdempotencyKey, once
 from perdure.api.views import Status, View
 from perdure.api.wire import Body, Page, PathId, UploadRoute, router, send, services_of
 from perdure.runtime.findings import BadApp
 from perdure.runtime.loader import load_app
 from perdure.runtime.services import Services
-from perdure.spec.errors import Conflict, Invalid, NotFound
+from perdure.spec.errors import Conflict, Forbidden, Invalid, NotFound
+from perdure.spec.scalars import TOP_LEVEL
 from perdure.spec.values import Json
 from perdure.spec.version import Version
 from perdure.store import releases
@@ -25,8 +27,8 @@ routes = router("versions", UploadRoute)
 FileName = Annotated[
     str, StringConstraints(pattern=r"^[^./\\\x00][^/\\\x00]*(/[^./\\\x00][^/\\\x00]*)*$", max_length=200)
 ]
-# These name servers and secrets, which are the operator's to choose.
-_FIXED = ("models", "rag", "language")
+# These name servers, secrets and allowances, which are the operator's to choose.
+_FIXED = ("models", "rag", "language", "limits")
 
 
 class Rollout(Body):
@@ -83,6 +85,8 @@ async def _release(
     request: Request, caller: Caller, key: str | None, version: Version, percent: int, warnings: list[str]
 ) -> Response:
     services = services_of(request)
+    if caller.level < TOP_LEVEL:
+        raise Forbidden("level_too_low", "A version sets the roles' levels, so releasing one needs a key of level 5.")
     used = {tool for flow in version.flows for tool in version.tools_of(flow)}
     if unfit := {name: problem for name, problem in services.unfit_tools(version).items() if name in used}:
         problems = ", ".join(f"{name} has {problem}" for name, problem in unfit.items())

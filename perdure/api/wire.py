@@ -1,5 +1,6 @@
 """How requests are read and replies are written: limits, exact JSON, and camelCase."""
 
+import time
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any, Generic, TypeVar
 
@@ -10,14 +11,19 @@ from pydantic import AfterValidator, AliasChoices, AliasGenerator, BaseModel, Co
 from pydantic.alias_generators import to_camel
 from starlette.exceptions import HTTPException
 from starlette.types import Message
+from temporalio.client import Client
 
 from perdure.api import problems
-from perdure.api.auth import authenticate
+from perdure.api.admission import Admission
+from perdure.api.auth import Authenticator
 from perdure.api.delivery import Courier
+from perdure.api.janitor import Janitor
 from perdure.runtime.services import Services
 from perdure.spec.errors import Fault, Invalid, TooLarge
 from perdure.spec.scalars import ExternalId
 from perdure.spec.values import Json, decode, encode
+from perdure.telemetry import logs
+from perdure.telemetry.metrics import REQUESTS
 
 T = TypeVar("T")
 
@@ -63,9 +69,32 @@ def services_of(request: Request) -> Services:
     return services
 
 
+class Parts:
+    """What the routes of one process share, beside the services."""
+
+    def __init__(self, services: Services, client: Client) -> None:
+        self.courier = Courier(services, client)
+        self.janitor = Janitor(services, client)
+        self.admission = Admission(services)
+        self.authenticator = Authenticator(services)
+        self.draining = False
+        self._must_end_at = float("inf")
+
+    def drain(self, seconds: float) -> None:
+        self.draining, self._must_end_at = True, time.monotonic() + seconds
+
+    def is_out_of_time(self) -> bool:
+        """A request that waits then answers with things as they stand, before its connection is cut."""
+        return time.monotonic() > self._must_end_at - 6
+
+
+def parts_of(request: Request) -> Parts:
+    parts: Parts = request.app.state.parts
+    return parts
+
+
 def courier_of(request: Request) -> Courier:
-    courier: Courier = request.app.state.courier
-    return courier
+    return parts_of(request).courier
 
 
 def _depth(value: object) -> int:
@@ -91,12 +120,15 @@ class Route(APIRoute):
     """Authenticates before any of the body is read, and stops reading at the limit."""
 
     limit = MAX_BODY_BYTES
+    changes_things = True
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
-            request.state.caller = await authenticate(services_of(request), request.headers.get("authorization", ""))
+            needs_csrf = self.changes_things and request.method != "GET"
+            request.state.caller = caller = await parts_of(request).authenticator.of_request(request, needs_csrf)
+            logs.subject.set({"tenant": caller.tenant})
             self._check_size(int(request.headers.get("content-length", 0)))
             received = 0
 
@@ -113,7 +145,18 @@ class Route(APIRoute):
                 # FastAPI wraps whatever is raised while it reads a body.
                 raise (error.__cause__ if isinstance(error.__cause__, Fault) else error) from None
 
-        return guarded
+        async def measured(request: Request) -> Response:
+            started, status = time.perf_counter(), 499
+            try:
+                status = (response := await guarded(request)).status_code
+                return response
+            except Exception as error:
+                status = problems.status_of(error)
+                raise
+            finally:
+                REQUESTS.labels(request.method, self.path, status).observe(time.perf_counter() - started)
+
+        return measured
 
     def _check_size(self, size: int) -> None:
         if size > self.limit:

@@ -2,17 +2,18 @@
 
 import sys
 from pathlib import Path
+from typing import Literal
 
 from cyclopts import App, Parameter
 
-from perdure.cli import knowledge
+from perdure.cli import admin, knowledge
 from perdure.cli.options import DATA, LOCAL, Data, Server
 from perdure.spec.errors import Fault
 
 cli = App(name="perdure", help="A durable runtime for AI agents.", default_parameter=Parameter(negative=()))
 
-cli.command(knowledge.index)
-cli.command(knowledge.evaluate)
+for _command in (knowledge.index, knowledge.evaluate, admin.keys, admin.audit, admin.backup, admin.restore):
+    cli.command(_command)
 
 
 @cli.command
@@ -45,16 +46,26 @@ def api(app: Path, *, host: str = "127.0.0.1", port: int = 8000, data: Data = DA
 
 
 @cli.command
-def worker(app: Path, *, data: Data = DATA) -> None:
+def worker(
+    app: Path,
+    *,
+    only: tuple[Literal["workflows", "models", "tools", "retrieval"], ...] = (),
+    host: str = "127.0.0.1",
+    port: int | None = None,
+    data: Data = DATA,
+) -> None:
     """Run a worker alone, on the Temporal and the database that the settings name.
 
     Args:
         app: The app's folder.
+        only: Do only this kind of work. May be repeated.
+        host: The address for --port.
+        port: Serve /healthz and /metrics here.
         data: Where files are kept. Every process needs the same folder.
     """
     from perdure.cli.serve import run_parts
 
-    run_parts("worker", app, data)
+    run_parts("worker", app, data, port, host, only)
 
 
 @cli.command

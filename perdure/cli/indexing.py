@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import sys
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -13,14 +12,6 @@ from perdure.cli.remote import Remote
 from perdure.formats.folders import in_batches, visible_files
 from perdure.spec.errors import Fault
 from perdure.spec.values import Json, digest
-
-
-def _listed(remote: Remote, query: Json) -> Iterator[Json]:
-    cursor: Json | None = {}
-    while cursor is not None:
-        page = remote.call("GET", f"/v1/rag/documents?{urlencode(query | cursor | {'limit': 5000})}")
-        yield from page["data"]
-        cursor = page["next"] and {"cursor": page["next"]}
 
 
 def _index(remote: Remote, files: dict[str, bytes], fields: Json) -> list[Json]:
@@ -40,7 +31,8 @@ def sync_folder(remote: Remote, folder: Path, prefix: str, owner: str | None) ->
     prefix, whose = f"/{prefix.strip('/')}/".replace("//", "/"), {"owner": owner} if owner else {}
     # Only what this very folder brought is ever removed.
     origin = f"sync {digest(str(folder.resolve()))[:12]}"
-    ours = {d["path"]: d["sha256"] for d in _listed(remote, whose | {"prefix": prefix}) if d["origin"] == origin}
+    listed = remote.pages(f"/v1/rag/documents?{urlencode(whose | {'prefix': prefix})}")
+    ours = {d["path"]: d["sha256"] for d in listed if d["origin"] == origin}
     paths, tally = {file: prefix + file.relative_to(folder).as_posix() for file in files}, Counter[str]()
 
     def refuse(file: object, cause: str) -> None:
@@ -75,8 +67,7 @@ def rebuild(data: Path) -> None:
     from perdure.store import documents
 
     settings = read_settings(data_dir=data)
-    if settings.database_url is None and not (data / "perdure.db").exists():
-        raise Fault("bad_setting", f"There is no store in {data}. Pass --data, or set PERDURE_DATABASE_URL.")
+    settings.require_store()
 
     async def refill() -> tuple[int, int]:
         total = written = 0

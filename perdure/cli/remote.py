@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 import httpx2
 
@@ -52,6 +53,14 @@ class Remote:
     def call(self, method: str, path: str, body: object = None) -> Any:
         with self._open(method, path, body, {}) as response:
             return decode(response.read())
+
+    def pages(self, path: str) -> Iterator[Json]:
+        """Every item of a list. `path` ends in its query, or in a question mark."""
+        cursor: str | None = ""
+        while cursor is not None:
+            page = self.call("GET", f"{path}&limit=5000{cursor}")
+            yield from page["data"]
+            cursor = page["next"] and f"&{urlencode({'cursor': page['next']})}"
 
     def send_form(self, path: str, files: list[tuple[str, tuple[str, bytes]]], fields: Json) -> Json:
         with self._open("POST", path, None, {}, files=files, data=fields) as response:

@@ -5,6 +5,7 @@ import gc
 import logging
 import signal
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,7 +19,10 @@ from perdure.llm.endpoints import resolve
 from perdure.runtime.loader import Loaded, load_app
 from perdure.runtime.settings import Settings, read_settings
 from perdure.spec.errors import Fault
+from perdure.spec.steps import WorkerKind
+from perdure.telemetry import logs, tracing
 
+log = logging.getLogger(__name__)
 console = Console(soft_wrap=True, highlight=False, markup=False, emoji=False)
 
 
@@ -37,18 +41,26 @@ class _Printer(logging.Handler):
             console.print(text, style={logging.INFO: "dim", logging.WARNING: "yellow"}.get(record.levelno, "red"))
 
 
-def run_parts(command: str, app: Path | None, data: Path, port: int = 0, host: str = "127.0.0.1") -> None:
+def run_parts(
+    command: str,
+    app: Path | None,
+    data: Path,
+    port: int | None,
+    host: str = "127.0.0.1",
+    kinds: Sequence[WorkerKind] = (),
+) -> None:
     """`command` is dev, api or worker."""
     settings = read_settings(data_dir=data)
     loaded = load_app(app or DEMO)
     key_given = settings.api_key is not None
+    as_json = (settings.log_format or ("text" if command == "dev" or console.is_terminal else "json")) == "json"
 
     async def serve() -> None:
         from perdure.workers.stack import EVERYTHING, Part, running
 
         _stop_on_signals()
         wanted = {"dev": EVERYTHING | Part.RELOAD, "api": Part.API, "worker": Part.WORKER}[command]
-        async with running(loaded, settings, port, wanted, host) as stack:
+        async with running(loaded, settings, port, wanted, host, kinds) as stack:
             spinner.stop()
             printer.spinner = None
             if command == "dev":
@@ -57,7 +69,7 @@ def run_parts(command: str, app: Path | None, data: Path, port: int = 0, host: s
                     loaded, settings, stack.url, "the value of PERDURE_API_KEY" if key_given else stack.key, not app
                 )
             else:
-                console.print(f"The {command} of {loaded.version.app.name} is ready. {stack.url}")
+                log.info("The %s of %s is ready. %s", command, loaded.version.app.name, stack.url)
             # What start-up loaded lives as long as the process, so the collector need not keep looking at it.
             gc.freeze()
             gc.set_threshold(20_000, 20, 20)
@@ -66,13 +78,16 @@ def run_parts(command: str, app: Path | None, data: Path, port: int = 0, host: s
 
     with console.status("Starting") as spinner:
         printer = _Printer(spinner)
-        logging.basicConfig(level=logging.WARNING, format="%(message)s", handlers=[printer], force=True)
+        handler = logging.StreamHandler(sys.stdout) if as_json else printer
+        handler.setFormatter(logs.Structured() if as_json else logs.Plain())
+        logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
         logging.getLogger("perdure").setLevel(logging.INFO)
+        tracing.export_if_configured(f"perdure-{command}")
         for warning in loaded.warnings:
-            console.print(str(warning), style="yellow")
+            log.warning("%s", warning)
         with suppress(asyncio.CancelledError):
             uvloop.run(serve())
-    console.print("Stopped.", style="dim")
+    log.info("Stopped.")
 
 
 def _stop_on_signals() -> None:

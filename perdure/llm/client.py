@@ -12,7 +12,10 @@ from typing import Any
 import httpx2
 import openai
 
+from perdure.limits.breaker import Breaker
+from perdure.limits.caps import Caps
 from perdure.llm.endpoints import Endpoint, resolve
+from perdure.llm.observing import observed_call
 from perdure.llm.prompt import Prompt, build, tokens_in
 from perdure.llm.stream import Assembler, Call
 from perdure.spec.app import App, Model
@@ -50,6 +53,7 @@ class Request:
     # Called with a way to read the text so far, whenever that changes. A retry makes it empty again.
     on_text: Callable[[Callable[[], str]], None]
     retries: int | None = None
+    tenant: str = ""
 
 
 class _Transient(Unavailable):
@@ -61,21 +65,38 @@ class _Transient(Unavailable):
 class Models:
     def __init__(self) -> None:
         self._clients: dict[Endpoint, openai.AsyncOpenAI] = {}
+        self._breakers: dict[Endpoint, Breaker] = {}
+        self._caps = Caps()
 
     async def ask(self, app: App, name: str, request: Request) -> Answer:
         tried = [name]
         while True:
             model = app.model(tried[-1])
             try:
-                return await self._with_retries(model, request)
+                return await self._guarded(model, request)
             except Fault as fault:
                 replaceable = isinstance(fault, _Transient) or fault.code == "model_not_configured"
                 if not replaceable or model.fallback is None or model.fallback in tried:
                     raise
                 tried.append(model.fallback)
 
-    async def _with_retries(self, model: Model, request: Request) -> Answer:
+    async def _guarded(self, model: Model, request: Request) -> Answer:
         endpoint = resolve(model)
+        breaker = self._breakers.get(endpoint) or self._breakers.setdefault(
+            endpoint, Breaker(f"model {endpoint.model}")
+        )
+        async with self._caps.held(endpoint, model.max_concurrent, request.tenant):
+            if not breaker.allows():
+                raise _Transient(f"The server of model {endpoint.model} keeps failing, so it was not asked.")
+            try:
+                answer = await self._with_retries(model, endpoint, request)
+            except _Transient:
+                breaker.note(failed=True)
+                raise
+        breaker.note(failed=False)
+        return answer
+
+    async def _with_retries(self, model: Model, endpoint: Endpoint, request: Request) -> Answer:
         retries = model.retries if request.retries is None else request.retries
         failures = 0
         while True:
@@ -107,6 +128,14 @@ class Models:
         return await self._once(model, endpoint, request, *await built(()))
 
     async def _once(
+        self, model: Model, endpoint: Endpoint, request: Request, messages: list[Json], estimate: int
+    ) -> Answer:
+        with observed_call(endpoint, request.prompt.role, messages) as finished:
+            answer = await self._streamed(model, endpoint, request, messages, estimate)
+            finished(answer.text, answer.calls, answer.cut, answer.usage, model.context_window)
+        return answer
+
+    async def _streamed(
         self, model: Model, endpoint: Endpoint, request: Request, messages: list[Json], estimate: int
     ) -> Answer:
         tools = request.prompt.tools

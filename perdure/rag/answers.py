@@ -49,7 +49,7 @@ class _Kept:
 
 class Answers:
     def __init__(self) -> None:
-        self.cache: Cache[list[_Kept]] = Cache(20_000, len)
+        self.cache: Cache[list[_Kept]] = Cache("answers", 20_000, len)
 
     def find(self, question: Question, similarity: float) -> Json | None:
         words = set(terms(question.text))

@@ -45,16 +45,20 @@ class Audit:
 
     async def check_all(self, progress: Callable[[int, int], object] = lambda done, total: None) -> int:
         """Makes the index hold exactly what the store does. Returns how many chunks it wrote."""
-        db, index = self.library.db, await self.library.index(self.model)
+        db = self.library.db
         last, repaired, done, total = None, 0, 0, await self.stored()
         while rows := await db.read_bulk(documents.newest_chunks, self.tenant, self.model.key, last, PAGE):
             last, repaired = rows[-1], repaired + await self._check([row.id for row in rows])
             progress(done := done + len(rows), total)
+        await self._remove_strays()
+        return repaired
+
+    async def _remove_strays(self) -> None:
+        db, index = self.library.db, await self.library.index(self.model)
         async for ids in index.ids(self.tenant):
             if strays := set(ids) - await db.read_bulk(documents.existing, ids):
                 async with db.exclusive(WRITING):  # A writer's chunks look like strays until it has committed.
                     await index.delete(self.tenant, list(strays - await db.read_bulk(documents.existing, strays)))
-        return repaired
 
     async def _check(self, ids: list[str]) -> int:
         sample = await self.library.db.read(documents.full_chunks, ids[:1] + ids[-1:])
@@ -74,6 +78,11 @@ class Audit:
         if refused:
             log.error("The index refused %d chunks: %s", len(refused), next(iter(refused.values())))
         return len(pairs) - len(refused)
+
+    async def scrub(self) -> None:
+        await self._remove_strays()
+        async with self.library.db.exclusive(WRITING):
+            await (await self.library.index(self.model)).scrub(self.tenant)
 
     async def tidy(self) -> None:
         async with self.library.db.exclusive(WRITING):

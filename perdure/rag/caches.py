@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 from cachetools import TTLCache
 
 from perdure.spec.values import Json
+from perdure.telemetry.metrics import CACHE_LOOKUPS
 
 T = TypeVar("T")
 
@@ -16,7 +17,8 @@ SECONDS = 3600
 class Cache(Generic[T]):
     """The tenant is part of every key."""
 
-    def __init__(self, size: int, size_of: Callable[[T], int] | None = None) -> None:
+    def __init__(self, name: str, size: int, size_of: Callable[[T], int] | None = None) -> None:
+        self.name = name
         self._entries: TTLCache[tuple[str, Hashable], T] = TTLCache(size, SECONDS, getsizeof=size_of)
         self._counts = Counter[tuple[str, bool]]()
 
@@ -25,6 +27,7 @@ class Cache(Generic[T]):
 
     def count(self, tenant: str, hit: bool) -> None:
         self._counts[tenant, hit] += 1
+        CACHE_LOOKUPS.labels(self.name, "hit" if hit else "miss").inc()
 
     def get(self, tenant: str, key: Hashable) -> T | None:
         found = self.peek(tenant, key)

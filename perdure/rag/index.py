@@ -48,7 +48,10 @@ class Index(Protocol):
         """Best first, with BM25 score."""
 
     async def tidy(self, tenant: str) -> None:
-        """Compacts what has been written, and removes all trace of what was deleted."""
+        """Compacts what has been written."""
+
+    async def scrub(self, tenant: str) -> None:
+        """Removes what it can of deleted entries from its files."""
 
     async def ping(self) -> None:
         """Raises `Unavailable`, as every call does, if the index cannot be used."""

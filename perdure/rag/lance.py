@@ -29,6 +29,7 @@ _AS_GIVEN = FTS(
     ascii_folding=False,
     max_token_length=None,
 )
+_INDEXES = {"terms": _AS_GIVEN, "tags": LabelList(), "id": BTree()}
 
 
 def _listed(values: Sequence[str]) -> str:
@@ -62,7 +63,7 @@ class LanceIndex:
             else:
                 table = await self._connection.create_table(digest(tenant), schema=schema, exist_ok=True)
             indexed = {column for index in await table.list_indices() for column in index.columns}
-            for column, config in {"terms": _AS_GIVEN, "tags": LabelList(), "id": BTree()}.items():
+            for column, config in _INDEXES.items():
                 if column not in indexed:
                     await table.create_index(column, config=config)
             self._tables[tenant] = table
@@ -93,6 +94,17 @@ class LanceIndex:
             mark.write_text(str(rows))
         # A search that is under way may still be reading the version before.
         await table.optimize(cleanup_older_than=timedelta(seconds=30))
+
+    async def scrub(self, tenant: str) -> None:
+        """Lance only marks rows as deleted, so every row and index is written anew."""
+        if table := await self._table(tenant):
+            await table.update(updates_sql={"terms": "terms"})
+            for column, config in _INDEXES.items():
+                await table.create_index(column, config=config, replace=True)
+            (self._path(tenant) / "trained_on").unlink(missing_ok=True)
+            await self.tidy(tenant)
+            await asyncio.sleep(0.5)  # Searches of the old version finish.
+            await table.optimize(cleanup_older_than=timedelta(seconds=0.4))
 
     async def delete(self, tenant: str, ids: Sequence[str]) -> None:
         if ids and (table := await self._table(tenant)):

@@ -152,10 +152,11 @@ class Library:
         await self._sweep(model, uploads[0].tenant, written - await self.db.read_bulk(documents.existing, written))
         return outcomes
 
-    async def remove(self, tenant: str, ids: Collection[str]) -> int:
+    async def remove(self, tenant: str, ids: Collection[str], also: Callable[[Tx], object] = lambda tx: None) -> int:
         """How many of them there were, counting those that were still waiting to be indexed."""
 
         def commit(tx: Tx) -> int:
+            also(tx)
             found = documents.with_ids(tx, ids)
             if found:
                 documents.revise(tx, tenant)

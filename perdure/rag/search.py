@@ -70,8 +70,8 @@ class Searcher:
     def __init__(self, library: Library) -> None:
         self._library = library
         self._scopes: LRUCache[tuple[str, str], tuple[str, Scope]] = LRUCache(1000)
-        self.vectors: Cache[Vectors] = Cache(CACHED_VECTORS)
-        self.results: Cache[list[Json]] = Cache(CACHED_PASSAGES, lambda results: len(results) + 1)
+        self.vectors: Cache[Vectors] = Cache("embeddings", CACHED_VECTORS)
+        self.results: Cache[list[Json]] = Cache("results", CACHED_PASSAGES, lambda results: len(results) + 1)
 
     async def search(self, query: Query, reranker: Embedding | None) -> Found:
         text = query.text[:MAX_QUERY].strip()

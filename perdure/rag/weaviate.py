@@ -205,6 +205,8 @@ class WeaviateIndex:
     async def tidy(self, tenant: str) -> None:
         return  # The server compacts by itself.
 
+    scrub = tidy
+
     async def ping(self) -> None:
         async with self._connected(READ_SECONDS) as client:
             await client.collections.exists(self._name)

@@ -2,12 +2,15 @@
 
 import asyncio
 import logging
+import os
 from pathlib import Path
+from typing import Any
 
 from perdure.formats.folders import in_batches, visible_files
 from perdure.rag import succession
 from perdure.rag.answers import Answers
 from perdure.rag.audit import Audit
+from perdure.rag.caches import Cache
 from perdure.rag.index import Index
 from perdure.rag.inference import Networks
 from perdure.rag.library import Library
@@ -21,6 +24,7 @@ from perdure.store.database import Database
 from perdure.store.embeddings import Embedding
 from perdure.store.jobs import Upload
 from perdure.store.releases import DEFAULT_TENANT
+from perdure.telemetry import tracing
 
 log = logging.getLogger(__name__)
 
@@ -44,12 +48,22 @@ class Knowledge:
 
             key = settings.weaviate_api_key.get_secret_value() if settings.weaviate_api_key else None
             return WeaviateIndex(name, settings.weaviate_url, settings.weaviate_grpc_url, key)
+        os.environ.setdefault("LANCEDB_LOG", "error")  # It warns, by the thousand, of its own routine work.
         from perdure.rag.lance import LanceIndex
 
         return LanceIndex(settings.data_dir / "index" / name)
 
     async def search(self, app: App, query: Query) -> Found:
-        return await self.searcher.search(query, self._networks.reranker_of(app))
+        with tracing.operation("retrieval", "knowledge", {"data_source.id": "knowledge"}) as span:
+            found = await self.searcher.search(query, self._networks.reranker_of(app))
+            span.set_attributes({"perdure.results": len(found.results), "perdure.cached": found.cached})
+            span.set_attributes({f"perdure.{name}": value for name, value in found.debug.items()})
+            tracing.add_content(span, lambda: {"retrieval.query.text": query.text})
+        return found
+
+    @property
+    def caches(self) -> list[Cache[Any]]:
+        return [self.searcher.vectors, self.searcher.results, self.answers.cache]
 
     async def prepare(self, app: App, folder: Path) -> None:
         """Brings the index up to date with the store and the folder, and loads the models that searches will need."""
@@ -104,7 +118,6 @@ class Knowledge:
             error = outage.message
         kind = "weaviate" if self._settings.weaviate_url else "embedded"
         left = await self._db.read_bulk(documents.count_lacking, tenant, lineup.next.key) if lineup.next else 0
-        caches = {"embeddings": self.searcher.vectors, "results": self.searcher.results, "answers": self.answers.cache}
         return {
             "status": "unavailable" if indexed is None else "repairing" if indexed < stored else "ok",
             "index": {"kind": kind, "error": error, "documents": listed, "chunks": stored, "indexed_chunks": indexed},
@@ -114,7 +127,7 @@ class Knowledge:
                 "next_embedding": lineup.next and lineup.next.name,
                 "documents_to_embed": left,
             },
-            "caches": {name: cache.figures(tenant) for name, cache in caches.items()},  # type: ignore[attr-defined]
+            "caches": {cache.name: cache.figures(tenant) for cache in self.caches},
         }
 
     async def close(self) -> None:

@@ -18,6 +18,7 @@ from perdure.spec.app import OUT_OF_SCOPE, App
 from perdure.spec.check import Problem, check
 from perdure.spec.check.problems import Where
 from perdure.spec.errors import dotted, suggest
+from perdure.spec.limits import Allowance, Busy, Limits
 from perdure.spec.tools import SEARCH_KNOWLEDGE
 from perdure.spec.version import Version
 from perdure.tools.toolbox import Toolbox
@@ -114,6 +115,8 @@ def _keys_at(location: Where) -> list[str]:
         "roles": app_spec.Role,
         "flows": flow_spec.Flow,
     }
+    if location[0] == "limits" and len(location) > 1:
+        return list((Limits if len(location) == 2 else Busy if location[1] == "busy" else Allowance).model_fields)
     model = sections[location[0]] if len(location) > 1 else App
     if len(location) > 6:
         model = flow_spec.Loop if location[5] == "loop" else flow_spec.OutsideEvent

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
+from perdure.limits.caps import Caps
 from perdure.llm.client import Models
 from perdure.rag.inference import Networks
 from perdure.rag.intents import Classifiers
@@ -22,9 +23,11 @@ from perdure.spec.values import Json, normalized
 from perdure.spec.version import Version
 from perdure.store import releases, steps
 from perdure.store.database import Database
+from perdure.store.erasure import ERASED
 from perdure.store.files import Files
 from perdure.store.transcripts import Transcripts
 from perdure.store.versions import Versions
+from perdure.telemetry.redaction import remember
 from perdure.tools.define import Tool
 from perdure.tools.hooks import AppContext
 from perdure.tools.toolbox import Toolbox
@@ -41,12 +44,12 @@ class Services:
         self.db = db
         self.versions = Versions(db)
         self.transcripts = Transcripts(db)
-        self.files = Files(db, settings.data_dir / "files")
+        self.files = Files(db, settings.files_place)
         self.models = Models()
         self.networks = Networks(settings.cache_dir, settings.device)
         self.knowledge = Knowledge(settings, db, self.networks)
         self.classifiers = Classifiers(self.networks, settings.data_dir / "intents")
-        self.task_queue = f"perdure-{db.id}"
+        self.caps = Caps()
         self.toolbox = Toolbox()
         # Set once the tools' start-up hooks have run.
         self._app: AppContext | None = None
@@ -56,21 +59,28 @@ class Services:
     @asynccontextmanager
     async def open(cls, settings: Settings) -> AsyncIterator["Services"]:
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        address = settings.database_url.get_secret_value() if settings.database_url else None
-        services = cls(settings, await Database.open(address or f"sqlite:///{settings.data_dir / 'perdure.db'}"))
+        remember(*settings.secrets)
+        services = cls(settings, await Database.open(settings.store_url))
         try:
-            yield services
+            with services.db.live.listening(ERASED, services._empty_caches):
+                yield services
         finally:
             await services._close()
 
-    async def publish(self, loaded: Loaded, runs_tools: bool = True) -> None:
+    def _empty_caches(self, _: object) -> None:
+        self.transcripts.clear()
+        for cache in self.knowledge.caches:
+            cache.clear()
+
+    async def publish(self, loaded: Loaded, runs_tools: bool = True, searches: bool = True) -> None:
         """Prepares all that the app needs, and only then makes it current. If this fails, the old one goes on."""
         version = await self.versions.publish(loaded.version)
         await self.networks.locate(version.app, loaded.folder)
         # Processes take turns, so that the first does the work and the rest find it done.
-        async with self.db.exclusive("prepare"):
-            knowledge = self.knowledge.prepare(version.app, loaded.folder / "knowledge")
-            await asyncio.gather(knowledge, self.prepare_intents(version))
+        if searches:
+            async with self.db.exclusive("prepare"):
+                knowledge = self.knowledge.prepare(version.app, loaded.folder / "knowledge")
+                await asyncio.gather(knowledge, self.prepare_intents(version))
         if runs_tools and loaded.toolbox is not self.toolbox:
             await self._start_tools(loaded.toolbox, AppContext(loaded.folder, self.settings.data_dir.resolve() / "app"))
         self.toolbox, self.current = loaded.toolbox, version

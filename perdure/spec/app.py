@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from perdure.spec.flows import Flow, SchemaRef
+from perdure.spec.limits import Limits
 from perdure.spec.scalars import Duration, Level, Name, Retries, Spec
 from perdure.spec.values import Json
 from perdure.spec.wording import Wording
@@ -31,6 +32,7 @@ class Model(Spec):
     timeout: Duration = 120
     retries: Retries = 2
     fallback: str | None = None
+    max_concurrent: int | None = Field(None, ge=1)
 
 
 class Intents(Spec):
@@ -43,6 +45,8 @@ class Role(Spec):
     instructions: str = ""
     instructions_file: str | None = None
     permission_level: Level = 0
+    # Fields of its steps' outputs, each with the lower level that may read it all the same.
+    grants: dict[str, Level] = {}
     knowledge_scope: str | None = None
     tools: list[str] = []
     model: str = "default"
@@ -74,6 +78,7 @@ class App(Spec):
     chat: str | None = None
     language: str = "multilingual"
     rag: Rag = Field(default_factory=Rag)
+    limits: Limits = Field(default_factory=Limits)
     models: dict[Name, Model] = {}
     intents: dict[Name, Intents] = {}
     roles: dict[Name, Role] = {}

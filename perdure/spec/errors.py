@@ -52,6 +52,10 @@ class TooLarge(Fault):
     pass
 
 
+class Overloaded(Fault):
+    """The caller has had its share for now. `retry_after` says for how many seconds."""
+
+
 class Unavailable(Fault):
     """A service that Perdure relies on cannot be reached. Trying later may work."""
 

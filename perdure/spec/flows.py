@@ -24,6 +24,7 @@ class BaseNode(Spec):
     join: Literal["any", "all"] = "any"
     timeout: Duration | None = None
     retries: Retries | None = None
+    max_concurrent: int | None = Field(None, ge=1)
 
     @property
     def repeats(self) -> bool:

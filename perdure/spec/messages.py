@@ -35,6 +35,8 @@ class Message(Struct, omit_defaults=True):
     node: str = ""
     round: int = 0
     call: int = 0
+    # Of the role that made the call. A reader below it is shown neither the call nor its result.
+    level: int = 0
     # What `model` produced beside the calls, and may demand back.
     model: str = ""
     thinking: str = ""
@@ -90,4 +92,5 @@ def result_message(asked: Message, call: int, result: Json) -> Message:
         node=asked.node,
         round=asked.round,
         call=call,
+        level=asked.level,
     )

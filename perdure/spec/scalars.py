@@ -22,7 +22,8 @@ def _seconds(value: Any) -> Any:
 
 
 Duration = Annotated[float, Field(gt=0, le=10 * 365 * 86400), BeforeValidator(_seconds)]
-Level = Annotated[int, Field(ge=0, le=5)]
+TOP_LEVEL = 5
+Level = Annotated[int, Field(ge=0, le=TOP_LEVEL)]
 Retries = Annotated[int, Field(ge=0, le=20)]
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_-]*$", max_length=64)]
 ExternalId = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f]+$", min_length=1, max_length=200)]

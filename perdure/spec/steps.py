@@ -19,6 +19,12 @@ INGEST_NEXT = "index documents"
 ANNOUNCE = "send webhook"
 UNDO = "undo"
 
+WorkerKind = Literal["workflows", "models", "tools", "retrieval"]
+
+
+def queue_of(base: str, kind: str) -> str:
+    return base if kind == "workflows" else f"{base}-{kind}"
+
 
 class Payload(Struct, omit_defaults=True):
     pass
@@ -66,6 +72,8 @@ class StepResult(Payload):
     wait: Wait | None = None
     # The work outlasted a local activity; a regular one should take it over.
     slow: bool = False
+    # This worker does no such work; a regular activity should take it to the workers of this kind.
+    elsewhere: str = ""
     # The run was cancelled or closed, and takes no more steps.
     stopped: bool = False
 
@@ -137,6 +145,7 @@ class Active(Payload):
     step: Step
     wait: Wait | None = None
     slow: bool = False
+    elsewhere: str = ""
 
 
 class RunState(Payload):
@@ -164,6 +173,5 @@ class ThreadState(Payload):
     idle_seconds: float
     # Continue as new past this many events, if Temporal has not suggested it by then.
     max_events: int
-    local_steps: bool = True
     plan: Plan | None = None
     run: RunState | None = None

@@ -65,9 +65,12 @@ class Version(Spec):
     def plan_id(self, flow: str) -> str:
         return f"{flow}@{self.id}"
 
-    def plan(self, name: str) -> Plan:
+    def plan(self, name: str, discreet: bool = False) -> Plan:
+        """Activity types are never encrypted, so a `discreet` plan keeps intents out of them."""
         flow = self.flows[name]
         nodes = {node: self._plan_node(flow, node, self.called_by(name, node) is not None) for node in flow.ancestors}
+        for planned in nodes.values() if discreet else ():
+            planned.announces = False
         return Plan(self.plan_id(name), nodes, [edge.source for edge in flow.edges])
 
     def _plan_node(self, flow: Flow, name: str, delegates: bool) -> PlanNode:

@@ -24,7 +24,19 @@ def export(tx: Tx, thread: Thread) -> Json:
 def recorded(tx: Tx, run: Run) -> Json:
     own = [step for step in steps.in_full(tx, run.id) if step.started_at]
     started = [step.trace["started"] for step in own if step.trace and "started" in step.trace]
-    given = ("id", "flow", "input", "metadata", "locale", "attributes", "created_at", "status", "output", "error")
+    given = (
+        "id",
+        "flow",
+        "input",
+        "metadata",
+        "locale",
+        "attributes",
+        "level",
+        "created_at",
+        "status",
+        "output",
+        "error",
+    )
     asked = ("id", "node", "kind", "queue", "tool", "values", "status", "decisions")
     return {name: getattr(run, name) for name in given} | {
         "reply": run.reply and run.reply["content"],

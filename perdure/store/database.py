@@ -42,16 +42,17 @@ class Database:
         # Names this store's task queue and search collections, so that deployments can share servers.
         self.id = ""
         self.secret = ""
+        self.task_queue = ""
 
     @classmethod
     async def open(cls, address: str) -> "Database":
-        url = _parse(address)
+        url = parse_url(address)
         try:
             await asyncio.to_thread(migrate, url)
         except (*_OUTAGES, exc.DatabaseError) as error:
             raise StoreDown(error) from None
         database = cls(url)
-        database.id, database.secret = await database.write(_identify)
+        database.id, database.secret, database.task_queue = await database.write(_identify)
         return database
 
     async def read(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -76,6 +77,10 @@ class Database:
         except _OUTAGES as error:
             raise StoreDown(error) from error
 
+    async def scrub(self) -> None:
+        """Removes what was deleted from the database's files too."""
+        await _guarded(self._engine.scrub())
+
     async def close(self) -> None:
         await self._engine.close()
 
@@ -87,7 +92,7 @@ async def _guarded(work: Awaitable[T]) -> T:
         raise StoreDown(error) from error
 
 
-def _parse(address: str) -> URL:
+def parse_url(address: str) -> URL:
     try:
         url = make_url(address)
         return url.set(drivername=_DRIVERS[url.get_backend_name()])
@@ -116,8 +121,8 @@ def migrate(url: URL) -> None:
         engine.dispose()
 
 
-def _identify(tx: Tx) -> tuple[str, str]:
+def _identify(tx: Tx) -> tuple[str, str, str]:
     for name, size in (("id", 6), ("secret", 32)):
         tx.insert_new(tables.facts, {"name": name, "value": secrets.token_hex(size)})
     facts = {row.name: row.value for row in tx.rows(select(tables.facts))}
-    return facts["id"], facts["secret"]
+    return facts["id"], facts["secret"], f"perdure-{facts.get('queue', facts['id'])}"

@@ -102,7 +102,7 @@ def _record(journal: Journal, review: Review, decision: Json, values: Json) -> N
     if decision["decision"] != "approve" or len(approvers) + 1 >= review.approvals:
         reviews.conclude(journal, review, decision)
     else:
-        review.decisions.append({**decision, "at": time.time()})
+        reviews.record(journal, review, decision)
         reviews.save(journal.tx, review)
 
 

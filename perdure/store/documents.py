@@ -101,7 +101,7 @@ def put(tx: Tx, document: Document, parts: object) -> None:
     """Adds a document with no chunks, in place of any that has its id."""
     remove(tx, [document.id])
     tx.insert(documents, structs.asdict(document) | ownership(document))
-    tx.insert(texts, {"document_id": document.id, "parts": parts})
+    tx.insert(texts, {"document_id": document.id, "parts": parts} | ownership(document))
 
 
 def put_chunks(tx: Tx, document: Document, parts: Sequence[Chunk]) -> None:

@@ -7,8 +7,8 @@ from sqlalchemy import bindparam, select
 
 from perdure.spec.messages import failure, success
 from perdure.spec.steps import UNDO
-from perdure.spec.values import Json
-from perdure.store import reviews, runs, waits
+from perdure.spec.values import Json, digest
+from perdure.store import audit, reviews, runs, waits
 from perdure.store.journal import Journal, writing
 from perdure.store.reviews import Review
 from perdure.store.runs import Run
@@ -61,7 +61,15 @@ def claim(tx: Tx, run: Run, effect: Effect) -> bool:
     """True for exactly one caller, who may then call the tool."""
     with writing(tx, run):
         allowed = run.ended_at is None if effect.is_undo else not run.halted
-        return allowed and tx.insert_new(effects, ownership(run) | structs.asdict(effect))
+        if claimed := allowed and tx.insert_new(effects, ownership(run) | structs.asdict(effect)):
+            note(tx, run, effect, "started")
+        return claimed
+
+
+def note(tx: Tx, run: Run, effect: Effect, event: str, status: str | None = None) -> None:
+    facts = {"run_id": effect.run_id, "step": effect.key, "generation": effect.generation, "tool": effect.tool}
+    facts |= {"arguments_digest": digest(effect.run_id, effect.arguments)} | ({"status": status} if status else {})
+    audit.note(tx, run.tenant, f"{'undo' if effect.is_undo else 'effect'}.{event}", None, **facts)
 
 
 def _draft(run: Run, effect: Effect, **details: Any) -> Review:
@@ -75,6 +83,7 @@ def settle(tx: Tx, run: Run, effect: Effect, result: Json) -> None:
     """Records what the tool answered. A late answer also settles the review that its silence opened."""
     with writing(tx, run) as journal:
         change(tx, effect, result=result)
+        note(tx, run, effect, "ended", result["status"])
         review = reviews.find(tx, _draft(run, effect).id)
         if review and review.status == "open":
             word = "done" if result["status"] == "success" else "failed"

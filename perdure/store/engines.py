@@ -28,6 +28,7 @@ class Engine(Protocol):
     async def read(self, work: Work[T], bulk: bool) -> T: ...
     async def write(self, work: Work[T], bulk: bool) -> T: ...
     def exclusive(self, name: str) -> AbstractAsyncContextManager[object]: ...
+    async def scrub(self) -> None: ...
     async def close(self) -> None: ...
 
 
@@ -51,11 +52,15 @@ class SqliteEngine:
     def __init__(self, url: URL, live: Live) -> None:
         self._live = live
         self._engine = create_engine(
-            url, isolation_level="AUTOCOMMIT", connect_args={"check_same_thread": False, "timeout": 10}
+            url,
+            isolation_level="AUTOCOMMIT",
+            hide_parameters=True,
+            connect_args={"check_same_thread": False, "timeout": 10},
         )
         self._writer = self._engine.connect()
         self._raw = cast(sqlite3.Connection, self._writer.connection.dbapi_connection)
         self._raw.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
+        self._raw.execute("PRAGMA secure_delete=ON")
         self._reader = Tx(self._engine.connect())
         self._thread = ThreadPoolExecutor(1, "sqlite")
         self._queue: list[_Write] = []
@@ -98,7 +103,7 @@ class SqliteEngine:
         for write in group:
             self._raw.execute("SAVEPOINT one")
             try:
-                write.value = write.work(write.tx)
+                write.value = write.tx.carry_out(write.work)
             except Exception as error:
                 write.error = error
                 self._raw.execute("ROLLBACK TO one")
@@ -117,6 +122,9 @@ class SqliteEngine:
     def exclusive(self, name: str) -> AbstractAsyncContextManager[object]:
         return AsyncFileLock(f"{self._engine.url.database}.{name}.lock", run_in_executor=False)
 
+    async def scrub(self) -> None:
+        await self.read(lambda tx: tx.rows(text("PRAGMA wal_checkpoint(TRUNCATE)")), bulk=True)
+
     async def close(self) -> None:
         if self._draining:
             await self._draining
@@ -131,7 +139,11 @@ class PostgresEngine:
 
     def __init__(self, url: URL, live: Live) -> None:
         self._live = live
-        self._engine = create_async_engine(url, pool_size=10, max_overflow=10, connect_args={"connect_timeout": 5})
+        self._engine = create_async_engine(
+            url, pool_size=20, max_overflow=0, hide_parameters=True, connect_args={"connect_timeout": 5}
+        )
+        # Apart, since a lock is held for long, and its holder must never wait for the pool that it drains.
+        self._locking = create_async_engine(url, pool_size=1, max_overflow=-1, pool_pre_ping=True)
         self._reading = self._engine.execution_options(isolation_level="AUTOCOMMIT")
         self._name = secrets.token_hex(4)
         self._listening = asyncio.create_task(self._listen(url.set(drivername="postgresql")))
@@ -163,7 +175,7 @@ class PostgresEngine:
     async def _write(self, work: Work[T]) -> T:
         def apply(sync: Connection) -> tuple[Tx, T]:
             tx = Tx(sync)
-            value = work(tx)
+            value = tx.carry_out(work)
             # An inbox entry is delivered by the process that posted it.
             if topics := {topic for topic, _ in tx.announcements} - {POSTED}:
                 tx.run(_NOTIFY, notes=[f"{self._name} {topic}" for topic in topics])
@@ -177,11 +189,15 @@ class PostgresEngine:
 
     @asynccontextmanager
     async def exclusive(self, name: str) -> AsyncIterator[None]:
-        async with self._engine.begin() as connection:
+        async with self._locking.begin() as connection:
             await connection.execute(_LOCK, {"name": f"perdure {name}"})
             yield
+
+    async def scrub(self) -> None:
+        return  # That is left to autovacuum.
 
     async def close(self) -> None:
         self._listening.cancel()
         await asyncio.gather(self._listening, return_exceptions=True)
         await self._engine.dispose()
+        await self._locking.dispose()

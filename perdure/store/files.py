@@ -1,12 +1,14 @@
 """Uploaded files: their records in SQL, and their bytes in an object store."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct, structs
-from obstore.store import LocalStore
+from obstore.exceptions import BaseError
+from obstore.store import LocalStore, ObjectStore, from_url
 from sqlalchemy import bindparam, select
 
-from perdure.spec.errors import NotFound
+from perdure.spec.errors import Fault, NotFound
 from perdure.store.database import Database
 from perdure.store.tables import files
 from perdure.store.transaction import ownership
@@ -26,10 +28,22 @@ _BY_ID = select(*(files.c[name] for name in File.__struct_fields__)).where(
 )
 
 
+def object_store(place: str | Path) -> ObjectStore:
+    """A folder, or the URL of a bucket."""
+    try:
+        return LocalStore(place, mkdir=True) if isinstance(place, Path) else from_url(place)
+    except (BaseError, ValueError) as error:
+        raise Fault("bad_setting", f"Files cannot be kept in {place}: {str(error).partition(chr(10))[0]}") from None
+
+
 class Files:
-    def __init__(self, db: Database, folder: Path) -> None:
+    def __init__(self, db: Database, place: str | Path) -> None:
         self._db = db
-        self._objects = LocalStore(folder, mkdir=True)
+        self._objects = object_store(place)
+
+    async def discard(self, file_id: str) -> None:
+        with suppress(FileNotFoundError):
+            await self._objects.delete_async(file_id)
 
     async def add(self, file: File, data: bytes) -> None:
         await self._objects.put_async(file.id, data)

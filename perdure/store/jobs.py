@@ -51,8 +51,12 @@ def supersede(tx: Tx, documents: Collection[str]) -> int:
     return tx.run(waiting, outcome=SUPERSEDED, data=None)
 
 
+def entry_for(job_id: str, tenant: str, attempt: str = "") -> inbox.Entry:
+    return inbox.Entry(new_id(), "ingest", job_id, f"{tenant[:50]}:-:index:{job_id}{attempt}", "", "", tenant, None)
+
+
 def submit(tx: Tx, job_id: str, tenant: str, uploads: Sequence[Upload]) -> None:
-    entry = inbox.Entry(new_id(), "ingest", job_id, f"{tenant[:50]}:-:index:{job_id}", "", "", tenant, None)
+    entry = entry_for(job_id, tenant)
     if tx.insert_new(jobs, {"id": job_id, **ownership(entry)}):
         last = {upload.document_id: position for position, upload in enumerate(uploads)}
         supersede(tx, last)

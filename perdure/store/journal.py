@@ -7,6 +7,7 @@ import msgspec
 from sqlalchemy import Table, bindparam, func, select
 from sqlalchemy.sql.selectable import ScalarSelect
 
+from perdure.spec.errors import NotFound
 from perdure.spec.messages import INTERNAL, Message
 from perdure.spec.values import Json
 from perdure.store import threads
@@ -54,7 +55,8 @@ class Journal:
         self.refresh()
 
     def refresh(self) -> None:
-        (head,) = self.tx.rows(_HEAD, run=self.run.id, thread=self.run.thread_id)
+        if (head := self.tx.row(_HEAD, run=self.run.id, thread=self.run.thread_id)) is None:
+            raise NotFound("run", self.run.id)
         self._message_seq: int = head[0]
         self._event_seq: int = head[1]
         for name, value in zip(_CHANGEABLE, head[2:], strict=True):

@@ -41,6 +41,8 @@ def accept(tx: Tx, thread: Thread, run: Run, if_busy: IfBusy = "queue") -> Accep
         run = runs.get(tx, run.id)
         entry = inbox.post(tx, thread, "message", run.id) if run.status == "queued" else None
         return Accepted(thread, run, entry, 0, blocked and run.status == "queued", resent=True)
+    if run.number > 1:
+        tx.update(tables.threads, thread.id, active_at=run.created_at)
     if ahead and if_busy == "reject":
         raise Conflict("conversation_busy", f"Turn {ahead.id} is still {ahead.status}.")
     if ahead and if_busy == "interrupt":

@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 from sqlalchemy import bindparam, func, select
 
 from perdure.spec.values import Json, digest
-from perdure.store import runs
+from perdure.store import audit, runs
 from perdure.store import tables as t
 from perdure.store.runs import Run
 from perdure.store.transaction import Tx, new_id
@@ -46,10 +46,12 @@ def history(tx: Tx, tenant: str) -> list[Release]:
     return [Release(*row) for row in tx.rows(_NEWEST_FIRST, tenant=tenant)]
 
 
-def add(tx: Tx, tenant: str, release: Release, release_id: str = "") -> None:
+def add(tx: Tx, tenant: str, release: Release) -> None:
     before = current(tx, tenant)
     release.created_at = max(time.time(), before.created_at + 0.001 if before else 0)
-    tx.insert_new(t.releases, structs.asdict(release) | {"id": release_id or new_id(), "tenant": tenant})
+    tx.insert(t.releases, structs.asdict(release) | {"id": new_id(), "tenant": tenant})
+    shares = {"version": release.version, "canary": release.canary, "percent": release.percent}
+    audit.note(tx, tenant, "version.released", release.by, **shares)
 
 
 def follow_folder(tx: Tx, version: str) -> None:

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct, field, structs
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 
 from perdure.spec.errors import Invalid
 from perdure.spec.schemas import validate
 from perdure.spec.tools import Terms
 from perdure.spec.values import Json, digest, dumps
-from perdure.store import inbox, waits
+from perdure.store import audit, inbox, waits
 from perdure.store.journal import Journal, writing
 from perdure.store.paging import page
 from perdure.store.runs import Run
 from perdure.store.tables import reviews
-from perdure.store.transaction import Tx, new_id
+from perdure.store.transaction import AnyRow, Tx, new_id
 
 Kind = Literal["approval", "outcome_unknown", "undo_failed", "tool_changed"]
 _ON_AN_EFFECT = {"done": "done", "retry": "retry", "failed": "failed"}
@@ -100,6 +100,12 @@ def listing(
     return [Review(*row) for row in rows], after
 
 
+def open_by_queue(tx: Tx, tenant: str | None = None) -> Sequence[AnyRow]:
+    figures = (func.count().label("reviews"), func.min(reviews.c.created_at).label("oldest"))
+    query = select(reviews.c.queue, *figures).where(reviews.c.status == "open").group_by(reviews.c.queue)
+    return tx.rows(query if tenant is None else query.where(reviews.c.tenant == tenant))
+
+
 def save(tx: Tx, review: Review) -> None:
     tx.update(reviews, review.id, **{name: value for name, value in structs.asdict(review).items() if name != "id"})
 
@@ -172,13 +178,26 @@ def automatic(word: str, comment: str, result: object = None) -> Json:
     return {"decision": word, "by": None, "edits": {}, "result": result, "comment": comment}
 
 
-def conclude(journal: Journal, review: Review, decision: Json) -> None:
+def record(journal: Journal, review: Review, decision: Json) -> None:
     review.decisions.append({**decision, "at": time.time()})
+    facts = {"decision": decision["decision"], "edited": sorted(decision["edits"]), **_about(review)}
+    audit.note(journal.tx, review.tenant, "review.decided", decision["by"], **facts)
+
+
+def _about(review: Review) -> Json:
+    named = {"review_id": review.id, "run_id": review.run_id, "review_kind": review.kind, "queue": review.queue}
+    return named | {"values_digest": digest(review.id, review.values)}
+
+
+def conclude(journal: Journal, review: Review, decision: Json) -> None:
+    record(journal, review, decision)
     close(journal, review, DECISIONS[review.kind][decision["decision"]])
 
 
 def close(journal: Journal, review: Review, status: str) -> None:
     review.status = status
+    if not review.verdict:
+        audit.note(journal.tx, review.tenant, f"review.{status}", None, **_about(review))
     save(journal.tx, review)
     announce(journal, review, "closed")
     with journal.aside() as tx:

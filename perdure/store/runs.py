@@ -6,7 +6,9 @@ from typing import Any
 from msgspec import Struct
 from sqlalchemy import bindparam, func, or_, select
 
+from perdure.spec.errors import NotFound
 from perdure.spec.identity import Identity
+from perdure.spec.scalars import TOP_LEVEL
 from perdure.spec.values import Json
 from perdure.store.paging import page
 from perdure.store.tables import runs
@@ -32,6 +34,11 @@ class Run(Struct, kw_only=True):
     version: str
     locale: str
     attributes: Json
+    # The caller's, which caps every role's.
+    level: int = TOP_LEVEL
+    traceparent: str | None = None
+    # It comes from a backup, and so may have done more than the ledger shows.
+    restored: bool = False
     input: Any  # for a turn, the content of its message
     metadata: Json
     status: str = "queued"
@@ -113,14 +120,19 @@ def find(tx: Tx, run_id: str) -> Run | None:
 
 
 def get(tx: Tx, run_id: str) -> Run:
-    (row,) = tx.rows(_BY_ID, id=run_id)
-    return from_row(row)
+    if (run := find(tx, run_id)) is None:
+        raise NotFound("run", run_id)  # It was erased a moment ago.
+    return run
 
 
 def first_open(tx: Tx, thread_id: str) -> Run | None:
     """The run that is under way, or else the next in line."""
     row = tx.row(_OPEN, thread=thread_id)
     return from_row(row) if row else None
+
+
+def still_open(tx: Tx, thread_id: str) -> list[Run]:
+    return [from_row(row) for row in tx.rows(_OPEN.limit(None), thread=thread_id)]
 
 
 def last(tx: Tx, thread_id: str) -> Run:

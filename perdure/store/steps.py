@@ -7,12 +7,14 @@ from typing import Any
 import msgspec
 from sqlalchemy import and_, bindparam, select
 
+from perdure.spec.errors import NotFound
 from perdure.spec.messages import Message
 from perdure.spec.steps import Step, StepResult
 from perdure.spec.values import Json
-from perdure.store import runs, waits
+from perdure.store import meters, runs, waits
 from perdure.store import tables as t
 from perdure.store.journal import writing
+from perdure.store.meters import Meter
 from perdure.store.runs import Run
 from perdure.store.transaction import AnyRow, Tx, ownership
 
@@ -29,6 +31,8 @@ class Record:
     messages: list[Message] = field(default_factory=list)
     events: list[tuple[str, Json]] = field(default_factory=list)
     shown: str | None = None
+    # The budgets that its tokens count against.
+    budgets: list[Meter] = field(default_factory=list)
 
 
 _OF_RUN = t.steps.c.run_id == bindparam("run")
@@ -50,7 +54,8 @@ _OUTLINE = (
 
 
 def look_up(tx: Tx, step: Step) -> tuple[Run, StepResult | None]:
-    (row,) = tx.rows(_RUN_AND_RESULT, run=step.run, key=step.key)
+    if (row := tx.row(_RUN_AND_RESULT, run=step.run, key=step.key)) is None:
+        raise NotFound("run", step.run)
     return runs.from_row(row), None if row.result is None else msgspec.convert(row.result, StepResult)
 
 
@@ -77,6 +82,8 @@ def commit(tx: Tx, run: Run, step: Step, record: Record, started_at: float) -> S
             journal.say(message)
         for type, data in record.events:
             journal.emit(type, data)
+        if record.usage:
+            meters.add(tx, record.budgets, record.usage["input_tokens"] + record.usage["output_tokens"])
         if record.result.outcome:
             journal.emit("step", {"node": step.node, "outcome": record.result.outcome})
         return record.result

@@ -38,7 +38,8 @@ def _offspring(tx: Tx, parent: Run, key: str, position: int, flow: str, input: A
     family = threads.get(tx, parent.thread_id).family if attached else ""
     thread = threads.find_or_begin(tx, parent.tenant, "flow", f"{flow}:{id}", parent.owner, family)
     run = Run.new(id, thread, flow, parent.version, parent.locale, parent.attributes, input, parent.metadata)
-    run.origin = parent.origin
+    run.origin, run.level, run.restored = parent.origin, parent.level, parent.restored
+    run.traceparent = parent.traceparent
     if attached:
         run.root_id, run.parent_id, run.parent_key, run.position = parent.root_id, parent.id, key, position
         run.paused = parent.paused

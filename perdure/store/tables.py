@@ -67,8 +67,37 @@ keys = _owned(
     _required("scopes", ExactJson),
     Column("subject", Text),
     Column("queues", ExactJson),
+    _required("permission_level", Integer),
+    Column("revoked_at", Double),
     Index("keys_by_hash", "hash", unique=True),
 )
+
+sessions = Table(
+    "sessions",
+    metadata,
+    _key("id"),
+    _required("caller", ExactJson),
+    _required("expires_at", Double),
+    _required("is_link", Boolean),
+)
+
+# Triggers refuse to change or delete its rows.
+audit = Table(
+    "audit",
+    metadata,
+    _key("tenant"),
+    _key("seq", BigInteger),
+    _required("at", BigInteger),
+    _required("kind"),
+    Column("actor", Text),
+    _required("data", ExactJson),
+    _required("previous"),
+    _required("hash"),
+)
+
+meters = _owned("meters", _key("id"), _required("ends_at", Double), _required("used", BigInteger))
+
+purges = Table("purges", metadata, _key("id"), *map(_required, ("batch", "tenant", "kind", "target")))
 
 receipts = _owned("receipts", _key("id"), _required("fingerprint"))
 
@@ -83,7 +112,12 @@ threads = _owned(
     _required("paused", Boolean),
     Column("held_by", Text),
     Column("form", ExactJson),
+    _required("epoch", Integer),
+    _required("active_at", Double),
     Index("threads_by_name", "tenant", "kind", "name", unique=True),
+    Index("threads_by_activity", "tenant", "kind", "active_at", "id"),
+    Index("threads_by_owner", "tenant", "owner"),
+    Index("threads_by_family", "family"),
 )
 
 runs = _owned(
@@ -101,6 +135,9 @@ runs = _owned(
     _required("version"),
     _required("locale"),
     _required("attributes", ExactJson),
+    _required("level", Integer),
+    Column("traceparent", Text),
+    _required("restored", Boolean),
     Column("input", ExactJson),
     _required("metadata", ExactJson),
     _required("status"),
@@ -122,6 +159,8 @@ runs = _owned(
     Index("runs_by_thread", "thread_id", "number", unique=True),
     Index("runs_still_open", "thread_id", "ended_at", "number"),
     Index("runs_by_age", "tenant", "conversation", "created_at"),
+    Index("runs_by_status", "status", "tenant", "created_at"),
+    Index("runs_by_end", "tenant", "ended_at"),
     Index("runs_by_parent", "parent_id"),
     Index("runs_by_version", "tenant", "version", "ended_at"),
 )
@@ -223,7 +262,7 @@ reviews = _owned(
     Column("due_at", Double),
     Column("remind_at", Double),
     Index("reviews_by_root", "root_id"),
-    Index("reviews_by_status", "tenant", "status", "created_at"),
+    Index("reviews_by_status", "status", "tenant", "created_at"),
     Index("reviews_by_run", "run_id"),
 )
 
@@ -240,7 +279,12 @@ inbox = _owned(
 )
 
 files = _owned(
-    "files", _key("id"), _required("name", ExactJson), _required("media_type"), _required("size", BigInteger)
+    "files",
+    _key("id"),
+    _required("name", ExactJson),
+    _required("media_type"),
+    _required("size", BigInteger),
+    Index("files_by_owner", "tenant", "owner"),
 )
 
 # One for each tenant that has ever had a document.
@@ -258,7 +302,7 @@ documents = _owned(
 )
 
 # A document as it was parsed, from which it can be cut again for another model.
-texts = Table("texts", metadata, _parent("document", key=True), _required("parts", ExactJson))
+texts = _owned("texts", _parent("document", key=True), _required("parts", ExactJson))
 
 chunks = _owned(
     "chunks",

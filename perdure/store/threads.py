@@ -1,10 +1,13 @@
 """Threads: a conversation, or a flow started on its own. A thread has one workflow and one owner."""
 
-from typing import Literal
+import re
+import time
+from typing import Any, Literal
 
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 from sqlalchemy import bindparam, select
 
+from perdure.spec.errors import NotFound
 from perdure.spec.values import Json
 from perdure.store.tables import threads
 from perdure.store.transaction import Tx, new_id, ownership
@@ -27,11 +30,21 @@ class Thread(Struct, frozen=True):
     held_by: str | None = None
     # The `ask` that awaits an answer: its `run`, `node`, `values`, `field`, `question` and `until`.
     form: Json | None = None
+    # Raised by each restore from a backup, which needs a new workflow.
+    epoch: int = 0
+    # When its last message or run came in.
+    active_at: float = field(default_factory=time.time)
+
+    @property
+    def every_workflow_id(self) -> list[str]:
+        """Readable in the Temporal UI, and unique through its last part, even across stores that share a namespace."""
+        first = f"{self.tenant[:50]}:{(self.owner or '-')[:50]}:{self.name[:100]}:{self.id[-10:]}"
+        first = re.sub(r"""["'\\]""", "_", first)  # Temporal's listing cannot find an id that holds these.
+        return [first, *(f"{first}.{epoch + 1}" for epoch in range(self.epoch))]
 
     @property
     def workflow_id(self) -> str:
-        """Readable in the Temporal UI, and unique through its last part, even across stores that share a namespace."""
-        return f"{self.tenant[:50]}:{(self.owner or '-')[:50]}:{self.name[:100]}:{self.id[-10:]}"
+        return self.every_workflow_id[-1]
 
 
 _ALL = select(*(threads.c[name] for name in Thread.__struct_fields__))
@@ -43,13 +56,18 @@ _LOCK = select(threads.c.id).where(threads.c.id == _FAMILY).with_for_update(key_
 
 
 def get(tx: Tx, thread_id: str) -> Thread:
-    (row,) = tx.rows(_BY_ID, id=thread_id)
+    if (row := tx.row(_BY_ID, id=thread_id)) is None:
+        raise NotFound("conversation or run", thread_id)  # It was erased a moment ago.
     return Thread(*row)
 
 
 def find(tx: Tx, tenant: str, kind: ThreadKind, name: str) -> Thread | None:
     row = tx.row(_BY_NAME, tenant=tenant, kind=kind, name=name)
     return Thread(*row) if row else None
+
+
+def where(tx: Tx, *wanted: Any, limit: int | None = None) -> list[Thread]:
+    return [Thread(*row) for row in tx.rows(_ALL.where(*wanted).limit(limit))]
 
 
 def find_or_begin(tx: Tx, tenant: str, kind: ThreadKind, name: str, owner: str | None, family: str = "") -> Thread:

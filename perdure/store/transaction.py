@@ -2,13 +2,14 @@
 
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from sqlalchemy import Connection, Executable, Insert, Row, Table, Update, bindparam
 from sqlalchemy.dialects import postgresql, sqlite
 
+T = TypeVar("T")
 AnyRow = Row[*tuple[Any, ...]]
 
 
@@ -51,6 +52,13 @@ class Tx:
         self.dialect = connection.dialect.name
         # Published on the live channel once the transaction has committed.
         self.announcements: list[tuple[str, object]] = []
+        self.last_acts: list[Callable[[], None]] = []
+
+    def carry_out(self, work: "Callable[[Tx], T]") -> T:
+        value = work(self)
+        for act in self.last_acts:
+            act()
+        return value
 
     def run(self, statement: Executable, /, **params: Any) -> int:
         return self._connection.execute(statement, params).rowcount

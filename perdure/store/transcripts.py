@@ -12,7 +12,8 @@ from perdure.store.journal import newest_messages
 from perdure.store.runs import Run
 from perdure.store.transaction import Tx
 
-MAX_CACHED_BYTES = 64_000_000
+MAX_CACHED_BYTES = 16_000_000
+MAX_CACHED_TAILS = 2000
 
 
 class _Tail(Struct):
@@ -41,9 +42,12 @@ class Transcripts:
             self._cached -= replaced.size
         self._tails[run.thread_id] = tail
         self._cached += tail.size
-        while self._cached > MAX_CACHED_BYTES:
+        while self._cached > MAX_CACHED_BYTES or len(self._tails) > MAX_CACHED_TAILS:
             self._cached -= self._tails.popitem(last=False)[1].size
         return tail.messages
+
+    def clear(self) -> None:
+        self._tails, self._cached = OrderedDict(), 0
 
     async def of_run(self, run: Run) -> list[Message]:
         messages = await self.recent(run)

@@ -88,7 +88,7 @@ async def _play(services: Services, recording: Recording, file: Path, case: Json
         recording.play(recorded)
         given = [recorded[name] for name in ("locale", "attributes", "input", "metadata")]
         run = Run.new(recorded["id"], thread, flow, version.id, *given)
-        run.created_at = float(recorded["created_at"])
+        run.created_at, run.level = float(recorded["created_at"]), recorded["level"]
         await db.write(lifecycle.accept, thread, run)
         now = await _see_through(services, recorded)
         differences += compare(file, place, recorded, now)

@@ -8,6 +8,7 @@ from typing import Any
 from perdure.spec.errors import Invalid
 from perdure.spec.messages import failure, success
 from perdure.spec.values import Json, encode
+from perdure.telemetry.redaction import redact
 from perdure.tools.context import Denied, ToolContext, ToolError
 from perdure.tools.define import Tool
 from perdure.tools.toolbox import Slot
@@ -41,7 +42,7 @@ def read_ending(tool: Tool, task: "asyncio.Future[Any]") -> Attempt:
         value = task.result()
     except ToolError as error:
         status = "denied" if isinstance(error, Denied) else "error"
-        return Attempt(failure(str(error.code), str(error.message), status), retryable=error.retryable)
+        return Attempt(failure(str(error.code), redact(str(error.message)), status), retryable=error.retryable)
     except (Exception, asyncio.CancelledError) as error:
         # An exception's text may hold secrets, so it goes to the log and not to the model or the customer.
         log.error("Tool %s raised an exception", name, exc_info=error)
@@ -52,7 +53,9 @@ def read_ending(tool: Tool, task: "asyncio.Future[Any]") -> Attempt:
         if len(encode(data)) > MAX_RESULT_BYTES:
             raise ValueError(f"it is over {MAX_RESULT_BYTES // 1_000_000} MB")
     except (Invalid, TypeError, ValueError, RecursionError) as error:
-        return Attempt(failure("invalid_result", f"Tool {name} returned a bad result: {error}"), certain=False)
+        return Attempt(
+            failure("invalid_result", f"Tool {name} returned a bad result: {redact(str(error))}"), certain=False
+        )
     return Attempt(success(data))
 
 

@@ -12,6 +12,8 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from perdure.limits.breaker import Breaker
+from perdure.limits.caps import Caps
 from perdure.spec.schemas import json_schema
 from perdure.spec.values import Json
 from perdure.tools.context import ToolContext
@@ -77,12 +79,16 @@ class Toolbox:
     models: dict[str, TypeAdapter[Any]] = field(default_factory=dict)
     _schemas: dict[str, Json] = field(default_factory=dict)
     _busy: int = 0
-    _caps: dict[str, asyncio.Semaphore] = field(default_factory=dict)
+    _caps: Caps = field(default_factory=Caps)
+    _breakers: dict[str, Breaker] = field(default_factory=dict)
 
     def schema_of(self, model: str) -> Json | None:
         if model in self.models and model not in self._schemas:
             self._schemas[model] = json_schema(self.models[model])
         return self._schemas.get(model)
+
+    def breaker(self, name: str) -> Breaker:
+        return self._breakers.get(name) or self._breakers.setdefault(name, Breaker(f"tool {name}"))
 
     async def until_idle(self, patience: float) -> None:
         for _ in range(int(patience * 20)):
@@ -98,16 +104,14 @@ class Toolbox:
                 await result
 
     @asynccontextmanager
-    async def slot(self, tool: Tool) -> AsyncIterator[Slot]:
-        name = tool.spec.name
-        if name not in self._caps:
-            self._caps[name] = asyncio.Semaphore(tool.spec.max_concurrent or DEFAULT_CONCURRENCY)
-        await self._caps[name].acquire()
+    async def slot(self, tool: Tool, tenant: str) -> AsyncIterator[Slot]:
+        cap = self._caps.get(tool.spec.name, tool.spec.max_concurrent or DEFAULT_CONCURRENCY)
+        await cap.acquire(tenant)
         self._busy += 1
 
         def release() -> None:
             self._busy -= 1
-            self._caps[name].release()
+            cap.release()
 
         slot = Slot(tool, release)
         try:

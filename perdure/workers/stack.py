@@ -4,11 +4,12 @@ import asyncio
 import logging
 import secrets
 import socket
-from collections.abc import AsyncIterator, Coroutine, Iterator
+from collections.abc import AsyncIterator, Collection, Coroutine, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from enum import Flag, auto
-from typing import Any
+from math import ceil
+from typing import Any, get_args
 
 import uvicorn
 from filelock import FileLock, Timeout
@@ -16,19 +17,23 @@ from pydantic import SecretStr
 from temporalio.client import Client
 
 from perdure.activities.flights import Flights
-from perdure.api.app import create_app
-from perdure.api.delivery import Courier
+from perdure.activities.registry import activities
+from perdure.api.app import ROUTERS, create_app
+from perdure.api.wire import Parts
 from perdure.rag.keeper import Keeper
 from perdure.runtime.loader import Loaded
 from perdure.runtime.services import Services
 from perdure.runtime.settings import Settings
 from perdure.spec.errors import Fault
-from perdure.workers.client import connect
+from perdure.spec.steps import WorkerKind
+from perdure.workers.client import connect, secured
 from perdure.workers.reloading import reload_on_change
 from perdure.workers.temporal_server import HOST, TemporalServer
 from perdure.workers.worker import create_worker
 
 log = logging.getLogger(__name__)
+
+DEV_PATIENCE = 5
 
 
 @dataclass
@@ -37,6 +42,7 @@ class Stack:
     key: str
     services: Services
     temporal: Client
+    parts: Parts
     # Parts that should run until the stack stops. One that ends before that has failed.
     tasks: list["asyncio.Task[None]"]
 
@@ -59,8 +65,16 @@ EVERYTHING = Part.API | Part.WORKER | Part.EMBEDDED
 
 @asynccontextmanager
 async def running(
-    loaded: Loaded, settings: Settings, port: int, wanted: Part = EVERYTHING, host: str = HOST
+    loaded: Loaded,
+    settings: Settings,
+    port: int | None,
+    wanted: Part = EVERYTHING,
+    host: str = HOST,
+    kinds: Collection[WorkerKind] = (),
 ) -> AsyncIterator[Stack]:
+    """With no `kinds`, a worker does every kind of work. Given a port, one with no API serves health and metrics."""
+    kinds = (kinds or get_args(WorkerKind)) if Part.WORKER in wanted else ()
+    patience = DEV_PATIENCE if Part.EMBEDDED in wanted else settings.drain_timeout
     async with AsyncExitStack() as parts:
         tasks: list[asyncio.Task[None]] = []
 
@@ -73,29 +87,35 @@ async def running(
             _ensure_admin_key(settings)
         elif settings.temporal_address is None or settings.database_url is None:
             raise Fault("bad_setting", "Set PERDURE_TEMPORAL_ADDRESS and PERDURE_DATABASE_URL, or use `perdure dev`.")
-        listener = parts.enter_context(_bound(host, port)) if Part.API in wanted else None
+        listener = None if port is None else parts.enter_context(_bound(host, port))
+        url = f"http://{host}:{listener.getsockname()[1]}" if listener else ""
         services = await parts.enter_async_context(Services.open(settings))
-        background(services.publish(loaded, runs_tools=Part.WORKER in wanted))
+        background(services.publish(loaded, "tools" in kinds, searches=Part.API in wanted or "retrieval" in kinds))
         if settings.temporal_address is None:
             log.info("Starting Temporal")
-            temporal = TemporalServer(settings.data_dir, settings.cache_dir, 7233, 8233)
+            codec_url = f"{url}/v1/codec" if settings.encryption_key else ""
+            temporal = TemporalServer(settings.data_dir, settings.cache_dir, 7233, 8233, codec_url)
             await parts.enter_async_context(temporal.running())
             settings.temporal_address, settings.temporal_ui_url = temporal.address, temporal.ui_url
             background(temporal.keep_alive())
-        client = await connect(settings.temporal_address, settings.temporal_namespace, patience=10)
+        client = await connect(settings.temporal_address, settings.temporal_namespace, 10, **secured(settings))
         await tasks.pop(0)
 
-        courier = Courier(services, client)
-        background(courier.run())
-        if Part.WORKER in wanted:
-            await parts.enter_async_context(_working(services, client, tasks))
+        shared = Parts(services, client)
+        background(shared.courier.run())
+        if kinds:
+            await parts.enter_async_context(_working(services, client, kinds, patience, tasks))
+        if "workflows" in kinds:
+            background(shared.janitor.run())
+        if "retrieval" in kinds:
             background(Keeper(services.knowledge.library).run())
         if Part.RELOAD in wanted:
             background(reload_on_change(services, loaded))
         if listener:
-            await parts.enter_async_context(_serving(create_app(services, courier), listener, tasks))
+            app = create_app(services, shared, ROUTERS if Part.API in wanted else ())
+            await parts.enter_async_context(_serving(app, listener, 1 if Part.EMBEDDED in wanted else patience, tasks))
         key = settings.api_key.get_secret_value() if settings.api_key else ""
-        yield Stack(f"http://{host}:{listener.getsockname()[1]}" if listener else "", key, services, client, tasks)
+        yield Stack(url, key, services, client, shared, tasks)
 
 
 async def _cancel(task: "asyncio.Task[None]") -> None:
@@ -140,24 +160,39 @@ def _ensure_admin_key(settings: Settings) -> None:
 
 
 @asynccontextmanager
-async def _working(services: Services, client: Client, tasks: list["asyncio.Task[None]"]) -> AsyncIterator[None]:
+async def _working(
+    services: Services,
+    client: Client,
+    kinds: Collection[WorkerKind],
+    patience: float,
+    tasks: list["asyncio.Task[None]"],
+) -> AsyncIterator[None]:
     flights = Flights()
-    worker = create_worker(services, client, flights)
-    tasks.append(task := asyncio.create_task(worker.run()))
+    work = activities(services, flights, kinds)
+    workers = [create_worker(services, client, work, kind, patience) for kind in set(kinds)]
+    tasks += (polling := [asyncio.create_task(worker.run()) for worker in workers])
     try:
         yield
     finally:
         # With Temporal down, a worker's shutdown never ends. Nothing is lost by not waiting for it.
         with suppress(TimeoutError):
-            await asyncio.wait_for(worker.shutdown(), 8)
+            await asyncio.wait_for(asyncio.gather(*(worker.shutdown() for worker in workers)), patience + 3)
         await flights.close()
-        task.cancel()
+        for task in polling:
+            task.cancel()
 
 
 @asynccontextmanager
-async def _serving(app: Any, listener: socket.socket, tasks: list["asyncio.Task[None]"]) -> AsyncIterator[None]:
+async def _serving(
+    app: Any, listener: socket.socket, patience: float, tasks: list["asyncio.Task[None]"]
+) -> AsyncIterator[None]:
     config = uvicorn.Config(
-        app, lifespan="off", log_config=None, access_log=False, timeout_graceful_shutdown=1, timeout_keep_alive=75
+        app,
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=ceil(patience),
+        timeout_keep_alive=75,
     )
     server = _Server(config)
     tasks.append(task := asyncio.create_task(server.serve([listener])))
@@ -166,5 +201,6 @@ async def _serving(app: Any, listener: socket.socket, tasks: list["asyncio.Task[
     try:
         yield
     finally:
+        app.state.parts.drain(patience)
         server.should_exit = True
         await task

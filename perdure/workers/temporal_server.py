@@ -25,8 +25,14 @@ VERSION = "1.7.0"
 HOST = "127.0.0.1"
 RETENTION_DAYS = 90
 _PRAGMAS = ("journal_mode=WAL", "synchronous=FULL")
-# Untuned, the server adds about 50 ms to every hop.
-_DYNAMIC_CONFIG = ("system.enableActivityEagerExecution=true", "history.transferProcessorMaxPollRPS=1000")
+_DYNAMIC_CONFIG = (
+    # Without these, the server adds about 50 ms to every hop.
+    "system.enableActivityEagerExecution=true",
+    "history.transferProcessorMaxPollRPS=1000",
+    # Without these, deleting a history takes a minute.
+    'history.transferProcessorUpdateAckInterval="1s"',
+    'history.visibilityProcessorUpdateAckInterval="1s"',
+)
 
 
 def free_port(preferred: int = 0) -> int:
@@ -40,11 +46,12 @@ def free_port(preferred: int = 0) -> int:
 
 
 class TemporalServer:
-    def __init__(self, folder: Path, cache: Path, port: int = 0, ui_port: int = 0) -> None:
+    def __init__(self, folder: Path, cache: Path, port: int = 0, ui_port: int = 0, codec_url: str = "") -> None:
         """The ports are used if they are free; others are chosen if not."""
         self._folder = folder.resolve()
         self._cache = cache
         self._wanted = port, ui_port
+        self._codec_url = codec_url
         self._command: list[str] = []
         self._process: subprocess.Popen[bytes] | None = None
         self.address = self.ui_url = ""
@@ -79,6 +86,7 @@ class TemporalServer:
         return [
             *(program, "server", "start-dev", "--ip", HOST, "--port", str(port), "--ui-port", str(ui_port)),
             *("--db-filename", str(self._folder / "temporal.db"), "--log-level", "error"),
+            *(("--ui-codec-endpoint", self._codec_url) if self._codec_url else ()),
             *(part for pragma in _PRAGMAS for part in ("--sqlite-pragma", pragma)),
             *(part for value in _DYNAMIC_CONFIG for part in ("--dynamic-config-value", value)),
         ]

@@ -1,7 +1,7 @@
 """The Temporal worker."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -9,9 +9,8 @@ from typing import Any, TypeVar
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from perdure.activities.flights import Flights
-from perdure.activities.registry import activities
 from perdure.runtime.services import Services
+from perdure.spec.steps import WorkerKind, queue_of
 from perdure.workflows.announcement import Announcement
 from perdure.workflows.conversation import Conversation, Flow
 from perdure.workflows.ingestion import Ingestion
@@ -43,12 +42,15 @@ class _OnTheLoop(ThreadPoolExecutor):
         return future
 
 
-def create_worker(services: Services, client: Client, flights: Flights) -> Worker:
+def create_worker(
+    services: Services, client: Client, work: Sequence[Callable[..., Any]], kind: WorkerKind, patience: float
+) -> Worker:
+    """Polls the queue of one kind of work. At shutdown, steps under way have `patience` seconds to finish."""
     return Worker(
         client,
-        task_queue=services.task_queue,
-        workflows=WORKFLOWS,
-        activities=activities(services, flights),
+        task_queue=queue_of(services.db.task_queue, kind),
+        workflows=WORKFLOWS if kind == "workflows" else (),
+        activities=work,
         # No user's code runs in a workflow. Import rules and replay tests keep ours deterministic.
         workflow_runner=UnsandboxedWorkflowRunner(),
         workflow_task_executor=_OnTheLoop(500),
@@ -58,5 +60,5 @@ def create_worker(services: Services, client: Client, flights: Flights) -> Worke
         max_eager_activity_reservations_per_workflow_task=50,
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
         max_heartbeat_throttle_interval=timedelta(seconds=1),
-        graceful_shutdown_timeout=timedelta(seconds=5),
+        graceful_shutdown_timeout=timedelta(seconds=patience),
     )

@@ -47,15 +47,15 @@ class Conversation:
     async def _open(self) -> RunState | None:
         state, self._unread = self._state, False
         request = OpenRequest(state.thread, state.plan.id if state.plan else "", workflow.info().first_execution_run_id)
-        opened = await start(state, OPEN_RUN, request, Opened)
+        opened = await start(OPEN_RUN, request, Opened)
         if opened.unread:
-            opened = await start(state, READ_ANSWER, request, Opened, local=False)
+            opened = await start(READ_ANSWER, request, Opened, local=False, on="models")
         state.plan = opened.plan or state.plan
         return RunState(opened.run, opened.fired, stopping=opened.stopped) if opened.run else None
 
     async def _close(self, run: RunState) -> None:
         request = CloseRequest(run.id, run.failed_node)
-        closed = await start(self._state, CLOSE_RUN, request, Closed)
+        closed = await start(CLOSE_RUN, request, Closed)
         if closed.first:
             interpreter.unwind(run, closed.first)
             return

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from perdure.spec.steps import REPORT_WAIT, Active, Plan, RunState, StepResult, ThreadState, WaitReport
+from perdure.spec.steps import REPORT_WAIT, Active, Plan, RunState, StepResult, ThreadState, WaitReport, queue_of
 from perdure.workflows import interpreter
 
 T = TypeVar("T")
@@ -19,13 +19,16 @@ RETRY = RetryPolicy(initial_interval=timedelta(milliseconds=200), maximum_interv
 HEARTBEAT = timedelta(seconds=3)
 
 
-def start(state: ThreadState, name: str, argument: object, returns: type[T], local: bool = True) -> "asyncio.Task[T]":
+def start(name: str, argument: object, returns: type[T], local: bool = True, on: str = "") -> "asyncio.Task[T]":
+    """`on` names the kind of worker that a regular activity needs."""
     options: dict[str, Any] = {"result_type": returns, "retry_policy": RETRY}
-    if local and state.local_steps:
+    if local:
         return workflow.start_local_activity(name, argument, start_to_close_timeout=timedelta(seconds=30), **options)
     # A step keeps its own time limits. The heartbeat is what notices a dead worker.
     options |= {"start_to_close_timeout": timedelta(days=1), "heartbeat_timeout": HEARTBEAT, "summary": name}
-    return workflow.start_activity(name, argument, **options)
+    return workflow.start_activity(
+        name, argument, task_queue=queue_of(workflow.info().task_queue, on or "workflows"), **options
+    )
 
 
 def history_is_long(state: ThreadState) -> bool:
@@ -76,13 +79,13 @@ class Driver:
 
     def _launch(self, active: Active) -> None:
         step = active.step
-        task = start(self._state, step.label, step, StepResult, local=not (active.slow or step.effectful))
+        task = start(step.label, step, StepResult, not (active.slow or step.effectful), active.elsewhere)
         self._follow(task, lambda plan, run: interpreter.apply(plan, run, step.key, task.result()))
 
     def _report_wait(self, run: RunState) -> None:
         run.reported = True
         report = WaitReport(run.id, [active.wait.signal for active in run.active.values() if active.wait])
-        self._follow(start(self._state, REPORT_WAIT, report, StepResult), lambda plan, run: [])
+        self._follow(start(REPORT_WAIT, report, StepResult), lambda plan, run: [])
 
     def _follow(self, task: "asyncio.Task[StepResult]", then: Callable[[Plan, RunState], list[Active]]) -> None:
         def landed(plan: Plan, run: RunState) -> list[Active]:

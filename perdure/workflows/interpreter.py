@@ -19,7 +19,7 @@ def apply(plan: Plan, run: RunState, key: str, result: StepResult) -> list[Activ
             run.active.pop(key, None)
             return []
     if result.slow:
-        active.slow = True
+        active.slow, active.elsewhere = True, result.elsewhere or active.elsewhere
         return [active]
     if result.wait:
         active.wait, active.slow, run.reported = result.wait, False, False

@@ -4,35 +4,58 @@ import jwt
 import pytest
 
 from perdure.testing import Call, until
-from tests.support import fresh, results_in
+from tests.support import DESK, bearer, fresh, key, perdure, results_in, token, upload
 
-
-def bearer(secret):
-    return {"Authorization": f"Bearer {secret}"}
-
-
-def token(desk, user, **fields):
-    return bearer(desk.post("/v1/tokens", user=user, **fields)["token"])
-
-
-def key(desk, *scopes, **fields):
-    return bearer(desk.post("/v1/keys", scopes=scopes, **fields)["key"])
+EDITED = (DESK / "app.yaml").read_text().replace("You are tuned.", "You are edited.")
 
 
 def routes(desk):
     paths = desk.get("/openapi.json")["paths"]
-    return [(method, re.sub("{.*?}", "x", path)) for path in paths for method in paths[path] if path != "/healthz"]
+    return [(method, path, paths[path][method]) for path in paths for method in paths[path] if path != "/healthz"]
 
 
 def test_every_route_needs_a_credential_and_its_scope(desk):
     forged = jwt.encode({"sub": "u", "tenant": "default", "attributes": "{}", "exp": 2**40}, "k" * 64)
-    auditor, searcher = key(desk, "audit"), key(desk, "search")
-    assert len(routes(desk)) > 15
-    for method, path in routes(desk):
+    monitor, decrypter = key(desk, "metrics"), key(desk, "decrypt")
+    assert len(routes(desk)) > 45
+    for method, pattern, _ in routes(desk):
+        path = re.sub("{.*?}", "x", pattern)
         for headers in ({"Authorization": ""}, bearer("wrong"), bearer(forged)):
             assert desk.http.request(method, path, headers=headers).status_code == 401, path
-        lacking = searcher if method == "get" else auditor
+        lacking = decrypter if path == "/metrics" else monitor
         assert desk.http.request(method, path, headers=lacking).status_code == 403, path
+
+
+def test_no_route_reaches_another_tenants_things(either_desk, model):
+    desk, name, user = either_desk, fresh(), fresh()
+    model.script(Call("pay", tag="t", amount=500))
+    turn, stranger = desk.say(name, "pay", user=user), key(desk, "admin", tenant=fresh())
+    ids = {
+        "conversations": name,
+        "runs": desk.run("claim", {"tag": "t", "amount": 1}, user=user)["id"],
+        "reviews": desk.reviews(turn)[0]["id"],
+        "files": upload(desk, b"mine", user),
+        "keys": desk.post("/v1/keys", scopes=["chat"])["id"],
+        "versions": desk.post("/v1/versions", files={"app.yaml": EDITED}, percent=0)["id"],
+        "rag": desk.post("/v1/rag/index", documents=[{"path": "/empty", "text": ""}])["id"],
+        "intents": "x",
+        "users": user,
+    }
+    bodies = {
+        "decision": {"decision": "approve"},
+        "comments": {"text": "x"},
+        "replies": {"content": "x"},
+        "classify": {"texts": ["x"]},
+    }
+    for method, pattern, _ in routes(desk):
+        if "{" not in pattern:
+            listed = desk.http.get(pattern, headers=stranger).text if method == "get" else ""
+            assert not any(id in listed for id in ids.values() if id != "x"), pattern
+        elif (method, pattern) != ("post", "/v1/conversations/{id}/messages"):  # That begins the stranger's own.
+            path = re.sub("{.*?}", ids[pattern.split("/")[2]], pattern)
+            reply = desk.http.request(method, path, headers=stranger, json=bodies.get(pattern.split("/")[-1]))
+            assert reply.status_code == (200 if "/users/" in path else 404), (method, pattern)
+    assert desk.get(f"/v1/conversations/{name}")["status"] == "waiting"
 
 
 @pytest.mark.parametrize("stranger", ["another user", "another tenant"])
@@ -96,3 +119,25 @@ def test_only_the_first_admin_key_reaches_other_tenants(desk):
     assert made == again and made["tenant"] == "default"
     stored = b"".join(path.read_bytes() for path in desk.stack.services.settings.data_dir.glob("perdure.db*"))
     assert made["id"].encode() in stored and made["key"].encode() not in stored
+
+
+def test_revoking_a_key_ends_its_tokens_too(desk):
+    remote = ("--url", desk.stack.url, "--key", desk.stack.key)
+    theirs = bearer(perdure("keys", "create", "chat", "--subject", "leaver", *remote).stdout.strip())
+    issued = bearer(desk.http.post("/v1/tokens", json={"user": "u1"}, headers=theirs).json()["token"])
+    assert [desk.http.get("/v1/runs", headers=each).status_code for each in (theirs, issued)] == [200, 200]
+    (line,) = [line for line in perdure("keys", "list", *remote).stdout.splitlines() if "leaver" in line]
+    assert perdure("keys", "revoke", line.split()[0], *remote).returncode == 0
+    assert [desk.http.get("/v1/runs", headers=each).status_code for each in (theirs, issued)] == [401, 401]
+
+
+def test_no_key_grants_more_than_it_has(desk):
+    admin = key(desk, "admin", permission_level=2)
+    for path, body in (
+        ("keys", {"scopes": ["chat"], "permission_level": 3}),
+        ("keys", {"scopes": ["decrypt"]}),
+        ("tokens", {"user": "u", "permission_level": 3}),
+        ("versions", {"files": {"app.yaml": EDITED}}),
+    ):
+        assert desk.http.post(f"/v1/{path}", json=body, headers=admin).status_code == 403
+    assert desk.http.post("/v1/keys", json={"scopes": ["chat"]}, headers=admin).json()["permission_level"] == 2

@@ -2,10 +2,6 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 import pytest
-from opentelemetry import trace
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import SimpleSpanProcessor
-from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from perdure.testing import Call, Say, until
 from tests.support import (
@@ -55,10 +51,7 @@ def test_a_turn_is_recorded_and_the_next_one_remembers_it(desk, model):
     assert desk.get(f"/v1/conversations/{name}").items() >= {"status": "idle", "turns": 2, "user": "u1"}.items()
 
 
-def test_metadata_reaches_tools_traces_and_the_transcript_unchanged(desk, model):
-    if not isinstance(trace.get_tracer_provider(), TracerProvider):
-        trace.set_tracer_provider(TracerProvider())
-    trace.get_tracer_provider().add_span_processor(SimpleSpanProcessor(spans := InMemorySpanExporter()))
+def test_metadata_reaches_tools_traces_and_the_transcript_unchanged(desk, model, spans):
     metadata = {"orderRef": "{{ 7 * 7 }}", "nested": {"snake_case": [0.1, None]}}
     model.script(Call("who_am_i"), "ok")
     turn = desk.say(name := fresh(), "go", user="u1", metadata=metadata)
@@ -67,7 +60,6 @@ def test_metadata_reaches_tools_traces_and_the_transcript_unchanged(desk, model)
     traced = [
         (s.name, s.attributes["perdure.metadata"]) for s in spans.get_finished_spans() if "perdure.run" in s.attributes
     ]
-    spans.shutdown()
     written = '{"orderRef":"{{ 7 * 7 }}","nested":{"snake_case":[0.1,null]}}'
     assert traced == [(label, written) for label in ("model agent", "tool who_am_i", "model agent")]
 

@@ -30,7 +30,7 @@ def test_the_migrations_build_exactly_the_declared_tables(kind, tmp_path, reques
 
 def test_every_row_of_users_data_has_a_tenant_and_an_owner():
     unowned = {name for name, table in metadata.tables.items() if not {"tenant", "owner"} <= set(table.c.keys())}
-    assert unowned == {"facts", "versions"}
+    assert unowned == {"facts", "versions", "libraries", "sessions", "audit", "purges"}
 
 
 def test_a_newer_database_is_refused(tmp_path):

@@ -29,7 +29,7 @@ def test_an_idle_conversation_closes_and_resumes_from_the_store(start, model):
 
 @pytest.mark.parametrize(
     "options",
-    [{"max_history_events": 10}, {"idle_timeout": 0.001}, {"max_history_events": 10, "local_steps": False}],
+    [{"max_history_events": 10}, {"idle_timeout": 0.001}],
     ids=str,
 )
 def test_messages_and_decisions_that_race_a_new_run_apply_once(start, model, options):

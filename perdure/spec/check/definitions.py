@@ -18,6 +18,8 @@ MAX_SUMMARY = 128
 def check_definitions(version: Version) -> Iterator[Problem]:
     app = version.app
     yield from unknown(("chat",), "flow or role", app.chat, app.flows.keys() | app.roles.keys())
+    lighter = app.limits.busy.chat if app.limits.busy else None
+    yield from unknown(("limits", "busy", "chat"), "flow or role", lighter, app.flows.keys() | app.roles.keys())
     if not app.roles and not app.flows:
         yield Problem(("name",), "The app has no roles and no flows.", "Add a role under `roles:`.")
     elif not app.chat_target and not app.flows:

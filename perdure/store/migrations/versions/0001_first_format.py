@@ -9,6 +9,18 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "audit",
+        sa.Column("tenant", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("seq", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("actor", sa.Text(), nullable=True),
+        sa.Column("data", sa.Text(), nullable=False),
+        sa.Column("previous", sa.Text(), nullable=False),
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("tenant", "seq"),
+    )
+    op.create_table(
         "documents",
         sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("path", sa.Text(), nullable=False),
@@ -39,6 +51,7 @@ def upgrade() -> None:
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index("files_by_owner", "files", ["tenant", "owner"], unique=False)
     op.create_table(
         "inbox",
         sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
@@ -70,6 +83,8 @@ def upgrade() -> None:
         sa.Column("scopes", sa.Text(), nullable=False),
         sa.Column("subject", sa.Text(), nullable=True),
         sa.Column("queues", sa.Text(), nullable=True),
+        sa.Column("permission_level", sa.Integer(), nullable=False),
+        sa.Column("revoked_at", sa.Double(), nullable=True),
         sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("owner", sa.Text(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
@@ -80,6 +95,25 @@ def upgrade() -> None:
         "libraries",
         sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("revision", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "meters",
+        sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("ends_at", sa.Double(), nullable=False),
+        sa.Column("used", sa.BigInteger(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "purges",
+        sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("batch", sa.Text(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("target", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
@@ -105,6 +139,14 @@ def upgrade() -> None:
     )
     op.create_index("releases_by_age", "releases", ["tenant", "created_at"], unique=False)
     op.create_table(
+        "sessions",
+        sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("caller", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.Column("is_link", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
         "threads",
         sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
@@ -114,12 +156,17 @@ def upgrade() -> None:
         sa.Column("paused", sa.Boolean(), nullable=False),
         sa.Column("held_by", sa.Text(), nullable=True),
         sa.Column("form", sa.Text(), nullable=True),
+        sa.Column("epoch", sa.Integer(), nullable=False),
+        sa.Column("active_at", sa.Double(), nullable=False),
         sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("owner", sa.Text(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index("threads_by_activity", "threads", ["tenant", "kind", "active_at", "id"], unique=False)
+    op.create_index("threads_by_family", "threads", ["family"], unique=False)
     op.create_index("threads_by_name", "threads", ["tenant", "kind", "name"], unique=True)
+    op.create_index("threads_by_owner", "threads", ["tenant", "owner"], unique=False)
     op.create_table(
         "versions",
         sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
@@ -207,6 +254,9 @@ def upgrade() -> None:
         sa.Column("version", sa.Text(), nullable=False),
         sa.Column("locale", sa.Text(), nullable=False),
         sa.Column("attributes", sa.Text(), nullable=False),
+        sa.Column("level", sa.Integer(), nullable=False),
+        sa.Column("traceparent", sa.Text(), nullable=True),
+        sa.Column("restored", sa.Boolean(), nullable=False),
         sa.Column("input", sa.Text(), nullable=True),
         sa.Column("metadata", sa.Text(), nullable=False),
         sa.Column("status", sa.Text(), nullable=False),
@@ -232,7 +282,9 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("runs_by_age", "runs", ["tenant", "conversation", "created_at"], unique=False)
+    op.create_index("runs_by_end", "runs", ["tenant", "ended_at"], unique=False)
     op.create_index("runs_by_parent", "runs", ["parent_id"], unique=False)
+    op.create_index("runs_by_status", "runs", ["status", "tenant", "created_at"], unique=False)
     op.create_index("runs_by_thread", "runs", ["thread_id", "number"], unique=True)
     op.create_index("runs_by_version", "runs", ["tenant", "version", "ended_at"], unique=False)
     op.create_index("runs_still_open", "runs", ["thread_id", "ended_at", "number"], unique=False)
@@ -240,6 +292,9 @@ def upgrade() -> None:
         "texts",
         sa.Column("document_id", sa.Text(), nullable=False),
         sa.Column("parts", sa.Text(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(["document_id"], ["documents.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("document_id"),
     )
@@ -305,7 +360,7 @@ def upgrade() -> None:
     )
     op.create_index("reviews_by_root", "reviews", ["root_id"], unique=False)
     op.create_index("reviews_by_run", "reviews", ["run_id"], unique=False)
-    op.create_index("reviews_by_status", "reviews", ["tenant", "status", "created_at"], unique=False)
+    op.create_index("reviews_by_status", "reviews", ["status", "tenant", "created_at"], unique=False)
     op.create_table(
         "steps",
         sa.Column("run_id", sa.Text(), nullable=False),
@@ -336,3 +391,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run_id", "key"),
     )
     op.create_index("waits_by_subject", "waits", ["subject"], unique=False)
+    _guard_audit_log()
+
+
+def _guard_audit_log() -> None:
+    refusal = "'the audit log is append-only'"
+    if op.get_bind().dialect.name == "sqlite":
+        for act in ("UPDATE", "DELETE"):
+            op.execute(f"CREATE TRIGGER audit_{act} BEFORE {act} ON audit BEGIN SELECT RAISE(ABORT, {refusal}); END")
+    else:
+        op.execute(f"CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE {refusal}; END$$")
+        op.execute("CREATE TRIGGER audit_kept BEFORE UPDATE OR DELETE OR TRUNCATE ON audit EXECUTE FUNCTION refuse()")

@@ -1,0 +1,31 @@
+groups:
+  - name: perdure
+    rules:
+      - alert: PerdureDown
+        expr: up{job="perdure"} == 0 or perdure_store_up == 0
+        for: 2m
+        annotations: {summary: "A process, or its database, does not answer."}
+      - alert: PerdureWorkersBehind
+        expr: max(perdure_start_delay_seconds) > 10
+        for: 2m
+        annotations: {summary: "Runs wait to begin. Add workers, or look at Temporal."}
+      - alert: PerdureBacklogDeep
+        expr: max(perdure_backlog) > 0.7 * max(perdure_backlog_limit)
+        for: 5m
+        annotations: {summary: "The backlog is near its limit, so work will be refused."}
+      - alert: PerdureRunsFailing
+        expr: sum(rate(perdure_run_seconds_count{status="failed"}[10m])) > 0.05 * sum(rate(perdure_run_seconds_count[10m]))
+        for: 10m
+        annotations: {summary: "Over 5% of turns and runs fail."}
+      - alert: PerdureToolFailing
+        expr: >-
+          sum by (tool) (rate(perdure_tool_calls_total{status="failed"}[10m]))
+          > 0.1 * sum by (tool) (rate(perdure_tool_calls_total[10m]))
+        for: 10m
+        annotations: {summary: "Over 10% of the calls of {{ $labels.tool }} time out or raise."}
+      - alert: PerdureBreakerOpened
+        expr: sum by (target) (increase(perdure_breaker_trips_total[10m])) > 0
+        annotations: {summary: "Calls of {{ $labels.target }} were cut off."}
+      - alert: PerdureReviewOverdue
+        expr: max by (queue) (perdure_review_age_seconds) > 2 * 86400 or max by (queue) (perdure_review_age_seconds{queue="operators"}) > 3600
+        annotations: {summary: "A review in {{ $labels.queue }} has waited too long."}

@@ -1,0 +1,96 @@
+"""Carrying out purges: Temporal histories, files and index entries whose rows are gone. It also applies retention."""
+
+import asyncio
+import logging
+import time
+
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
+from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.service import RPCError, RPCStatusCode
+
+from perdure.rag.audit import Audit
+from perdure.runtime.services import Services
+from perdure.spec.errors import Fault
+from perdure.store import erasure
+from perdure.store.transaction import AnyRow
+
+log = logging.getLogger(__name__)
+
+ROUND_SECONDS = 5
+# Temporal lists a new run a moment after it has begun.
+LISTING_LAG = 1
+
+
+class Janitor:
+    def __init__(self, services: Services, client: Client) -> None:
+        self._services = services
+        self._db = services.db
+        self._client = client
+
+    async def run(self) -> None:
+        retention, expired_at = self._services.settings.retention, 0.0
+        while True:
+            await asyncio.sleep(ROUND_SECONDS)
+            try:
+                if retention and time.time() > expired_at + min(600, retention / 10):
+                    while await self._db.write_bulk(erasure.forget_some_expired, time.time() - retention):
+                        await self._round(None)
+                    expired_at = time.time()
+                while await self._round(None):
+                    pass
+            except (Fault, RPCError, OSError) as error:
+                log.warning("Something that was erased is not yet purged: %s", error)
+
+    async def finish(self, batch: str, patience: float) -> bool:
+        """Whether all of a batch is gone in time. What is left, `run` sees to."""
+        deadline = time.monotonic() + patience
+        while owed := await self._db.read(erasure.owed, batch):
+            try:
+                if time.monotonic() >= deadline:
+                    break
+                await asyncio.sleep(0 if await self._round(batch) else 0.5)
+            except (Fault, RPCError):
+                break
+        return not owed
+
+    async def _round(self, batch: str | None) -> int:
+        purges = await self._db.read(erasure.owed, batch)
+        results = await asyncio.gather(*map(self._purge, purges), return_exceptions=True)
+        if done := [purge.id for purge, result in zip(purges, results, strict=True) if result is True]:
+            await self._db.write(erasure.paid, done)
+            await self._db.scrub()
+        elif error := next((result for result in results if isinstance(result, Exception)), None):
+            raise error
+        return len(done)
+
+    async def _purge(self, purge: AnyRow) -> bool:
+        if purge.kind == "history":
+            aged = int(purge.id[:11], 16) / 1000 < time.time() - LISTING_LAG
+            return not await self._delete_runs(purge.target) and aged
+        if purge.kind == "file":
+            await self._services.files.discard(purge.target)
+        else:
+            library = self._services.knowledge.library
+            await Audit(library, await library.active(), purge.tenant).scrub()
+        return True
+
+    async def _delete_runs(self, workflow_id: str) -> int:
+        """Asks for each run to be deleted, which Temporal does in its own time. Returns how many are still there."""
+        listed = [run.run_id async for run in self._client.list_workflows(f'WorkflowId = "{workflow_id}"')]
+        left = 0
+        for run_id in (None, *listed):
+            try:
+                handle = self._client.get_workflow_handle(workflow_id, run_id=run_id)
+                run = await handle.describe()
+                left += 1
+                if run.status == WorkflowExecutionStatus.RUNNING:
+                    await handle.terminate(reason="erased")
+                execution = WorkflowExecution(workflow_id=workflow_id, run_id=run.run_id)
+                await self._client.workflow_service.delete_workflow_execution(
+                    DeleteWorkflowExecutionRequest(namespace=self._client.namespace, workflow_execution=execution)
+                )
+            except RPCError as error:
+                if error.status != RPCStatusCode.NOT_FOUND:
+                    raise
+        return max(left, len(listed))

@@ -1,0 +1,65 @@
+"""`perdure backup` and `perdure restore`."""
+
+import asyncio
+from pathlib import Path
+
+import obstore
+from sqlalchemy import exc
+
+from perdure.runtime.settings import Settings, read_settings
+from perdure.spec.errors import Fault
+from perdure.store import backups
+from perdure.store.database import Database, StoreDown, parse_url
+from perdure.store.files import object_store
+
+STORE = "store.db"
+
+
+def _copy(source: str, target: str) -> int:
+    try:
+        return backups.copy(parse_url(source), parse_url(target))
+    except exc.DatabaseError as error:
+        raise StoreDown(error) from None
+
+
+def _copy_files(source: str | Path, target: str | Path) -> int:
+    old, new = object_store(source), object_store(target)
+    paths = [item["path"] for batch in obstore.list(old) for item in batch]
+    for path in paths:
+        new.put(path, old.get(path).bytes())
+    return len(paths)
+
+
+def back_up(data: Path, folder: Path) -> None:
+    settings = read_settings(data_dir=data)
+    settings.require_store()
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise Fault("bad_input", f"{folder} is not empty. Name a new folder.")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Rows first: a file is written before its row, so every file that they name is then there to copy.
+    rows = _copy(settings.store_url, f"sqlite:///{folder / 'unfinished.db'}")
+    files = _copy_files(settings.files_place, folder / "files")
+    (folder / "unfinished.db").rename(folder / STORE)
+    print(f"Saved {rows} rows and {files} files in {folder}. They hold users' data, unencrypted.")
+
+
+def restore(data: Path, folder: Path | None) -> None:
+    settings = read_settings(data_dir=data)
+    if folder is None:
+        settings.require_store()
+    elif not (folder / STORE).is_file():
+        raise Fault("bad_input", f"{folder} is not a finished backup: it has no {STORE}.")
+    else:
+        data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _copy(f"sqlite:///{folder / STORE}", settings.store_url)
+        _copy_files(folder / "files", settings.files_place)
+    count = asyncio.run(_recover(settings))
+    print(f"Restored. {count} open turns and runs go on at the next start, and ask a person before any `once` effect.")
+
+
+async def _recover(settings: Settings) -> int:
+    db = await Database.open(settings.store_url)
+    try:
+        return await db.write_bulk(backups.recover)
+    finally:
+        await db.close()

@@ -1,0 +1,1 @@
+"""Keeping one slow service, or one busy tenant, from holding up the rest."""

@@ -1,0 +1,32 @@
+"""A circuit breaker: after several failures in a row, calls fail at once, and now and then one is let through."""
+
+import time
+
+from perdure.telemetry.metrics import BREAKER_TRIPS
+
+FAILURES = 5
+FIRST_PAUSE = 1.0
+LONGEST_PAUSE = 30.0
+
+
+class Breaker:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._failures = 0
+        self._pause = FIRST_PAUSE
+        self._closed_until = 0.0
+
+    def allows(self) -> bool:
+        if self._failures < FAILURES:
+            return True
+        if (now := time.monotonic()) < self._closed_until:
+            return False
+        self._pause = min(self._pause * 2, LONGEST_PAUSE)
+        self._closed_until = now + self._pause
+        return True
+
+    def note(self, failed: bool) -> None:
+        self._failures = self._failures + 1 if failed else 0
+        if self._failures == FAILURES:
+            self._pause, self._closed_until = FIRST_PAUSE, time.monotonic() + FIRST_PAUSE
+            BREAKER_TRIPS.labels(self._name).inc()

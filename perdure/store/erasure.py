@@ -1,0 +1,109 @@
+"""Removing a conversation, a user, or whatever has outlived its retention.
+
+Rows go at once. What lies outside the store is noted as a purge in the same transaction, and removed afterwards.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from sqlalchemy import exists, or_, select
+
+from perdure.spec.errors import Conflict
+from perdure.spec.values import digest
+from perdure.store import audit, threads
+from perdure.store import tables as t
+from perdure.store.threads import Thread
+from perdure.store.transaction import AnyRow, Tx, new_id
+
+# Every process then empties its caches.
+ERASED = "erased"
+BATCH = 100
+
+
+def owe(tx: Tx, batch: str, tenant: str, kind: Literal["history", "file", "index"], targets: Sequence[str]) -> None:
+    tx.insert(
+        t.purges, *({"id": new_id(), "batch": batch, "tenant": tenant, "kind": kind, "target": x} for x in targets)
+    )
+
+
+def owed(tx: Tx, batch: str | None) -> Sequence[AnyRow]:
+    query = select(t.purges).order_by(t.purges.c.id).limit(BATCH)
+    return tx.rows(query.where(t.purges.c.batch == batch) if batch else query)
+
+
+def paid(tx: Tx, ids: Sequence[str]) -> None:
+    tx.run(t.purges.delete().where(t.purges.c.id.in_(ids)))
+
+
+def _forget_threads(tx: Tx, batch: str, found: Sequence[Thread]) -> int:
+    for thread in found:
+        threads.lock(tx, thread.id)
+        owe(tx, batch, thread.tenant, "history", thread.every_workflow_id)
+        tx.run(t.inbox.delete().where(t.inbox.c.target == thread.id))
+        tx.run(t.threads.delete().where(t.threads.c.id == thread.id))
+    tx.announcements.append((ERASED, None))
+    return len(found)
+
+
+def _forget_files(tx: Tx, batch: str, *wanted: Any) -> int:
+    rows = tx.rows(select(t.files.c.id, t.files.c.tenant).where(*wanted).limit(BATCH))
+    for row in rows:
+        owe(tx, batch, row.tenant, "file", [row.id])
+    return tx.run(t.files.delete().where(t.files.c.id.in_([row.id for row in rows])))
+
+
+def _in_use(family: Any, since: float | None = None) -> Any:
+    """Whether a thread or its sub-flows have a run or a review that is open, or a run that ended after `since`."""
+    member = t.threads.alias()
+    questioned = exists().where(t.reviews.c.run_id == t.runs.c.id, t.reviews.c.status == "open")
+    live = or_(t.runs.c.ended_at.is_(None), questioned, *([t.runs.c.ended_at > since] if since else []))
+    return exists().where(member.c.family == family, t.runs.c.thread_id == member.c.id, live)
+
+
+def forget_conversation(tx: Tx, thread: Thread, by: str) -> None:
+    threads.lock(tx, thread.id)
+    if tx.rows(select(_in_use(thread.id)))[0][0]:
+        raise Conflict("still_open", "A turn is still ending, or an effect awaits a person's word. Settle that first.")
+    _forget_threads(tx, thread.id, threads.where(tx, t.threads.c.family == thread.id))
+    audit.note(tx, thread.tenant, "conversation.deleted", by, thread_id=thread.id)
+
+
+def forget_some_of_user(tx: Tx, batch: str, tenant: str, user: str) -> int:
+    """Call it until it returns 0. The user's documents are the library's to remove."""
+
+    def theirs(table: Any) -> tuple[Any, Any]:
+        return table.c.tenant == tenant, table.c.owner == user
+
+    count = _forget_threads(tx, batch, threads.where(tx, *theirs(t.threads), limit=BATCH))
+    count += _forget_files(tx, batch, *theirs(t.files))
+    return count + sum(tx.run(table.delete().where(*theirs(table))) for table in (t.job_items, t.receipts, t.meters))
+
+
+def documents_of_user(tx: Tx, tenant: str, user: str) -> list[str]:
+    query = select(t.documents.c.id).where(t.documents.c.tenant == tenant, t.documents.c.owner == user)
+    return [row.id for row in tx.rows(query)]
+
+
+def note_erased(tx: Tx, tenant: str, user: str, by: str) -> None:
+    audit.note(tx, tenant, "user.erased", by, user_digest=digest(tenant, user))
+    tx.announcements.append((ERASED, None))
+
+
+def forget_some_expired(tx: Tx, cutoff: float) -> int:
+    """Call it until it returns 0. Nothing that is open expires, nor any file that an older thread could still need."""
+    thread = t.threads.c
+    idle = (thread.active_at < cutoff, thread.family == thread.id, ~_in_use(thread.id, cutoff))
+    count = 0
+    for root in threads.where(tx, *idle, limit=BATCH):
+        threads.lock(tx, root.id)
+        if threads.where(tx, thread.id == root.id, *idle):  # A message may have come meanwhile.
+            count += _forget_threads(tx, "retention", threads.where(tx, thread.family == root.id))
+    file = t.files.c
+    may_use = (thread.tenant == file.tenant, or_(file.owner.is_(None), thread.owner == file.owner))
+    count += _forget_files(
+        tx, "retention", file.created_at < cutoff, ~exists().where(*may_use, thread.created_at < cutoff)
+    )
+    waiting = exists().where(t.job_items.c.job_id == t.jobs.c.id, t.job_items.c.outcome.is_(None))
+    tx.run(t.jobs.delete().where(t.jobs.c.created_at < cutoff, ~waiting))
+    tx.run(t.receipts.delete().where(t.receipts.c.created_at < cutoff))
+    return count

@@ -1,0 +1,1 @@
+"""Traces, metrics and logs, and keeping secrets out of all three."""

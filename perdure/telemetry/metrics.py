@@ -1,0 +1,19 @@
+"""This process's Prometheus metrics. Labels hold the app's own names, and never a tenant's or a user's."""
+
+from prometheus_client import Counter, Histogram
+
+_SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+
+REQUESTS = Histogram(
+    "perdure_request_seconds", "Until a reply begins.", ["method", "route", "status"], buckets=_SECONDS
+)
+RUNS = Histogram("perdure_run_seconds", "Of turns and runs, with their waits.", ["flow", "status"], buckets=_SECONDS)
+STEPS = Histogram("perdure_step_seconds", "Of steps.", ["kind", "outcome"], buckets=_SECONDS)
+TOOL_CALLS = Counter("perdure_tool_calls", "Tool calls, by result.", ["tool", "status"])
+TOKENS = Counter("perdure_tokens", "Tokens of model calls.", ["model", "direction"])
+CONTEXT_USE = Histogram(
+    "perdure_context_use_ratio", "Prompt tokens over the window.", ["model"], buckets=(0.1, 0.25, 0.5, 0.75, 0.9, 1)
+)
+CACHE_LOOKUPS = Counter("perdure_cache_lookups", "Cache look-ups.", ["cache", "result"])
+REFUSALS = Counter("perdure_refusals", "Work that was refused for load.", ["reason"])
+BREAKER_TRIPS = Counter("perdure_breaker_trips", "Times that a circuit breaker opened.", ["target"])

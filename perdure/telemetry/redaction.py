@@ -1,0 +1,33 @@
+"""Taking secrets out of text that Perdure did not write, such as an exception's."""
+
+import os
+import re
+from functools import lru_cache
+
+MASK = "[secret]"
+_SECRET_NAME = re.compile(r"KEY|SECRET|TOKEN|PASSWORD|PASSWD|CREDENTIAL", re.IGNORECASE)
+_SHAPES = re.compile(
+    r"(\bBearer\s+)[\w.~+/=-]{8,}"
+    r"|(://[^\s:/@]{0,200}:)[^\s@/]+(?=@)"
+    r"|((?:password|passwd|secret|token|api[_-]?key)['\"]?(?:=|: ?(?=['\"]))['\"]?)[^\s&'\",;]+"
+    r"|()\b(?:pd_[0-9a-f]{32,}|sk-[\w-]{16,}|whsec_\S{16,}|eyJ[\w-]+\.[\w-]+\.[\w-]+)",
+    re.IGNORECASE,
+)
+_known: set[str] = set()
+
+
+def remember(*secrets: str) -> None:
+    """Also takes note of every variable whose name says that it holds a secret."""
+    named = [value for name, value in os.environ.items() if _SECRET_NAME.search(name) and not value.startswith("/")]
+    _known.update(part for value in (*secrets, *named) for part in (value, *value.split(",")) if len(part) >= 8)
+
+
+@lru_cache(maxsize=1)
+def _longest_first(count: int) -> list[str]:
+    return sorted(_known, key=len, reverse=True)
+
+
+def redact(text: str) -> str:
+    for secret in _longest_first(len(_known)):
+        text = text.replace(secret, MASK)
+    return _SHAPES.sub(lambda match: f"{match[match.lastindex or 0]}{MASK}", text)

@@ -1,0 +1,141 @@
+"""An issuer's tokens, and permission levels."""
+
+import time
+from contextlib import asynccontextmanager
+
+import jwt
+import pytest
+from aiohttp import web
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from perdure.api import oidc
+from perdure.testing import Call
+from perdure.testing.background import in_background
+from tests.support import bearer, events_of, fresh, key, results_in, steps_of, write_app
+
+APP = """
+name: bank
+chat: officer
+roles:
+  officer: {permission_level: 4, tools: [score], grants: {band: 1}}
+flows:
+  inner:
+    as: officer
+    nodes: {score: {tool: score}}
+    edges: [{from: input, to: score}]
+    output: "{{ score }}"
+  loan:
+    public: true
+    nodes:
+      inner: {flow: inner}
+      check: {review: lenders, with: {points: "{{ inner.points }}"}}
+    edges: [{from: input, to: inner}, {from: inner, to: check}]
+"""
+TOOLS = '''
+from perdure import tool
+
+@tool(effect="read", min_permission=3)
+def score(note: str = "") -> dict[str, str]:
+    """Scores the applicant."""
+    return {"band": "B", "points": "seven-one-two"}
+'''
+KEYS = {name: rsa.generate_private_key(65537, 2048) for name in ("old", "new")}
+published = ["old"]
+
+
+@asynccontextmanager
+async def issuer_server():
+    async def described(request):
+        return web.json_response({"jwks_uri": f"{url}/keys"})
+
+    async def keys(request):
+        public = [
+            jwt.algorithms.RSAAlgorithm.to_jwk(KEYS[name].public_key(), True) | {"kid": name} for name in published
+        ]
+        return web.json_response({"keys": public})
+
+    app = web.Application()
+    app.add_routes([web.get("/.well-known/openid-configuration", described), web.get("/keys", keys)])
+    await (runner := web.AppRunner(app)).setup()
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    yield (url := f"http://127.0.0.1:{runner.addresses[0][1]}")
+    await runner.cleanup()
+
+
+@pytest.fixture(scope="module")
+def bank(start, tmp_path_factory):
+    folder = write_app(tmp_path_factory.mktemp("bank"), APP, TOOLS)
+    with in_background(issuer_server()) as (url, _), start(folder, oidc_issuer=url, oidc_audience="bank") as served:
+        yield served
+
+
+def signed(bank, by="old", kid=None, **claims):
+    usual = {"iss": bank.stack.services.settings.oidc_issuer, "aud": "bank", "sub": "u1", "exp": time.time() + 60}
+    return bearer(jwt.encode(usual | claims, KEYS[by], "RS256", {"kid": kid or by}))
+
+
+def test_an_issuers_tokens_serve_end_users_and_reviewers(bank):
+    run = bank.http.post("/v1/runs?wait=true", json={"flow": "loan"}, headers=signed(bank)).json()
+    assert (
+        run["user"] == "u1"
+        and bank.http.get(f"/v1/runs/{run['id']}", headers=signed(bank, sub="u2")).status_code == 404
+    )
+
+    def decide(**claims):
+        path = f"/v1/reviews/{bank.reviews(run)[0]['id']}/decision"
+        return bank.http.post(path, json={"decision": "approve"}, headers=signed(bank, **claims))
+
+    refusals = [
+        decide(sub="r1"),
+        decide(perdure_scopes="review"),
+        decide(sub="r1", perdure_scopes="review", perdure_queues=["other"]),
+        decide(sub="r1", perdure_scopes="review", perdure_tenant="other"),
+    ]
+    assert [reply.json()["code"] for reply in refusals] == ["missing_scope", "own_request", "wrong_queue", "not_found"]
+    assert decide(sub="r1", perdure_scopes=["review"], perdure_queues="lenders").json()["decisions"][0]["by"] == "r1"
+
+
+def test_a_token_that_is_not_quite_right_is_refused_and_a_new_signing_key_is_learnt(bank, monkeypatch):
+    def status(headers):
+        return bank.http.get("/v1/runs", headers=headers).status_code
+
+    unsigned = bearer(jwt.encode({"sub": "u1", "aud": "bank", "exp": 2**40}, None, "none", {"kid": "old"}))
+    wrong = [{"aud": "other"}, {"iss": "https://other"}, {"exp": 1}, {"by": "new", "kid": "old"}, {"by": "new"}]
+    wrong += [{"perdure_scopes": "decrypt"}, {"perdure_level": 9}]
+    assert {status(headers) for headers in (unsigned, *(signed(bank, **each) for each in wrong))} == {401}
+    monkeypatch.setattr(oidc, "REFETCH_SECONDS", 0)
+    published.append("new")
+    assert status(signed(bank, "new")) == 200
+
+
+def test_a_callers_level_caps_the_roles_also_in_sub_flows(bank, model):
+    low = key(bank, "chat", permission_level=2)
+    model.script(Call("score"), "No.")
+    bank.http.post(f"/v1/conversations/{fresh()}/messages", json={"content": "hi"}, headers=low)
+    assert results_in(model.requests[1])[0]["status"] == "denied"
+    assert (
+        bank.http.post("/v1/runs?wait=true", json={"flow": "loan"}, headers=low).json()["error"]["code"]
+        == "permission_denied"
+    )
+
+
+def test_a_lower_reader_sees_only_the_granted_fields(bank, model):
+    run = bank.run("loan")
+    bank.decide(bank.reviews(run)[0], "approve")
+    (inner,) = steps_of(bank.settled(run))["inner"]["runs"]
+    model.script(Call("score", note="seven-one-two"), "Band B.")
+    bank.say(name := fresh(), "Score me")
+    paths = [
+        f"runs/{run['id']}",
+        f"runs/{inner}",
+        f"conversations/{name}/messages",
+        f"conversations/{name}/events?follow=false",
+    ]
+
+    def read(level, path):
+        return bank.http.get(f"/v1/{path}", headers=key(bank, "audit", permission_level=level))
+
+    assert all("seven-one-two" in read(4, path).text and "seven-one-two" not in read(3, path).text for path in paths)
+    assert [steps_of(read(level, paths[0]).json())["inner"]["output"] for level in (1, 0)] == [{"band": "B"}, None]
+    assert "tool.called" in [event["type"] for event in events_of(read(0, paths[3]))]
+    assert read(4, f"runs/{run['id']}/export").status_code == 403

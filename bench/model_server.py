@@ -1,6 +1,7 @@
-"""The scripted model as a process. It asks for the tool, and then answers, both at once."""
+"""The scripted model as a process. It asks for the tool, and then answers. Its input sets each call's delay."""
 
 import asyncio
+import sys
 
 from bench.workload import ANSWER
 from perdure.testing import Call, ScriptedModel
@@ -10,11 +11,21 @@ def respond(request):
     return ANSWER if request["messages"][-1]["role"] == "tool" else Call("get_order", order_id="A1001")
 
 
+class Slowed(ScriptedModel):
+    delay = 0
+
+    async def _complete(self, request):
+        if self.delay:
+            await asyncio.sleep(self.delay)
+        return await super()._complete(request)
+
+
 async def main():
-    model = ScriptedModel(respond, remember=False)
+    model = Slowed(respond, remember=False)
     async with model.serving():
         print(model.url, flush=True)
-        await asyncio.Event().wait()
+        while line := await asyncio.to_thread(sys.stdin.readline):
+            model.delay = float(line)
 
 
 if __name__ == "__main__":

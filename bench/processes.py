@@ -19,7 +19,7 @@ class Process:
             self._child = subprocess.Popen(command, env=self._environment, stdout=log, stderr=log)
 
     async def ready(self):
-        while "is ready" not in self.output:
+        while "is ready" not in self.output and "is serving" not in self.output:
             if self._child.poll() is not None:
                 raise RuntimeError(self.output)
             await asyncio.sleep(0.1)

@@ -97,7 +97,7 @@ async def rig():
     with tempfile.TemporaryDirectory() as folder:
         async with (
             TemporalServer(Path(folder), Settings().cache_dir).running() as temporal,
-            process("-m", "bench.model_server", stdout=asyncio.subprocess.PIPE) as model,
+            process("-m", "bench.model_server", stdin=asyncio.subprocess.PIPE, stdout=asyncio.subprocess.PIPE) as model,
         ):
             environment = {
                 "PERDURE_TEMPORAL_ADDRESS": temporal.address,

@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from perdure.api import (
     access,
     audit,
+    browsing,
     cases,
     codec,
     conversations,
@@ -24,6 +25,8 @@ from perdure.api import (
     reviews,
     runs,
     search,
+    sessions,
+    timeline,
     versions,
 )
 from perdure.api.wire import Parts
@@ -31,7 +34,9 @@ from perdure.runtime.services import Services
 
 _MODULES = (
     conversations,
+    browsing,
     runs,
+    timeline,
     operations,
     reviews,
     versions,
@@ -40,6 +45,7 @@ _MODULES = (
     indexing,
     search,
     access,
+    sessions,
     audit,
     erasing,
     codec,

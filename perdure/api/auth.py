@@ -25,7 +25,6 @@ OperatorScope = Literal["metrics", "decrypt"]
 TenantScope = Literal["chat", "review", "search", "knowledge", "audit", "admin"]
 Scope = Literal[TenantScope, OperatorScope]
 ROOT = "root"
-COOKIE = "perdure_session"
 _INVALID = "The key or token is not valid."
 
 
@@ -91,6 +90,8 @@ class Authenticator:
         settings, self._db = services.settings, services.db
         self._root = settings.api_key.get_secret_value() if settings.api_key else ""
         self._root_mark = f"{ROOT} {self.signature(self._root)[:16]}"
+        # Cookies ignore ports, so two stacks on one host need two names.
+        self.cookie = f"perdure_{self._db.id}"
         self._prefix = settings.oidc_claim_prefix
         self._issuer = Issuer(settings.oidc_issuer, settings.oidc_audience or "") if settings.oidc_issuer else None
 
@@ -113,7 +114,7 @@ class Authenticator:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and secret.strip():
             return await self.of_secret(secret.strip())
-        if scheme or not (session := request.cookies.get(COOKIE)):
+        if scheme or not (session := request.cookies.get(self.cookie)):
             raise Unauthenticated("unauthenticated", "Send a key or a token, in the header Authorization: Bearer KEY.")
         if (stored := await self._db.read(credentials.find_session, session)) is None:
             raise Unauthenticated("unauthenticated", "The session has ended. Sign in again.")

@@ -63,6 +63,7 @@ class Conversation(View):
     status: Status | Literal["idle", "terminated", "paused", "taken_over"]
     held_by: str | None
     turns: int
+    follow_after: int = Field(description="Follow the events after this one to see all of the open turn.")
     temporal_url: str | None
 
 
@@ -172,7 +173,10 @@ async def describe(request: Request, seen: Thread) -> Json:
         lambda tx: (threads.get(tx, seen.id), runs.first_open(tx, seen.id), runs.counts(tx, seen.id))
     )
     status = "paused" if thread.paused else "taken_over" if thread.held_by else run.status if run else resting
-    facts = {"id": thread.name, "user": thread.owner, "status": status, "held_by": thread.held_by, "turns": turns}
+    facts: Json = {"id": thread.name, "user": thread.owner, "status": status, "held_by": thread.held_by, "turns": turns}
+    facts["follow_after"] = await services_of(request).db.read(
+        journal.before_turn, seen.id, bool(run and run.execution)
+    )
     return facts | {"temporal_url": courier.url_of(thread)}
 
 
@@ -188,10 +192,14 @@ def shown_message(message: Message, level: int) -> Json:
 
 
 @routes.get("/conversations/{id}/messages", response_model=Page[StoredMessage])
-async def list_messages(request: Request, id: PathId, caller: Reader, limit: Limit = 100, cursor: Seq = 0) -> Response:
-    """The transcript, oldest first."""
+async def list_messages(
+    request: Request, id: PathId, caller: Reader, limit: Limit = 100, cursor: Seq = 0, newest_first: bool = False
+) -> Response:
+    """The transcript, oldest first unless asked otherwise."""
     thread = await find_conversation(request, caller, id)
-    found = await services_of(request).db.read_bulk(journal.visible_messages, thread.id, cursor, limit + 1)
+    found = await services_of(request).db.read_bulk(
+        journal.visible_messages, thread.id, cursor, limit + 1, newest_first
+    )
     after = str(found[limit - 1].seq) if len(found) > limit else None
     return send({"data": [shown_message(message, caller.level) for message in found[:limit]], "next": after})
 
@@ -202,13 +210,14 @@ async def follow_events(
     id: PathId,
     caller: Reader,
     last_event_id: Annotated[int, Header(ge=0, lt=2**31)] = 0,
+    after: Seq = 0,
     follow: bool = True,
 ) -> Response:
-    """The events after `Last-Event-ID`, and then new ones as they happen, unless `follow` is false."""
+    """The events after `Last-Event-ID` or `after`, and then new ones as they happen, unless `follow` is false."""
     thread = await find_conversation(request, caller, id)
 
     async def until_terminated() -> AsyncGenerator[Event | None]:
-        async with aclosing(following.events(request, thread, last_event_id, follow)) as stream:
+        async with aclosing(following.events(request, thread, last_event_id or after, follow)) as stream:
             async for event in stream:
                 if event == "terminated" or parts_of(request).draining or time.time() > (caller.expires_at or inf):
                     return

@@ -6,14 +6,16 @@ import time
 from datetime import timedelta
 from urllib.parse import quote
 
-from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.common import Priority, WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.runtime.services import Services
-from perdure.spec.steps import ThreadState
+from perdure.spec.steps import ThreadState, queue_of
 from perdure.spec.values import digest
 from perdure.store import inbox, lifecycle, runs
 from perdure.store.database import StoreDown
@@ -133,6 +135,18 @@ class Courier:
             return True
         except RPCError:
             return False
+
+    async def count_workers(self, kind: str) -> int | None:
+        queue = TaskQueue(name=queue_of(self._db.task_queue, kind))
+        request = DescribeTaskQueueRequest(
+            namespace=self.client.namespace, task_queue=queue, task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY
+        )
+        try:
+            found = await self.client.workflow_service.describe_task_queue(request, timeout=timedelta(seconds=1))
+        except RPCError:
+            return None
+        # A poll lasts a minute, and Temporal remembers a poller for some minutes more.
+        return sum(poller.last_access_time.seconds > time.time() - 70 for poller in found.pollers)
 
     def url_of(self, thread: Thread) -> str | None:
         settings = self._services.settings

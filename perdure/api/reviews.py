@@ -65,6 +65,7 @@ class ReviewView(View):
     reason: str | None
     values: dict[str, Any]
     editable: list[str]
+    json_schema: dict[str, Any] | None = Field(description="Of the values or, for an unknown outcome, of the result.")
     approvals: int
     decisions: list[Decision]
     comments: list[Comment]
@@ -74,7 +75,8 @@ class ReviewView(View):
 
 
 def _shown(review: Review) -> Json:
-    renamed = {"conversation_id": review.conversation, "user": review.owner, "run_id": review.root_id}
+    renamed: Json = {"conversation_id": review.conversation, "user": review.owner, "run_id": review.root_id}
+    renamed |= {"json_schema": review.schema}
     renamed |= {"claimed_by": review.claimant, "sub_run_id": None if review.run_id == review.root_id else review.run_id}
     return {name: renamed[name] if name in renamed else getattr(review, name) for name in ReviewView.model_fields}
 
@@ -97,13 +99,14 @@ async def list_reviews(
     queue: ExternalId | None = None,
     run_id: ExternalId | None = None,
     conversation_id: ExternalId | None = None,
+    order: Literal["age", "deadline", "newest"] = "age",
     limit: Limit = 100,
     cursor: ExternalId | None = None,
 ) -> Response:
-    """Reviews in the caller's queues, oldest first."""
+    """Reviews in the caller's queues, oldest first. By `deadline`, only those that have one."""
     filters = {"status": status, "queue": queue, "root_id": run_id, "kind": kind, "conversation": conversation_id}
     db = services_of(request).db
-    found, after = await db.read_bulk(reviews.listing, caller.tenant, caller.queues, filters, cursor, limit)
+    found, after = await db.read_bulk(reviews.listing, caller.tenant, caller.queues, filters, order, cursor, limit)
     return send({"data": [_shown(review) for review in found], "next": after})
 
 

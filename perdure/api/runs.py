@@ -39,6 +39,7 @@ class NewRun(Body):
 
 class RunSummary(Turn):
     flow: str
+    number: int = Field(description="Its place among its conversation's turns.")
     user: str | None
     paused: bool
     parent_id: str | None
@@ -63,9 +64,9 @@ class RunDetail(RunSummary):
     temporal_url: str | None
 
 
-def _summary(run: Run) -> Json:
+def summary_of(run: Run) -> Json:
     times = {"created_at": run.created_at, "ended_at": run.ended_at, "paused": run.paused, "parent_id": run.parent_id}
-    return run.public() | {"flow": run.flow, "user": run.owner, "output": run.output} | times
+    return run.public() | {"flow": run.flow, "number": run.number, "user": run.owner, "output": run.output} | times
 
 
 def _step(node: str, status: str, output: Any = None, error: Json | None = None, seconds: float | None = None) -> Json:
@@ -115,7 +116,7 @@ async def detail_of(request: Request, caller: Caller, thread: Thread, run_id: st
     )
     if inner is not None:
         run.output, run.reply = clearance.only(run.output, inner), None
-    return _summary(run) | {"steps": list(listed.values()), "temporal_url": courier_of(request).url_of(thread)}
+    return summary_of(run) | {"steps": list(listed.values()), "temporal_url": courier_of(request).url_of(thread)}
 
 
 async def find_run(request: Request, caller: Caller, run_id: str) -> tuple[Run, Thread]:
@@ -166,7 +167,7 @@ async def start_run(
     try:
         detail = await detail_of(request, caller, accepted.thread, noted.id)
     except StoreDown:  # It was accepted all the same.
-        detail = _summary(accepted.run) | {"steps": [], "temporal_url": None}
+        detail = summary_of(accepted.run) | {"steps": [], "temporal_url": None}
     at_rest = wait and detail["status"] not in ("queued", "running")
     return send(detail | {"error": detail["error"] or delay}, 200 if at_rest else 202)
 
@@ -184,7 +185,7 @@ async def list_runs(
     """Runs that were started on their own, newest first."""
     filters = {"flow": flow, "status": status, "owner": caller.acting_for(user)}
     found, after = await services_of(request).db.read_bulk(runs.listing, caller.tenant, filters, cursor, limit)
-    return send({"data": [_summary(run) for run in found], "next": after})
+    return send({"data": [summary_of(run) for run in found], "next": after})
 
 
 @routes.get("/runs/{id}", response_model=RunDetail)

@@ -3,7 +3,7 @@
 import asyncio
 import tempfile
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import Request, Response
 from pydantic import Field, StringConstraints
@@ -139,6 +139,16 @@ async def publish_version(
 async def list_versions(request: Request, caller: Admin) -> Response:
     """The tenant's versions, newest first, each with the figures of its turns and runs."""
     return send({"data": list((await _listed(services_of(request), caller.tenant)).values()), "next": None})
+
+
+@routes.get("/versions/{id}", response_model=dict[str, Any])
+async def get_version(request: Request, id: PathId, caller: Admin) -> Response:
+    """Its roles, flows, tools and examples, less what has its default and what is the operator's."""
+    services = services_of(request)
+    if id not in await _listed(services, caller.tenant):
+        raise NotFound("version", id)
+    version = await services.versions.get(id)
+    return send(version.model_dump(by_alias=True, exclude_defaults=True, exclude={"app": set(_FIXED)}))
 
 
 @routes.post("/versions/rollback", response_model=Published)

@@ -12,7 +12,15 @@ from perdure.spec.errors import Fault
 
 cli = App(name="perdure", help="A durable runtime for AI agents.", default_parameter=Parameter(negative=()))
 
-for _command in (knowledge.index, knowledge.evaluate, admin.keys, admin.audit, admin.backup, admin.restore):
+for _command in (
+    knowledge.index,
+    knowledge.evaluate,
+    admin.keys,
+    admin.login,
+    admin.audit,
+    admin.backup,
+    admin.restore,
+):
     cli.command(_command)
 
 

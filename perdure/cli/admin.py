@@ -1,4 +1,4 @@
-"""The commands `keys`, `audit`, `backup` and `restore`."""
+"""The commands `keys`, `login`, `audit`, `backup` and `restore`."""
 
 from pathlib import Path
 from urllib.parse import quote, urlencode
@@ -76,6 +76,12 @@ def verify(file: Path | None = None, *, anchor: str | None = None, server: Serve
     except (KeyError, TypeError):
         raise Fault("bad_input", f"{file} has a line that is no audit entry.") from None
     print(f"{last['seq']} entries are intact. The last hash is {last['hash'] or 'none'}")
+
+
+def login(*, server: Server = LOCAL) -> None:
+    """Print a link that signs a browser in to the console. It works once."""
+    remote = server.connect()
+    print(remote.url.rstrip("/") + remote.call("POST", "/v1/logins")["path"])
 
 
 def backup(folder: Path, *, data: Data = DATA) -> None:

@@ -56,6 +56,7 @@ def run_parts(
     as_json = (settings.log_format or ("text" if command == "dev" or console.is_terminal else "json")) == "json"
 
     async def serve() -> None:
+        from perdure.api.sessions import login_link
         from perdure.workers.stack import EVERYTHING, Part, running
 
         _stop_on_signals()
@@ -65,8 +66,14 @@ def run_parts(
             printer.spinner = None
             if command == "dev":
                 (settings.data_dir / "api.url").write_text(stack.url)
+                link = await login_link(stack.services.db, await stack.parts.authenticator.of_secret(stack.key))
                 _banner(
-                    loaded, settings, stack.url, "the value of PERDURE_API_KEY" if key_given else stack.key, not app
+                    loaded,
+                    settings,
+                    stack.url,
+                    "the value of PERDURE_API_KEY" if key_given else stack.key,
+                    link["path"],
+                    not app,
                 )
             else:
                 log.info("The %s of %s is ready. %s", command, loaded.version.app.name, stack.url)
@@ -97,12 +104,13 @@ def _stop_on_signals() -> None:
         asyncio.get_running_loop().add_signal_handler(number, lambda: main.cancelling() or main.cancel())
 
 
-def _banner(loaded: Loaded, settings: Settings, url: str, key: str, demo: bool) -> None:
+def _banner(loaded: Loaded, settings: Settings, url: str, key: str, login: object, demo: bool) -> None:
     try:
         model = resolve(loaded.version.app.model("default")).model
     except Fault:
         model = "none (set OPENAI_BASE_URL, OPENAI_API_KEY and OPENAI_MODEL to use one)"
     rows = {
+        "Console": f"{url}{login}  (works once; `perdure login` makes another)",
         "API": f"{url}  (described at /openapi.json)",
         "Temporal UI": settings.temporal_ui_url or f"not set; the server is {settings.temporal_address}",
         "API key": key,
@@ -113,7 +121,7 @@ def _banner(loaded: Loaded, settings: Settings, url: str, key: str, demo: bool) 
     console.print(f"\nPerdure is serving {loaded.version.app.name}\n", style="bold")
     for name, value in rows.items():
         console.print(Text.assemble((f"  {name:<13}", "dim"), value))
-    console.print("\nTo talk to it, run `perdure chat` in another terminal.")
+    console.print("\nTo talk to it, open the console, or run `perdure chat` in another terminal.")
     if demo:
         console.print('Try "How long do I have to return something?", "Where is order A1001?", "Refund order A1002".')
     sys.stdout.flush()

@@ -67,7 +67,7 @@ _loaded = lru_cache(maxsize=2)(Onnx)
 
 
 def run_exported(folder: Path, threads: int, inputs: Sequence[Any]) -> Vectors:
-    """For a helper process, which keeps the model loaded between calls."""
+    """For a bulk process, which keeps the model loaded between calls."""
     return _loaded(folder, threads)(inputs)
 
 

@@ -14,7 +14,7 @@ from typing import Any, Literal
 import numpy as np
 from filelock import AsyncFileLock
 
-from perdure.rag import engines, helpers
+from perdure.rag import engines, processes
 from perdure.rag.batching import Batcher
 from perdure.rag.chunk import MAX_CHARACTERS, MAX_TOKENS, Ruler
 from perdure.rag.engines import Kind, Vectors
@@ -70,7 +70,7 @@ class Networks:
     """Exports a model first, if the cache lacks it. With a `device`, sentence-transformers runs it there instead."""
 
     def __init__(self, cache: Path, device: str | None = None) -> None:
-        self.helpers = helpers.Helpers()
+        self.processes = processes.Processes()
         self._cache = cache / "models"
         self._device = device
         self._folders: dict[str, Embedding] = {}
@@ -113,12 +113,12 @@ class Networks:
             if self._device:
                 engine = await asyncio.to_thread(engines.on_device, kind, model.name, self._device)
             else:
-                engine = await asyncio.to_thread(engines.Onnx, folder, helpers.CORES)
+                engine = await asyncio.to_thread(engines.Onnx, folder, processes.CORES)
             live = Batcher(engine, 64 if kind == "embed" or self._device else 16)
             await live(["warm"] if kind == "embed" else [("warm", "up")])
         except (RuntimeError, AssertionError, OSError) as error:
             raise Unavailable("rag_model_unavailable", f"The model {model.name} could not be run: {error}") from None
-        apart = partial(_in_batches, partial(self.helpers.run, engines.run_exported, folder, helpers.THREADS))
+        apart = partial(_in_batches, partial(self.processes.run, engines.run_exported, folder, processes.THREADS))
         ruler = Ruler(folder, min(details["max_tokens"] - 1, MAX_TOKENS))
         return Network(ruler, live, live if self._device else apart, details["prompts"] or {})
 
@@ -135,7 +135,7 @@ class Networks:
     async def close(self) -> None:
         for task in self._loading.values():
             task.cancel()
-        await asyncio.gather(self.helpers.close(), *(close() for close in self._closers))
+        await asyncio.gather(self.processes.close(), *(close() for close in self._closers))
 
 
 async def _in_batches(run: Run, texts: Sequence[str]) -> Vectors:
@@ -147,7 +147,7 @@ async def _in_batches(run: Run, texts: Sequence[str]) -> Vectors:
         for start in starts:
             done[start] = await run([texts[row] for row in order[start : start + BULK_BATCH]])
 
-    await asyncio.gather(*(lane() for _ in range(helpers.PROCESSES)))
+    await asyncio.gather(*(lane() for _ in range(processes.PROCESSES)))
     result: Vectors = np.concatenate([done[start] for start in sorted(done)])[np.argsort(order)]
     return result
 

@@ -92,7 +92,7 @@ class Library:
             if upload.filename is None:
                 reading = as_text(upload.data.decode())
             else:
-                reading = await self.networks.helpers.run(read_document, upload.filename, upload.data)
+                reading = await self.networks.processes.run(read_document, upload.filename, upload.data)
         except Fault as fault:
             draft.fail(fault)
             return
@@ -107,7 +107,7 @@ class Library:
 
         async def cut(draft: Draft) -> None:
             try:
-                passages = await self.networks.helpers.run(split, draft.document.title, draft.parts, embedder.ruler)
+                passages = await self.networks.processes.run(split, draft.document.title, draft.parts, embedder.ruler)
             except Fault as fault:
                 draft.fail(fault)
                 return
@@ -131,7 +131,7 @@ class Library:
         """Writes one tenant's chunks to the index. Returns those that it refused. The caller holds `WRITING`."""
         if not pairs:
             return {}
-        terms = await self.networks.helpers.run(joined_terms, [text_of(*pair) for pair in pairs])
+        terms = await self.networks.processes.run(joined_terms, [text_of(*pair) for pair in pairs])
         tagged = {id: tags.of_document(document) for id, document in {d.id: d for d, _ in pairs}.items()}
         entries = [
             Entry(chunk.id, tagged[document.id], words, np.frombuffer(chunk.vector, np.float32))

@@ -134,5 +134,15 @@ def newest_messages(tx: Tx, thread_id: str, after: int = 0) -> Iterator[Message]
             return
 
 
-def visible_messages(tx: Tx, thread_id: str, after: int, limit: int) -> list[Message]:
-    return [_message(row) for row in tx.rows(_VISIBLE, thread=thread_id, after=after, limit=limit)]
+def visible_messages(tx: Tx, thread_id: str, cursor: int, limit: int, newest_first: bool) -> list[Message]:
+    if newest_first:
+        query = _NEWEST.where(messages.c.type.not_in(INTERNAL)).limit(limit)
+        return [_message(row) for row in tx.rows(query, thread=thread_id, after=0, before=cursor or _END)]
+    return [_message(row) for row in tx.rows(_VISIBLE, thread=thread_id, after=cursor, limit=limit)]
+
+
+def before_turn(tx: Tx, thread_id: str, is_open: bool) -> int:
+    """The event after which a new follower should begin, to see all of the turn that is open."""
+    began = select(events.c.seq).where(events.c.thread_id == thread_id, events.c.type == "turn.started")
+    row = tx.row(began.order_by(events.c.seq.desc()).limit(1)) if is_open else None
+    return row.seq - 1 if row else last_event(tx, thread_id)

@@ -1,4 +1,4 @@
-"""Lists in order of creation, a page at a time."""
+"""Lists in order of time, a page at a time."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,9 +10,15 @@ from perdure.store.transaction import AnyRow, Tx
 
 
 def page(
-    tx: Tx, query: Select[*tuple[Any, ...]], table: Table, cursor: str | None, limit: int, newest_first: bool = False
+    tx: Tx,
+    query: Select[*tuple[Any, ...]],
+    table: Table,
+    cursor: str | None,
+    limit: int,
+    newest_first: bool = False,
+    by: str = "created_at",
 ) -> tuple[Sequence[AnyRow], str | None]:
-    order = (table.c.created_at, table.c.id)
+    order = (table.c[by], table.c.id)
     if cursor:
         moment, _, row_id = cursor.partition("_")
         try:
@@ -21,4 +27,4 @@ def page(
             raise Invalid([("cursor", "pass the `next` value of the page before")]) from None
         query = query.where(tuple_(*order) < mark if newest_first else tuple_(*order) > mark)
     rows = tx.rows(query.order_by(*(column.desc() if newest_first else column for column in order)).limit(limit + 1))
-    return rows[:limit], f"{rows[limit - 1].created_at!r}_{rows[limit - 1].id}" if len(rows) > limit else None
+    return rows[:limit], f"{getattr(rows[limit - 1], by)!r}_{rows[limit - 1].id}" if len(rows) > limit else None

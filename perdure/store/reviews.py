@@ -92,11 +92,19 @@ def of_run(tx: Tx, run_id: str) -> list[Review]:
 
 
 def listing(
-    tx: Tx, tenant: str, queues: Sequence[str] | None, filters: dict[str, str | None], cursor: str | None, limit: int
+    tx: Tx,
+    tenant: str,
+    queues: Sequence[str] | None,
+    filters: dict[str, str | None],
+    order: str,
+    cursor: str | None,
+    limit: int,
 ) -> tuple[list[Review], str | None]:
     wanted = [reviews.c[name] == value for name, value in filters.items() if value is not None]
     wanted += [] if queues is None else [reviews.c.queue.in_(queues)]
-    rows, after = page(tx, _ALL.where(reviews.c.tenant == tenant, *wanted), reviews, cursor, limit)
+    by = "due_at" if order == "deadline" else "created_at"
+    query = _ALL.where(reviews.c.tenant == tenant, reviews.c[by].is_not(None), *wanted)
+    rows, after = page(tx, query, reviews, cursor, limit, order == "newest", by)
     return [Review(*row) for row in rows], after
 
 

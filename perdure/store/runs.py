@@ -169,6 +169,11 @@ def of_thread(tx: Tx, thread_id: str) -> list[Run]:
     return [from_row(row) for row in tx.rows(_ALL.where(_IN_THREAD).order_by(runs.c.number), thread=thread_id)]
 
 
+def newest_of_thread(tx: Tx, thread_id: str, before: int, limit: int) -> list[Run]:
+    query = _LAST.where(runs.c.number < (before or 2**31 - 1)).limit(limit)
+    return [from_row(row) for row in tx.rows(query, thread=thread_id)]
+
+
 def listing(
     tx: Tx, tenant: str, filters: dict[str, str | None], cursor: str | None, limit: int
 ) -> tuple[Sequence[Run], str | None]:

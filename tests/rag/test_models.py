@@ -11,8 +11,8 @@ import pytest
 from aiohttp import web
 
 from perdure.rag.batching import Batcher
-from perdure.rag.helpers import Helpers
 from perdure.rag.inference import ENGLISH, MULTILINGUAL, Networks
+from perdure.rag.processes import Processes
 from perdure.rag.terms import terms
 from perdure.runtime.loader import load_app
 from perdure.runtime.settings import Settings
@@ -53,14 +53,14 @@ async def test_requests_that_arrive_together_share_a_run_and_get_their_own_rows(
     assert runs == [8, 4, 8, 4]
 
 
-async def test_a_helper_that_crashes_or_hangs_fails_its_own_task_only():
-    helpers = Helpers()
+async def test_a_process_that_crashes_or_hangs_fails_its_own_task_only():
+    processes = Processes()
     with pytest.raises(Fault, match="crashed"):
-        await helpers.run(os._exit, 1)
+        await processes.run(os._exit, 1)
     with pytest.raises(Fault, match=r"took over 0\.5 s"):
-        await helpers.run(time.sleep, 30, seconds=0.5)
-    assert await helpers.run(os.nice, 0) > os.nice(0)
-    await helpers.close()
+        await processes.run(time.sleep, 30, seconds=0.5)
+    assert await processes.run(os.nice, 0) > os.nice(0)
+    await processes.close()
 
 
 @asynccontextmanager

@@ -28,7 +28,7 @@ def _framed(value: object) -> bytes:
     return len(data).to_bytes(8) + data
 
 
-class Helpers:
+class Processes:
     """Each starts when it is first needed, and ends when it is idle or its parent dies."""
 
     def __init__(self) -> None:

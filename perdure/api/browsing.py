@@ -1,0 +1,121 @@
+"""Finding conversations, listing their turns, and a tenant's figures."""
+
+import asyncio
+import time
+from typing import Annotated, Literal, get_args
+
+from fastapi import Query, Request, Response
+from pydantic import Field
+
+from perdure.api.auth import Auditor, Reader
+from perdure.api.conversations import find_conversation
+from perdure.api.runs import RunSummary, summary_of
+from perdure.api.views import Status, View
+from perdure.api.wire import Limit, Page, PathId, Seq, courier_of, router, send, services_of
+from perdure.spec.messages import text_of
+from perdure.spec.scalars import ExternalId
+from perdure.spec.steps import WorkerKind
+from perdure.spec.values import Json, preview
+from perdure.store import meters, overviews, reviews, runs
+from perdure.store.transaction import AnyRow
+
+routes = router("browsing")
+
+# For each window, the seconds in one stretch and the number of stretches.
+_WINDOWS = {"1h": (120, 30), "24h": (3600, 24), "7d": (6 * 3600, 28)}
+
+
+class ListedConversation(View):
+    id: str
+    user: str | None
+    status: Status | Literal["idle", "paused", "taken_over"]
+    turns: int
+    last_message: str
+    active_at: float
+
+
+class Stretch(View):
+    at: float
+    runs: int
+    failed: int
+    tokens: int
+    mean_ms: int | None = Field(description="Leaving out runs that waited for over two minutes.")
+    open: int
+
+
+class RoleView(View):
+    name: str
+    description: str
+    permission_level: int
+    tools: list[str]
+
+
+class Queue(View):
+    queue: str
+    reviews: int
+    oldest: float
+
+
+class Stats(View):
+    series: list[Stretch]
+    backlog: int
+    queues: list[Queue]
+    roles: list[RoleView]
+    workers: dict[WorkerKind, int | None] = Field(description="How many are polling. Null if Temporal does not say.")
+
+
+def _listed(row: AnyRow) -> Json:
+    resting = "failed" if row.last_status == "failed" else "idle"
+    status = "paused" if row.paused else "taken_over" if row.held_by else row.open_status or resting
+    last = {"turns": row.last_number or 0, "last_message": preview(text_of(row.last_input or ""))}
+    return {"id": row.name, "user": row.owner, "status": status, **last, "active_at": row.active_at}
+
+
+@routes.get("/conversations", response_model=Page[ListedConversation])
+async def list_conversations(
+    request: Request,
+    caller: Reader,
+    q: Annotated[ExternalId | None, Query(description="Text in the id, the user, or a user's message.")] = None,
+    status: overviews.Standing | None = None,
+    user: ExternalId | None = None,
+    limit: Limit = 100,
+    cursor: ExternalId | None = None,
+) -> Response:
+    """The most recently active first."""
+    wanted = (caller.tenant, caller.acting_for(user), q, status, cursor, limit)
+    rows, after = await services_of(request).db.read_bulk(overviews.conversations, *wanted)
+    return send({"data": [_listed(row) for row in rows], "next": after})
+
+
+@routes.get("/conversations/{id}/turns", response_model=Page[RunSummary])
+async def list_turns(request: Request, id: PathId, caller: Reader, limit: Limit = 100, cursor: Seq = 0) -> Response:
+    """Newest first."""
+    thread = await find_conversation(request, caller, id)
+    found = await services_of(request).db.read_bulk(runs.newest_of_thread, thread.id, cursor, limit + 1)
+    after = str(found[limit - 1].number) if len(found) > limit else None
+    return send({"data": [summary_of(run) for run in found[:limit]], "next": after})
+
+
+@routes.get("/stats", response_model=Stats)
+async def get_stats(request: Request, caller: Auditor, window: Literal["1h", "24h", "7d"] = "1h") -> Response:
+    services, tenant, (width, count) = services_of(request), caller.tenant, _WINDOWS[window]
+    start = (time.time() // width + 1 - count) * width
+    series, backlog, queues = await services.db.read_bulk(
+        lambda tx: (
+            overviews.activity(tx, tenant, start, width, count),
+            meters.backlog(tx),
+            reviews.open_by_queue(tx, tenant),
+        )
+    )
+    kinds, app = get_args(WorkerKind), (await services.version_for(tenant, "")).app
+    roles = [{"name": name} | role.model_dump(include=set(RoleView.model_fields)) for name, role in app.roles.items()]
+    workers = await asyncio.gather(*map(courier_of(request).count_workers, kinds))
+    return send(
+        {
+            "series": series,
+            "backlog": sum(row.runs for row in backlog if row.tenant == tenant),
+            "queues": [row._asdict() for row in queues],
+            "roles": roles,
+            "workers": dict(zip(kinds, workers, strict=True)),
+        }
+    )

@@ -1,0 +1,126 @@
+"""A run in full: its flow as a graph, and each step with what it was given, what it gave, and why it ran."""
+
+from contextlib import suppress
+from typing import Annotated, Any, Literal
+
+from fastapi import Request, Response
+from pydantic import Field
+
+from perdure.activities.context import RunContext
+from perdure.api import clearance
+from perdure.api.auth import Caller, needs
+from perdure.api.runs import detail_of, find_run
+from perdure.api.views import Usage, View
+from perdure.api.wire import PathId, router, send, services_of
+from perdure.spec.errors import Fault
+from perdure.spec.flows import INPUT, ReplyNode
+from perdure.spec.routing import fire
+from perdure.spec.templates import names_in, render
+from perdure.spec.values import Json, normalized
+from perdure.store import steps
+from perdure.store.transaction import AnyRow
+
+routes = router("runs")
+
+
+class NodeView(View):
+    name: str
+    label: str
+    status: Literal["completed", "failed", "rejected", "waiting", "running", "skipped", "ahead"]
+
+
+class EdgeView(View):
+    source: str
+    target: str
+    when: str | None
+    outcome: str
+    fired: bool
+
+
+class Happening(View):
+    key: str
+    node: str
+    label: str
+    note: str
+    failed: bool
+    because: list[EdgeView] = Field(description="The edges that fired into its node.")
+    input: Any
+    output: Any
+    hidden: bool
+    usage: Usage | None
+    at: float
+    duration_ms: float
+
+
+class Timeline(View):
+    input: Any
+    nodes: list[NodeView]
+    edges: list[EdgeView]
+    steps: list[Happening]
+
+
+async def _given(ctx: RunContext, name: str) -> Any:
+    """Rendered again from the recorded outputs, which gives the same and spares storing it twice."""
+    node = ctx.flow.nodes[name]
+    if isinstance(node, ReplyNode):
+        return None
+    with suppress(Fault, TypeError):
+        given = normalized(
+            render(node.templates(), await ctx.scope(names_in(node.templates()), ctx.flow.ancestors[name]))
+        )
+        return given.get("with", given)
+    return None
+
+
+async def _happening(ctx: RunContext, step: AnyRow, edges: list[Json], level: int) -> Json:
+    trace, first = step.trace or {}, step.key == f"{step.node}/0"
+    label, given, output = ctx.flow.nodes[step.node].label(step.node), None, step.output
+    if "tool" in trace:
+        label, given, output = f"tool {trace['tool']}", trace["arguments"], trace["result"] or output
+    elif first:
+        given = await _given(ctx, step.node)
+    if trace.get("calls"):
+        output = {"text": trace["text"], "calls": dict(trace["calls"]) if len(trace["calls"]) == 1 else trace["calls"]}
+    fields = clearance.granted(ctx.version, clearance.roles_behind(ctx.version, ctx.run.flow, step.node), level)
+    shown = {"note": step.result.get("note", ""), "input": given, "output": output}
+    if fields is not None:
+        shown = {"note": "", "input": None, "output": clearance.only(step.output, fields)}
+    return shown | {
+        "key": step.key,
+        "node": step.node,
+        "label": label,
+        "failed": step.outcome == "error",
+        "because": [edge for edge in edges if first and edge["fired"] and edge["target"] == step.node],
+        "hidden": fields is not None,
+        "usage": step.usage,
+        "at": step.started_at or step.created_at,
+        "duration_ms": round((step.created_at - (step.started_at or step.created_at)) * 1000, 1),
+    }
+
+
+@routes.get("/runs/{id}/timeline", response_model=Timeline)
+async def get_timeline(request: Request, id: PathId, caller: Annotated[Caller, needs("review", "audit")]) -> Response:
+    services, (run, thread) = services_of(request), await find_run(request, caller, id)
+    ctx = RunContext(services, run, await services.versions.get(run.version))
+    flow, recorded = ctx.flow, await services.db.read_bulk(steps.in_full, run.id)
+    fired = {number for step in recorded for number in step.result.get("fired", ())}
+    with suppress(Fault):
+        fired |= set() if run.status == "queued" else set(fire(flow, INPUT, "ok", await ctx.scope((), ())))
+    edges = [
+        {"source": edge.source, "target": edge.target, "when": edge.when, "outcome": edge.outcome, "fired": n in fired}
+        for n, edge in enumerate(flow.edges)
+    ]
+    statuses = {step["node"]: step["status"] for step in (await detail_of(request, caller, thread, id))["steps"]}
+    for name, ancestors in flow.ancestors.items():
+        reached = run.ended_at is None and any(number in fired for number, _ in flow.incoming[name])
+        held = any(statuses[other] in ("running", "waiting") for other in ancestors)
+        statuses.setdefault(name, "running" if reached and not held else "ahead")
+    inner = clearance.roles_within(ctx.version, run.flow) if run.parent_id else set()
+    return send(
+        {
+            "input": run.input if clearance.granted(ctx.version, inner, caller.level) is None else None,
+            "nodes": [{"name": n, "label": flow.nodes[n].label(n), "status": statuses[n]} for n in flow.ancestors],
+            "edges": edges,
+            "steps": [await _happening(ctx, step, edges, caller.level) for step in recorded],
+        }
+    )

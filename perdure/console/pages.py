@@ -1,0 +1,173 @@
+"""The pages. Each reads from the API, and its forms post to the API."""
+
+import asyncio
+import re
+import secrets
+from contextlib import suppress
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from fastapi import Depends, Request, Response
+from fastapi.responses import RedirectResponse
+
+from perdure.api.wire import services_of
+from perdure.console.diff import differences
+from perdure.console.forms import fields_for
+from perdure.console.visit import Refused, Visit, page_router
+from perdure.spec.errors import NotFound
+from perdure.spec.values import Json
+
+routes = page_router()
+
+PAGE = 50
+_FILE_ID = re.compile(r"[0-9a-f]{27}|[0-9a-f]{32}")
+
+
+async def _visit(request: Request) -> Visit:
+    visit: Visit = request.state.visit
+    return visit
+
+
+Visitor = Annotated[Visit, Depends(_visit)]
+
+
+def _part(text: str) -> str:
+    return quote(text, safe="")
+
+
+@routes.get("")
+async def overview(visit: Visitor) -> Response:
+    if not visit.may("audit"):
+        first = "reviews" if visit.may("review") else "chat" if visit.may("chat") else "knowledge"
+        return RedirectResponse(f"/console/{first}", 303)
+    return visit.page("overview.html", stats=await visit.api("stats", **visit.asked("window")))
+
+
+async def _talk(visit: Visit, id: str) -> Json:
+    path = f"conversations/{_part(id)}"
+    conversation = await visit.api(path)
+    messages = await visit.api(f"{path}/messages", newest_first=True, limit=200, **visit.asked("cursor"))
+    waiting = conversation["status"] == "waiting" and visit.may("review", "audit")
+    reviews = (await visit.api("reviews", status="open", conversation_id=id))["data"] if waiting else []
+    last = next(iter((await visit.api(f"{path}/turns", limit=1))["data"]), None)
+    return {"id": id, "conversation": conversation, "messages": messages, "reviews": reviews, "last_turn": last}
+
+
+@routes.get("/chat")
+async def new_chat() -> Response:
+    return RedirectResponse(f"/console/chat/chat-{secrets.token_hex(4)}", 303)
+
+
+@routes.get("/chat/{id}")
+async def chat(visit: Visitor, id: str) -> Response:
+    try:
+        return visit.page("chat.html", **await _talk(visit, id))
+    except Refused as refusal:
+        if refusal.status != 404:
+            raise
+    return visit.page("chat.html", id=id, conversation=None, messages={"data": []}, reviews=[])
+
+
+@routes.get("/conversations")
+async def conversations(visit: Visitor) -> Response:
+    found = await visit.api("conversations", limit=PAGE, **visit.asked("q", "status", "cursor"))
+    return visit.page("conversations.html", found=found)
+
+
+@routes.get("/conversations/{id}")
+async def conversation(visit: Visitor, id: str) -> Response:
+    talk = await _talk(visit, id)
+    before = {"cursor": visit.query["before"]} if "before" in visit.query else {}
+    turns = await visit.api(f"conversations/{_part(id)}/turns", limit=20, **before)
+    return visit.page("conversation.html", **talk, turns=turns)
+
+
+@routes.get("/runs")
+async def runs(visit: Visitor) -> Response:
+    return visit.page(
+        "runs.html", found=await visit.api("runs", limit=PAGE, **visit.asked("flow", "status", "user", "cursor"))
+    )
+
+
+@routes.get("/runs/{id}")
+async def run(visit: Visitor, id: str) -> Response:
+    found, staff = await visit.api(f"runs/{_part(id)}"), visit.may("review", "audit")
+    timeline = await visit.api(f"runs/{_part(id)}/timeline") if staff else None
+    reviews = (await visit.api("reviews", status="open", run_id=id))["data"] if staff else []
+    return visit.page("run.html", run=found, timeline=timeline, reviews=reviews)
+
+
+@routes.get("/reviews")
+async def reviews(visit: Visitor) -> Response:
+    wanted = {"status": "open"} | visit.asked("status", "queue", "kind", "order", "cursor")
+    return visit.page("reviews.html", found=await visit.api("reviews", limit=PAGE, **wanted), wanted=wanted)
+
+
+async def _files_among(visit: Visit, review: Json) -> Json:
+    """The values that are ids of files which the review's user may use."""
+    files, found = services_of(visit.request).files, {}
+    for name, value in review["values"].items():
+        if visit.caller and isinstance(value, str) and _FILE_ID.fullmatch(value):
+            with suppress(NotFound):
+                found[name] = await files.usable_by(visit.caller.tenant, review["user"], value)
+    return found
+
+
+@routes.get("/reviews/{id}")
+async def review(visit: Visitor, id: str) -> Response:
+    found = await visit.api(f"reviews/{_part(id)}")
+    approving = found["kind"] == "approval"
+    fields = fields_for(found["json_schema"], *((found["editable"], found["values"]) if approving else (None, {})))
+    return visit.page("review.html", review=found, fields=fields, files=await _files_among(visit, found))
+
+
+@routes.get("/knowledge")
+async def knowledge(visit: Visitor) -> Response:
+    listing = (
+        visit.api("rag/documents", limit=PAGE, **visit.asked("prefix", "cursor")) if visit.may("knowledge") else None
+    )
+    found = listing and await listing
+    return visit.page("knowledge.html", found=found, health=await visit.api("rag/health"))
+
+
+@routes.get("/knowledge/search")
+async def playground(visit: Visitor) -> Response:
+    asked = visit.asked("query", "role", "user", "top_k", "min_confidence")
+    return visit.page("search.html", found=await visit.api("rag/search", asked) if "query" in asked else None)
+
+
+@routes.get("/knowledge/document")
+async def document(visit: Visitor) -> Response:
+    return visit.page("document.html", found=await visit.api("rag/chunks", limit=PAGE, **visit.asked("path", "cursor")))
+
+
+@routes.get("/versions")
+async def versions(visit: Visitor) -> Response:
+    listed = (await visit.api("versions"))["data"]
+    ids = [version["id"] for version in listed]
+    new = visit.query.get("show", ids[0])
+    old = visit.query.get("against") or next(iter(ids[ids.index(new) + 1 :] if new in ids else ()), None)
+    diff: Any = None
+    if old:
+        before, after = [await visit.api(f"versions/{_part(id)}") for id in (old, new)]
+        diff = await asyncio.to_thread(differences, before, after)
+    return visit.page("versions.html", listed=listed, old=old, new=new, diff=diff)
+
+
+@routes.get("/keys")
+async def keys(visit: Visitor) -> Response:
+    return visit.page("keys.html", found=await visit.api("keys", limit=PAGE, **visit.asked("cursor")))
+
+
+@routes.get("/audit")
+async def audit(visit: Visitor) -> Response:
+    return visit.page(
+        "audit.html", found=await visit.api("audit", limit=PAGE, newest_first=True, **visit.asked("cursor"))
+    )
+
+
+@routes.get("/{rest:path}")
+async def nowhere(rest: str) -> Response:
+    if not rest:
+        return RedirectResponse("/console", 303)
+    raise NotFound("page", rest)

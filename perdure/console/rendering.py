@@ -1,0 +1,103 @@
+"""Templates, in each language, and how values are written in them. Everything is escaped unless it is made here."""
+
+import json
+import re
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from jinja2 import Environment, FileSystemLoader
+from markupsafe import Markup
+from msgspec.json import format as indented
+
+from perdure.console import charts, graph
+from perdure.spec.templates import as_text
+from perdure.spec.values import Json, decode, digest, dumps, preview
+
+HERE = Path(__file__).parent
+STATIC = {path.name: path.read_bytes() for path in sorted((HERE / "static").iterdir())}
+MAX_SHOWN = 20_000
+
+
+@cache
+def _markdown() -> Any:
+    from markdown_it import MarkdownIt
+
+    # No HTML; and no images, by whose addresses a model could send data away.
+    parser = MarkdownIt("js-default", {"breaks": True}).disable("image")
+
+    def text(renderer: Any, tokens: Any, at: int, options: Any, env: Json) -> str:
+        def cite(mark: re.Match[str]) -> str:
+            if int(mark[1]) not in env["cited"]:
+                return mark[0]
+            return f'<button type="button" class="cite" popovertarget="c{env["id"]}-{int(mark[1])}">{mark[1]}</button>'
+
+        return re.sub(r"\[([0-9]{1,3})\]", cite, str(Markup.escape(tokens[at].content)))
+
+    def link(renderer: Any, tokens: Any, at: int, options: Any, env: Json) -> str:
+        tokens[at].attrs |= {"rel": "noopener noreferrer nofollow", "target": "_blank"}
+        return str(renderer.renderToken(tokens, at, options, env))
+
+    parser.add_render_rule("text", text)
+    parser.add_render_rule("link_open", link)
+    return parser
+
+
+def markdown(message: Json) -> Markup:
+    env = {"id": int(message["id"]), "cited": {citation["number"] for citation in message["citations"]}}
+    # Tables align their cells by a style attribute, which the content security policy forbids.
+    return Markup(
+        re.sub(r'<(t[hd]) style="text-align:(\w+)">', r'<\1 class="\2">', _markdown().render(message["content"], env))
+    )
+
+
+def moment(seconds: Any) -> Markup:
+    """The script rewrites it in the reader's own terms."""
+    time = datetime.fromtimestamp(float(seconds), UTC)
+    return Markup('<time datetime="{}">{}</time>').format(
+        time.isoformat(timespec="seconds"), f"{time:%Y-%m-%d %H:%M} UTC"
+    )
+
+
+def duration(milliseconds: Any) -> str:
+    if milliseconds is None:
+        return "–"
+    for unit, size in (("d", 86_400_000), ("h", 3_600_000), ("min", 60_000), ("s", 1000)):
+        if milliseconds >= size:
+            return f"{milliseconds / size:.1f} {unit}"
+    return f"{milliseconds:.0f} ms"
+
+
+@cache
+def _environment(language: str) -> Environment:
+    words = json.loads((HERE / "zh.json").read_bytes()) if language == "zh" else {}
+    environment = Environment(
+        loader=FileSystemLoader(HERE / "templates"), autoescape=True, trim_blocks=True, auto_reload=False
+    )
+
+    def translate(text: str, *values: object) -> str:
+        known: str = words.get(text, text)
+        return known.format(*values) if values else known
+
+    environment.globals |= {"_": translate, "language": language, "assets": digest(list(STATIC.values()))[:8]}
+    environment.globals |= {"chart": charts.draw, "lay_out": graph.lay_out}
+    environment.filters |= {
+        "markdown": markdown,
+        "moment": moment,
+        "duration": duration,
+        "text": as_text,
+        "short": preview,
+        "zip": zip,
+        "parsed": lambda text: decode(text or "{}"),
+        "part": lambda text: quote(str(text), safe=""),
+        "pretty": lambda value: preview(indented(dumps(value)), MAX_SHOWN),
+        "count": lambda number: f"{number:,}",
+        "word": lambda name: translate(str(name).replace("_", " ").capitalize()),
+    }
+    return environment
+
+
+def render(template: str, language: str, values: Json) -> str:
+    return _environment(language).get_template(template).render(values)

@@ -59,6 +59,7 @@ class ReviewView(View):
     conversation_id: str | None
     run_id: str
     sub_run_id: str | None
+    flow: str
     node: str
     user: str | None
     tool: str | None

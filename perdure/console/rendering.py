@@ -61,6 +61,11 @@ def moment(seconds: Any) -> Markup:
     )
 
 
+def as_name(identifier: object) -> str:
+    words = str(identifier).replace("_", " ")
+    return words[:1].upper() + words[1:]
+
+
 def duration(milliseconds: Any) -> str:
     if milliseconds is None:
         return "–"
@@ -94,7 +99,8 @@ def _environment(language: str) -> Environment:
         "part": lambda text: quote(str(text), safe=""),
         "pretty": lambda value: preview(indented(dumps(value)), MAX_SHOWN),
         "count": lambda number: f"{number:,}",
-        "word": lambda name: translate(str(name).replace("_", " ").capitalize()),
+        "name": as_name,
+        "word": lambda name: translate(as_name(name)),
     }
     return environment
 

@@ -34,6 +34,7 @@ class Review(Struct):
     id: str
     run_id: str
     root_id: str
+    flow: str
     node: str
     conversation: str | None
     tenant: str
@@ -78,7 +79,7 @@ _OF_RUN = _ALL.where(reviews.c.run_id == bindparam("run")).order_by(reviews.c.cr
 
 def draft(run: Run, key: str, kind: Kind, queue: str, values: Json, about: object, **details: Any) -> Review:
     """`about` is part of the id, so that a decision never carries over to another call or other values."""
-    place = (digest(run.id, key, kind, about), run.id, run.root_id, key.partition("/")[0], run.origin)
+    place = (digest(run.id, key, kind, about), run.id, run.root_id, run.flow, key.partition("/")[0], run.origin)
     return Review(*place, run.tenant, run.owner, time.time(), kind, queue, values, **details)
 
 

@@ -244,6 +244,7 @@ reviews = _owned(
     _key("id"),
     _parent("run"),
     _required("root_id"),
+    _required("flow"),
     _required("node"),
     Column("conversation", Text),
     _required("kind"),

@@ -45,12 +45,12 @@ def test_a_claim_is_filed_survives_a_restart_is_approved_in_the_inbox_and_is_pai
         expect(page.get_by_text("I have started that")).to_be_visible()
         chat = page.url
         page.get_by_role("link", name="Reviews").click()
-        expect(page.get_by_text("amount: 845.90")).to_be_visible()
+        expect(page.get_by_text("Amount: 845.90")).to_be_visible()
 
         dev.kill()
         dev.start()
         page.reload()
-        page.get_by_role("link", name="check · demo").click()
+        page.get_by_role("link", name="Claim · demo").click()
         expect(page.get_by_text("CORNER CAFE SDN BHD")).to_be_visible()
         assert (
             page.get_by_alt_text("Picture of receipt.pdf").evaluate(
@@ -63,7 +63,7 @@ def test_a_claim_is_filed_survives_a_restart_is_approved_in_the_inbox_and_is_pai
         expect(page.get_by_role("alert")).to_contain_text("edits.amount")
         page.get_by_label("amount").fill("800.10")
         press(page, "Approve")
-        page.get_by_text("amount → 800.10").wait_for()
+        page.get_by_text("Amount → 800.10").wait_for()
         page.get_by_role("link", name="See the run").click()
         expect(page.get_by_role("link", name="pay: Completed")).to_be_visible()
         page.goto(chat)
@@ -75,7 +75,7 @@ def test_a_claim_is_filed_survives_a_restart_is_approved_in_the_inbox_and_is_pai
 
 def test_a_reload_continues_mid_answer_and_stop_stops(page, desk, model):
     words = " ".join(f"w{n}" for n in range(60))
-    model.script(Call("echo", tag="t"), Say(f"**Bold** {words}", pause=0.08), Say(words, pause=0.5))
+    model.script(Call("echo", tag="t"), Say(f"**Bold** {words}", pause=0.08), Say(f"Anew {words}", pause=0.5))
     sign_in(page, desk, f"chat/{(name := fresh())}")
     say(page, "Tell me")
     expect(page.locator("#streaming")).to_contain_text("w3 ")
@@ -86,7 +86,7 @@ def test_a_reload_continues_mid_answer_and_stop_stops(page, desk, model):
     expect(page.locator("#streaming")).to_be_hidden()
     expect(page.get_by_text("Called echo")).to_be_visible()
     say(page, "Again")
-    expect(page.locator("#streaming")).to_contain_text("w1")
+    expect(page.locator("#streaming")).to_contain_text("Anew w0")
     press(page, "Stop")
     expect(page.get_by_text("stopped")).to_be_visible()
     assert transcript(desk, name)[-1]["partial"]

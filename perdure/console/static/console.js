@@ -111,9 +111,10 @@ function showTimes() {
   for (const time of all("time")) {
     const date = new Date(time.dateTime);
     const seconds = (date - Date.now()) / 1000;
-    const [unit, size] = [["day", 86400], ["hour", 3600], ["minute", 60]].find(([, s]) => Math.abs(seconds) >= s) ?? ["second", Infinity];
+    const [unit, size] = [["day", 86400], ["hour", 3600], ["minute", 60]].find(([, s]) => Math.abs(seconds) >= s) ?? [];
     time.title = date.toLocaleString(language);
-    time.textContent = Math.abs(seconds) > 30 * 86400 ? date.toLocaleDateString(language) : relative.format(Math.round(seconds / size), unit);
+    if (Math.abs(seconds) > 30 * 86400) time.textContent = date.toLocaleDateString(language);
+    else time.textContent = unit ? relative.format(Math.round(seconds / size), unit) : document.body.dataset[seconds > 5 ? "soon" : "recent"];
   }
 }
 

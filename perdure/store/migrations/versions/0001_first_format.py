@@ -335,6 +335,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("run_id", sa.Text(), nullable=False),
         sa.Column("root_id", sa.Text(), nullable=False),
+        sa.Column("flow", sa.Text(), nullable=False),
         sa.Column("node", sa.Text(), nullable=False),
         sa.Column("conversation", sa.Text(), nullable=True),
         sa.Column("kind", sa.Text(), nullable=False),

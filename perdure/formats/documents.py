@@ -19,6 +19,8 @@ from perdure.spec.values import decode, preview
 MAX_EXPANDED_BYTES = 250_000_000
 MAX_CHARACTERS = 25_000_000
 _FRONT_MATTER = re.compile(r"\A---\n(?:[\w-]+:.*\n)(?:.*\n)*?---\n")
+# A terminal's colour codes, NUL and soft hyphens.
+_UNPRINTED = re.compile("\x1b\\[[0-9;]*m|[\0\xad]")
 
 # A page's number, if the format has pages, and its text. No passage spans two parts.
 Part = tuple[int | None, str]
@@ -57,7 +59,7 @@ def _pdf(name: str, data: bytes) -> Reading:
     document, scans = pdf.open_pdf(data)
     with closing(document):
         try:
-            found = {page.page_number: page.content for page in _extract(name, data).pages or ()}
+            found = {page.page_number: page.content.replace("\\#", "#") for page in _extract(name, data).pages or ()}
         except RuntimeError:  # PDFium repairs damage that the layout reader refuses.
             found = {}
         pages = {at + 1: pdf.completed(page, found.get(at + 1, ""), at in scans) for at, page in enumerate(document)}
@@ -114,7 +116,11 @@ def _text(name: str, data: bytes) -> Reading:
 
 
 def as_text(text: str) -> Reading:
-    return Reading([(None, _FRONT_MATTER.sub("", re.sub(r"\r\n?", "\n", text)))])
+    return Reading([(None, _FRONT_MATTER.sub("", _plain(re.sub(r"\r\n?", "\n", text))))])
+
+
+def _plain(text: str) -> str:
+    return _UNPRINTED.sub("", text).replace("\xa0", " ")
 
 
 _KINDS: dict[Callable[[str, bytes], Reading], str] = {
@@ -151,7 +157,7 @@ def read_document(filename: str, data: bytes) -> Reading:
     except Exception as error:  # Each library has its own errors for a file that it cannot read.
         cause = preview(" ".join(str(error).split()))
         raise Fault("unreadable_document", f"The file is damaged, locked or not a {suffix} file: {cause}") from None
-    reading.parts = [(page, text) for page, text in reading.parts if text.strip()]
+    reading.parts = [(page, _plain(text)) for page, text in reading.parts if text.strip()]
     if sum(len(text) for _, text in reading.parts) > MAX_CHARACTERS:
         raise Fault("too_large", f"The file holds over {MAX_CHARACTERS // 1_000_000} million characters. Split it.")
     if reading.unreadable_pages and not reading.parts:

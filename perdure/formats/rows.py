@@ -76,8 +76,12 @@ def records(filename: str, text: str, columns: Sequence[str]) -> Iterator[tuple[
 def yaml_rows(text: str) -> list[Any]:
     """Each document, or the items of one that is a list. Every value stays the text that was written."""
     from ruamel.yaml import YAML
+    from ruamel.yaml.error import MarkedYAMLError
 
-    found = list(YAML(typ="base", pure=True).load_all(text))
+    try:
+        found = list(YAML(typ="base", pure=True).load_all(text))
+    except MarkedYAMLError as error:
+        raise BadLine(error.problem_mark.line + 1, f"This is not YAML: {error.problem}.", "Correct it.") from None
     level, count = found, 0
     while level:
         if (count := count + sum(len(item) for item in level if isinstance(item, dict | list))) > MAX_YAML_VALUES:

@@ -152,19 +152,27 @@ def split(title: str, parts: Sequence[Part], ruler: Ruler) -> list[Passage]:
     bare: Passage | None = None
     heading = ""
     for page, text in parts:
+        # On a page, a heading may only be large print, such as a firm's name, so it is also kept as content.
+        lead = ""
         for block in _blocks(text):
             if isinstance(block, tuple):
                 if bare and block[0] <= max(trail):
                     passages.append(bare)
+                    lead = ""
                 trail = {level: name for level, name in trail.items() if level < block[0]} | {block[0]: block[1]}
                 heading = preview(" > ".join(filter(None, trail.values())), 300)
-                bare = (page, heading, block[1]) if block[1] else None
+                bare = (page, heading, f"{lead}{block[1]}") if block[1] else None
+                lead += f"{block[1]}\n" if page and block[1] else ""
                 continue
-            room = max(ruler.capacity // 2, ruler.capacity - ruler(with_context(title, heading, "")) + ruler(""))
+            if ruler(lead) > ruler.capacity // 4:
+                passages += [(page, heading, piece) for piece in _prose(lead, ruler, ruler.capacity // 2)]
+                bare, lead = None, ""
+            room = max(ruler.capacity // 2, ruler.capacity - ruler(with_context(title, heading, lead)) + ruler(""))
             if isinstance(block, str):
                 pieces = _prose(block, ruler, room)
             else:
                 pieces = [piece for found in _tables(block) for piece in _table(*found, ruler, room)]
-            passages += [(page, heading, piece) for piece in pieces]
-            bare = None if pieces else bare
+            if pieces:
+                passages += [(page, heading, piece) for piece in (lead + pieces[0], *pieces[1:])]
+                bare, lead = None, ""
     return [*passages, bare] if bare else passages

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from perdure.formats.rows import BadLine, records
 from perdure.runtime.findings import BadApp, Finding, read_text
@@ -31,8 +32,9 @@ def group(path: Path, rows: Rows) -> dict[str, list[str]]:
         text, intent = ("" if fields.get(name) is None else str(fields[name]).strip() for name in _COLUMNS)
         if not text or not intent:
             raise BadApp(Finding(path, line, f"This row has no {'intent' if text else 'text'}.", _FIX))
-        if (first := spellings.setdefault(intent.casefold(), intent)) != intent:
-            cause = f"The intent {intent!r} differs from {first!r} only in letter case."
+        intent = normalize("NFC", intent)
+        if (first := spellings.setdefault(normalize("NFKC", intent).casefold().rstrip("."), intent)) != intent:
+            cause = f"The intent {intent!r} differs from {first!r} only in case, width or a full stop."
             raise BadApp(Finding(path, line, cause, "Spell it one way."))
         examples.setdefault(intent, []).append(" ".join(text.split()))
     return examples

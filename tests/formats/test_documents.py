@@ -50,7 +50,7 @@ def test_every_expected_phrase_of_the_public_documents_is_in_a_passage():
     rows = [json.loads(line) for line in (DATA / "documents" / "expected.jsonl").read_text().splitlines()]
     for row in rows:
         parts = read_document(row["file"], (DATA / "documents" / row["file"]).read_bytes()).parts
-        texts = ["".join(f"{heading}{content}".split()) for _, heading, content in split("", parts, Ruler(None, 256))]
+        texts = ["".join(content.split()) for _, _, content in split("", parts, Ruler(None, 256))]
         assert [p for p in row["must_contain"] if not any("".join(p.split()) in text for text in texts)] == []
     assert len(rows) == 7
 
@@ -76,7 +76,7 @@ def test_word_keeps_headings_pages_and_words_that_change_font():
     document.add_page_break()
     document.add_heading("Postage", 2)
     document.add_paragraph("Labels cost $4.")
-    expected = [(1, "Returns", "Within thirty days."), (2, "Returns > Postage", "Labels cost $4.")]
+    expected = [(1, "Returns", "Returns\nWithin thirty days."), (2, "Returns > Postage", "Postage\nLabels cost $4.")]
     assert passages("a.docx", saved(document)) == expected
 
 
@@ -88,14 +88,14 @@ def test_hidden_sheets_and_slides_stay_out():
     book.create_sheet("Costs").append(["Tea", 1])
     book["Costs"].sheet_state = "hidden"
     assert passages("a.xlsx", saved(book)) == [
-        (1, "Prices", "Our prices\n| Item | Price |\n|-|-|\n| Tea \\| leaf | 4.5 |")
+        (1, "Prices", "Prices\nOur prices\n| Item | Price |\n|-|-|\n| Tea \\| leaf | 4.5 |")
     ]
     deck = pptx.Presentation()
     for title in ("Draft", "Plan"):
         slide = deck.slides.add_slide(deck.slide_layouts[1])
         slide.shapes.title.text, slide.placeholders[1].text = title, "Sell tea."
     deck.slides[0].element.set("show", "0")
-    assert passages("a.pptx", saved(deck)) == [(2, "Plan", "Sell tea.")]
+    assert passages("a.pptx", saved(deck)) == [(2, "Plan", "Plan\nSell tea.")]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "gbk"])

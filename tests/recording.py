@@ -79,9 +79,11 @@ def record():
         desk.run("patience")
         run = desk.run("deadlines")
         until(lambda: [review["queue"] for review in desk.reviews(run)] == ["managers"])
-        histories = json.dumps([(history.workflow_id, history.to_json_dict()) for history in histories_of(desk)])
         with closing(sqlite3.connect(desk.stack.services.settings.data_dir / "perdure.db")) as database:
+            # The dump is opened beside a blank Temporal, where a late signal would find its run's workflow gone.
+            until(lambda: not database.execute("SELECT 1 FROM inbox WHERE workflow != 'announce'").fetchall())
             dump = "\n".join(database.iterdump())
+        histories = json.dumps([(history.workflow_id, history.to_json_dict()) for history in histories_of(desk)])
     RECORDED.mkdir(exist_ok=True)
     (RECORDED / f"{FORMAT}.histories.json.gz").write_bytes(gzip.compress(histories.encode(), mtime=0))
     (RECORDED / f"{FORMAT}.sql.gz").write_bytes(gzip.compress(dump.encode(), mtime=0))

@@ -15,4 +15,4 @@ def test_a_wheel_holds_the_whole_package_and_runs_the_demo_outside_the_checkout(
 
     (tmp_path / "site/perdure/examples/support/knowledge/customer/mark.md").write_text("This copy is from the wheel.")
     with Dev(None, tmp_path / "data", PYTHONPATH=str(tmp_path / "site"), PYTHONSAFEPATH="1") as dev:
-        assert "from the wheel" in dev.say("c", "Where is this copy from? A wheel?")["reply"]["content"]
+        assert "from the wheel" in dev.say("c", "Can you tell me if this copy is a wheel?")["reply"]["content"]

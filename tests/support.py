@@ -19,6 +19,7 @@ from perdure.workers.temporal_server import free_port
 
 ROOT = Path(__file__).parent.parent
 DESK = ROOT / "tests" / "apps" / "desk"
+RECALL = ROOT / "tests" / "apps" / "recall"
 DATA = Path(os.environ.get("PERDURE_TEST_DATA", ROOT.parent / "shared" / "data"))
 WEAVIATE_URL = os.environ.get("PERDURE_TEST_WEAVIATE_URL")
 WEAVIATE_GRPC_URL = os.environ.get("PERDURE_TEST_WEAVIATE_GRPC_URL")

@@ -28,7 +28,7 @@ async def _understood(ctx: RunContext, node: AskNode, form: Form, run: Run) -> t
         return reading, None
     said = Message("user", "input", content=message["content"])
     prompt = Prompt("ask", model_request(form), "", [], [said])
-    request = Request(prompt, ctx.read_file, lambda text: None, retries=0, tenant=ctx.run.tenant)
+    request = Request(prompt, ctx.read_file, retries=0, tenant=ctx.run.tenant)
     try:
         answer = await ctx.services.models.ask(ctx.version.app, node.model, request)
         return read_model_answer(form, message, parse_output(answer.text)) or reading, answer.trace(prompt)

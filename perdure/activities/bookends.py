@@ -3,6 +3,7 @@
 from perdure.activities import ask, undo
 from perdure.activities.conclusion import conclude
 from perdure.activities.context import RunContext
+from perdure.memory import entities
 from perdure.runtime.services import Services
 from perdure.spec.errors import Fault
 from perdure.spec.flows import INPUT
@@ -10,7 +11,7 @@ from perdure.spec.messages import text_of
 from perdure.spec.routing import fire
 from perdure.spec.steps import Closed, CloseRequest, Opened, OpenRequest, StepResult, WaitReport
 from perdure.spec.values import Json, dumps, preview
-from perdure.store import endings, lifecycle, runs, steps
+from perdure.store import endings, lifecycle, notes, runs, steps
 from perdure.store.endings import Ending
 from perdure.store.runs import Run
 from perdure.store.transaction import Tx
@@ -37,6 +38,9 @@ async def _open(services: Services, request: OpenRequest, may_read: bool) -> Ope
         await ask.read_answer(services, run, thread.form)
         run = await services.db.read(runs.get, run.id)
     ctx = RunContext(services, run, await services.versions.get(run.version))
+    declared = ctx.version.app.entities if run.conversation else {}
+    if declared and (found := entities.by_pattern(declared, ctx.entities, text_of(run.input), run.number)):
+        await services.db.write(notes.learn, run, found)
     note = _note(dumps(run.input) if run.conversation is None else text_of(run.input))
     opened = Opened(run.id, run.number, note, _fields(run.metadata), stopped=run.halted)
     if request.plan_id != ctx.version.plan_id(run.flow):
@@ -67,6 +71,8 @@ async def close_run(services: Services, request: CloseRequest) -> Closed:
             if step := undo.next_step(tx, run):
                 return Closed(run.status, "undoing first", first=step)
         endings.finish(tx, run, ending, steps.total_usage(outline))
+        if run.conversation and any(entity.pattern is None for entity in ctx.version.app.entities.values()):
+            notes.ask_for(tx, run)
         return Closed(run.status, _gist(run), runs.first_open(tx, run.thread_id) is not None)
 
     closed = await services.db.write(close)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
+from perdure.memory.entities import values_of
 from perdure.runtime.services import Services
 from perdure.spec.errors import Fault, Invalid
 from perdure.spec.flows import INPUT, FedNode, Flow, Node, RoleNode
@@ -37,6 +38,13 @@ class RunContext:
             return run.form["input"]
         return run.input if run.conversation is None else turn_input(run.input, run.metadata)
 
+    @property
+    def entities(self) -> Json:
+        return values_of(self.version.app.entities, self.run.notes)
+
+    def level_as(self, role: str | None) -> int:
+        return min(self.version.level_of(role), self.run.level)
+
     async def read_file(self, file_id: str) -> bytes:
         files = self.services.files
         return await files.read(await files.usable_by(self.run.tenant, self.run.owner, file_id))
@@ -58,7 +66,7 @@ class RunContext:
             ends = await self.services.db.read(steps.node_ends, self.run.id, missing)
             self._outputs |= dict.fromkeys(missing) | {e.node: self.as_seen(e.node, e.outcome, e.output) for e in ends}
         outputs = {name: self._outputs[name] for name in wanted}
-        return {INPUT: self.input, "caller": self.run.identity.as_caller(), **outputs}
+        return {INPUT: self.input, "caller": self.run.identity.as_caller(), "entities": self.entities, **outputs}
 
 
 @dataclass

@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass, field
 
 from perdure.activities.context import StepContext
+from perdure.activities.memory import StepMemory
 from perdure.activities.perform import STOPPED
 from perdure.activities.review import waiting_for
 from perdure.spec.errors import Fault, NotFound
@@ -54,6 +55,7 @@ class Invocation:
     retries: int
     # The call's key in the ledger.
     key: str
+    role: str | None = None
     # Set while an attempt that outlasted its time is still going in this process.
     _overdue: bool = field(default=False, init=False)
 
@@ -232,6 +234,8 @@ class Invocation:
             tenant=run.tenant,
             idempotency_key=digest(run.tenant, run.id, self.key, generation),
             files=UserFiles(fetch),
+            memory=StepMemory(self.ctx, self.role, self.spec.name),
+            entities=self.ctx.entities,
             locale=run.locale,
             attributes=with_floats(run.attributes),
             metadata=with_floats(run.metadata),

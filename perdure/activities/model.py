@@ -18,7 +18,7 @@ from perdure.spec.steps import Step, StepResult
 from perdure.spec.tools import SEARCH_KNOWLEDGE
 from perdure.spec.values import Json, decode, digest, dumps, preview
 from perdure.spec.wording import choose
-from perdure.store import meters
+from perdure.store import meters, notes
 from perdure.store.database import StoreDown
 from perdure.store.runs import NO_USAGE
 from perdure.store.steps import Record
@@ -45,6 +45,10 @@ async def call_model(ctx: StepContext) -> Record:
         record = await _Round(ctx, node, role, briefing, answer).record()
         record.usage, record.trace = answer.usage, answer.trace(briefing.prompt)
         record.budgets = meters.of(services.current.app.limits, ctx.run.tenant, ctx.run.owner, "tokens")
+        if (room := briefing.prompt.crowded) is not None and role.window.summary and record.result.outcome:
+            summary = role.model if role.window.summary is True else role.window.summary
+            wanted = {"model": summary, "room": room, "turns": role.window.turns}
+            record.also.append(lambda tx: notes.ask_for(tx, ctx.run, wanted=wanted))
         if question and record.result.outcome == "ok" and not answer.calls and not answer.cut:
             answers.keep(question, record.output, f"{briefing.prompt.instructions} {briefing.prompt.context}")
         return record

@@ -8,12 +8,15 @@ from temporalio import activity
 from temporalio.common import RawValue
 
 from perdure.activities import bookends
+from perdure.activities.adopt import adopt
 from perdure.activities.announce import announce
 from perdure.activities.ask import ask
 from perdure.activities.classify import classify
 from perdure.activities.flights import Flights, with_heartbeats
 from perdure.activities.ingest import ingest_next
+from perdure.activities.memory import recall, remember
 from perdure.activities.model import call_model
+from perdure.activities.notes import take_notes
 from perdure.activities.perform import Handler, perform
 from perdure.activities.reply import reply
 from perdure.activities.retrieve import retrieve
@@ -31,6 +34,7 @@ from perdure.spec.steps import (
     OPEN_RUN,
     READ_ANSWER,
     REPORT_WAIT,
+    TAKE_NOTES,
     UNDO,
     Step,
     StepResult,
@@ -52,6 +56,9 @@ HANDLERS: dict[str, Handler] = {
     flows.WaitNode.activity: wait,
     flows.AskNode.activity: ask,
     flows.ReplyNode.activity: reply,
+    flows.RememberNode.activity: remember,
+    flows.RecallNode.activity: recall,
+    flows.AdoptNode.activity: adopt,
     UNDO: undo,
 }
 
@@ -60,6 +67,9 @@ _KINDS: dict[str, WorkerKind] = {
     flows.ClassifyNode.activity: "retrieval",
     flows.RetrieveNode.activity: "retrieval",
     f"tool {SEARCH_KNOWLEDGE.name}": "retrieval",
+    flows.RememberNode.activity: "retrieval",
+    flows.RecallNode.activity: "retrieval",
+    flows.AdoptNode.activity: "retrieval",
     flows.RoleNode.activity: "models",
     flows.AskNode.activity: "models",
     flows.ToolNode.activity: "tools",
@@ -101,5 +111,6 @@ def activities(
         plain(ANNOUNCE, announce),
         plain(REPORT_WAIT, bookends.report_wait),
         plain(CLOSE_RUN, bookends.close_run),
+        plain(TAKE_NOTES, take_notes),
         plain(INGEST_NEXT, ingest_next),
     ]

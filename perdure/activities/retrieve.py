@@ -6,9 +6,13 @@ from perdure.activities.context import StepContext
 from perdure.activities.perform import within_limits
 from perdure.rag.search import Query
 from perdure.spec.flows import RetrieveNode
+from perdure.spec.messages import success
 from perdure.spec.templates import render, render_text
+from perdure.spec.tools import ToolSpec
 from perdure.spec.values import Json
 from perdure.store.steps import Record
+
+TOOL_RESULTS = 5
 
 
 async def search_as(ctx: StepContext, role: str | None, text: str, top_k: int, **narrowing: Any) -> list[Json]:
@@ -17,6 +21,10 @@ async def search_as(ctx: StepContext, role: str | None, text: str, top_k: int, *
     return (
         await ctx.services.knowledge.search(app, Query(run.tenant, run.owner, scope, text, top_k, **narrowing))
     ).results
+
+
+async def search_tool(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> Json:
+    return success(await search_as(ctx, role, arguments["query"], TOOL_RESULTS))
 
 
 async def retrieve(ctx: StepContext) -> Record:

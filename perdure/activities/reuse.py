@@ -29,7 +29,7 @@ async def shareable_question(ctx: StepContext, node: RoleNode, briefing: Briefin
     role, run, prompt, services = ctx.version.app.roles[node.role], ctx.run, briefing.prompt, ctx.services
     if not role.semantic_cache or role.output or ctx.step.round or prompt.earlier or run.conversation is None:
         return None
-    if not isinstance(run.input, str) or len(run.input) > MAX_CHARACTERS or is_personal(run.input):
+    if briefing.personal or not isinstance(run.input, str) or len(run.input) > MAX_CHARACTERS or is_personal(run.input):
         return None
     ancestors = ctx.flow.ancestors[ctx.step.node]
     ran = [

@@ -2,27 +2,30 @@
 
 import asyncio
 import itertools
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from perdure.activities.context import StepContext
 from perdure.activities.invocation import Invocation, parsed
-from perdure.activities.retrieve import search_as
+from perdure.activities.memory import remember_tool
+from perdure.activities.retrieve import search_tool
 from perdure.activities.review import ask, verdict_of
 from perdure.llm.prompt import MAX_RESULT_BYTES, cut_result, window_bytes
 from perdure.spec import schemas
 from perdure.spec.errors import Fault
 from perdure.spec.flows import RoleNode, ToolNode
-from perdure.spec.messages import failure, result_message, success
+from perdure.spec.messages import failure, result_message
 from perdure.spec.steps import StepResult
 from perdure.spec.templates import holds
-from perdure.spec.tools import SEARCH_KNOWLEDGE, Terms, ToolSpec
+from perdure.spec.tools import Terms, ToolSpec
 from perdure.spec.values import Json, decode, dumps, normalized
 from perdure.store import reviews
 from perdure.store.database import StoreDown
 from perdure.store.reviews import Review
 from perdure.store.steps import Record
 
-SEARCH_RESULTS = 5
+Builtin = Callable[[StepContext, str | None, ToolSpec, Json], Awaitable[Json | StepResult]]
+BUILTINS: dict[str, Builtin] = {"search": search_tool, "remember": remember_tool}
 
 
 async def call_tool(ctx: StepContext) -> Record | StepResult:
@@ -62,11 +65,16 @@ async def _for_model(ctx: StepContext, node: RoleNode) -> Record | StepResult:
         return result
     message = result_message(asked, step.call, result)
     limit = max(MAX_RESULT_BYTES, window_bytes(ctx.version.app.model(ctx.version.app.roles[node.role].model)) // 3)
-    message.content = cut_result(str(message.content), limit)
+    whole, message.content = message.content, cut_result(str(message.content), limit)
     event = ("tool.finished", {"id": wanted.id, "name": wanted.name, "status": result["status"]})
     note = ": ".join(filter(None, (result["status"], result.get("error", {}).get("code"))))
     # The transcript may hold only the beginning of the result. The trace keeps all of it.
-    return Record(StepResult(note), trace=call.trace(result), messages=[message], events=[event])
+    return Record(
+        StepResult(note),
+        trace=call.trace(result) | {"cut": whole != message.content},
+        messages=[message],
+        events=[event],
+    )
 
 
 @dataclass
@@ -82,30 +90,30 @@ class _Call:
 
     async def make(self, timeout: float | None = None, retries: int | None = None) -> Json | StepResult:
         """The result as a model receives it, or else a wait."""
-        spec, level = self.spec, min(self.ctx.version.level_of(self.role), self.ctx.run.level)
+        spec, level = self.spec, self.ctx.level_as(self.role)
         if level < spec.min_permission:
             message = f"Tool {spec.name} needs permission level {spec.min_permission}, and the caller has {level}."
             return failure("permission_denied", message, "denied")
         timeout, retries = timeout or spec.timeout, spec.retries if retries is None else retries
         try:
-            if spec.name == SEARCH_KNOWLEDGE.name:
-                return await self._search(timeout)
+            if spec.builtin:
+                return await self._builtin(BUILTINS[spec.builtin], timeout)
             return await self._approved_call(timeout, retries)
         except StoreDown:
             raise
         except Fault as fault:
             return failure(fault.code, fault.message)
 
-    async def _search(self, timeout: float) -> Json:
+    async def _builtin(self, work: Builtin, timeout: float) -> Json | StepResult:
         schemas.validate(self.spec.parameters, self.arguments, "invalid_arguments")
         try:
             async with asyncio.timeout(timeout):
-                return success(await search_as(self.ctx, self.role, self.arguments["query"], SEARCH_RESULTS))
+                return await work(self.ctx, self.role, self.spec, self.arguments)
         except TimeoutError:
-            return failure("timeout", f"The search did not answer within {timeout:g} s.")
+            return failure("timeout", f"Tool {self.spec.name} did not answer within {timeout:g} s.")
 
     async def _approved_call(self, timeout: float, retries: int) -> Json | StepResult:
-        invocation = Invocation(self.ctx, self.spec, timeout, retries, self.ctx.step.key)
+        invocation = Invocation(self.ctx, self.spec, timeout, retries, self.ctx.step.key, self.role)
         checked = None
         if not await invocation.is_on_the_ledger():
             if held := await self._tool_is_unfit():

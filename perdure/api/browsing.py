@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from fastapi import Query, Request, Response
 from pydantic import Field
@@ -67,7 +67,7 @@ class Stats(View):
 def _listed(row: AnyRow) -> Json:
     resting = "failed" if row.last_status == "failed" else "idle"
     status = "paused" if row.paused else "taken_over" if row.held_by else row.open_status or resting
-    content = row.last_input or ""
+    content: Any = row.last_input or ""
     said = text_of(content) or ", ".join(block["name"] for block in content if "name" in block)
     last = {"turns": row.last_number or 0, "last_message": preview(said)}
     return {"id": row.name, "user": row.owner, "status": status, **last, "active_at": row.active_at}

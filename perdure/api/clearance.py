@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from perdure.spec.flows import FlowNode, RetrieveNode, RoleNode, ToolNode
+from perdure.spec.flows import ActingNode, FlowNode, RoleNode
 from perdure.spec.version import Version
 
 
@@ -10,7 +10,7 @@ def _own_role(version: Version, flow: str, name: str) -> str | None:
     node = version.flows[flow].nodes[name]
     if isinstance(node, RoleNode):
         return node.role
-    return version.flows[flow].role_of(node) if isinstance(node, ToolNode | RetrieveNode) else None
+    return version.flows[flow].role_of(node) if isinstance(node, ActingNode) else None
 
 
 def roles_behind(version: Version, flow: str, name: str) -> set[str]:

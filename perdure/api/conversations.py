@@ -37,7 +37,7 @@ from perdure.spec.scalars import ExternalId
 from perdure.spec.values import Json, decode
 from perdure.spec.version import Version
 from perdure.spec.wording import locale_of
-from perdure.store import journal, runs, threads
+from perdure.store import journal, notes, runs, snapshots, threads
 from perdure.store.lifecycle import IfBusy
 from perdure.store.live import Event
 from perdure.store.runs import Run
@@ -55,6 +55,7 @@ class NewMessage(Body):
     locale: Locale | None = None
     metadata: SmallObject = {}
     if_busy: IfBusy = "queue"
+    snapshot: ExternalId | None = Field(None, description="With the first message: the snapshot to begin from.")
 
 
 class Conversation(View):
@@ -64,6 +65,8 @@ class Conversation(View):
     held_by: str | None
     turns: int
     follow_after: int = Field(description="Follow the events after this one to see all of the open turn.")
+    summary: str | None = Field(description="Of the turns that have left the window.")
+    entities: dict[str, str | None]
     temporal_url: str | None
 
 
@@ -115,6 +118,21 @@ def _locale(tx: Tx, thread: Thread, named: str | None, text: str, version: Versi
     return "en" if version.app.language == "multilingual" else version.app.language
 
 
+def _begin_from(tx: Tx, thread: Thread, snapshot_id: str, caller: Caller, run_id: str) -> None:
+    snapshot = snapshots.find(tx, snapshot_id)
+    if (
+        snapshot is None
+        or caller.owner
+        or snapshot.tenant != thread.tenant
+        or snapshot.owner not in (None, thread.owner)
+    ):
+        raise Invalid([("snapshot", "there is no such snapshot for this user")])
+    if runs.find(tx, run_id) is None:
+        if runs.counts(tx, thread.id)[0]:
+            raise Invalid([("snapshot", "goes only with a conversation's first message")])
+        notes.change(tx, thread.id, **(snapshot.notes or {}), snapshot=snapshot.id)
+
+
 @routes.post(
     "/conversations/{id}/messages",
     response_model=Turn,
@@ -150,6 +168,8 @@ async def send_message(
         if user not in (None, thread.owner):
             other = Conflict("wrong_user", f"Conversation {id!r} was begun for another user, or for none.")
             raise NotFound("conversation", id) if caller.owner else other
+        if body.snapshot:
+            _begin_from(tx, thread, body.snapshot, caller, noted.id)
         locale = _locale(tx, thread, body.locale, text_of(content), version)
         return thread, Run.new(noted.id, thread, flow, version.id, locale, caller.attributes, content, body.metadata)
 
@@ -177,6 +197,11 @@ async def describe(request: Request, seen: Thread) -> Json:
     facts["follow_after"] = await services_of(request).db.read(
         journal.before_turn, seen.id, bool(run and run.execution)
     )
+    known = thread.notes or {}
+    facts |= {
+        "summary": known.get("summary"),
+        "entities": {n: e["value"] for n, e in known.get("entities", {}).items()},
+    }
     return facts | {"temporal_url": courier.url_of(thread)}
 
 

@@ -28,7 +28,14 @@ DELIVERY_TIMEOUT = timedelta(seconds=4)
 # A dead worker's task passes to another after this long.
 TASK_TIMEOUT = timedelta(seconds=3)
 SWEEP_SECONDS = 1
-_WORKFLOWS = {"conversation": "Conversation", "flow": "Flow", "ingest": "Ingestion", "announce": "Announcement"}
+_WORKFLOWS = {
+    "conversation": "Conversation",
+    "flow": "Flow",
+    "ingest": "Ingestion",
+    "announce": "Announcement",
+    "notes": "Notes",
+}
+_ONCE = ("ingest", "announce")
 _REUSE = WorkflowIDReusePolicy
 _STATUS = WorkflowExecutionStatus
 _ALIVE = (_STATUS.RUNNING, _STATUS.CONTINUED_AS_NEW)
@@ -92,7 +99,7 @@ class Courier:
                 priority=Priority(fairness_key=digest(entry.tenant)),
                 task_timeout=TASK_TIMEOUT,
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-                id_reuse_policy=_REUSE.ALLOW_DUPLICATE if entry.signal else _REUSE.REJECT_DUPLICATE,
+                id_reuse_policy=_REUSE.REJECT_DUPLICATE if entry.workflow in _ONCE else _REUSE.ALLOW_DUPLICATE,
                 start_signal=entry.signal or None,
                 start_signal_args=[entry.argument] if entry.signal else [],
                 rpc_timeout=DELIVERY_TIMEOUT,

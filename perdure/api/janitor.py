@@ -70,6 +70,8 @@ class Janitor:
             return not await self._delete_runs(purge.target) and aged
         if purge.kind == "file":
             await self._services.files.discard(purge.target)
+        elif purge.kind == "memory":
+            await self._services.memory.shelf.scrub(purge.tenant)
         else:
             library = self._services.knowledge.library
             await Audit(library, await library.active(), purge.tenant).scrub()

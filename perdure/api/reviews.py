@@ -11,8 +11,9 @@ from perdure.api.idempotency import IdempotencyKey, receipt
 from perdure.api.views import View
 from perdure.api.wire import Body, Limit, Page, PathId, courier_of, router, send, services_of
 from perdure.runtime.services import Services
+from perdure.spec.builtins import builtin_flows
 from perdure.spec.errors import Fault, Forbidden, Invalid, NotFound
-from perdure.spec.scalars import ExternalId
+from perdure.spec.scalars import TOP_LEVEL, ExternalId
 from perdure.spec.values import Json
 from perdure.store import decisions, reviews, runs, threads
 from perdure.store.reviews import Kind, Review
@@ -141,6 +142,8 @@ async def decide(
         raise Invalid([("edits", "go only with approve; with done, give the tool's `result`")])
     if caller.subject is not None and caller.subject == review.owner:
         raise Forbidden("own_request", "No one may decide a review of their own request.")
+    if review.flow in builtin_flows() and caller.level < TOP_LEVEL:
+        raise Forbidden("level_too_low", "A proposal changes the app, so deciding it needs permission level 5.")
     if review.status == "open":
         _check_with_tool(services, review, decisions.edited(review, body.edits or {}) if body.edits else {})
         thread = await services.db.read(lambda tx: threads.get(tx, runs.get(tx, review.run_id).thread_id))

@@ -59,7 +59,7 @@ class Timeline(View):
     steps: list[Happening]
 
 
-async def _given(ctx: RunContext, name: str) -> Any:
+async def given_to(ctx: RunContext, name: str) -> Any:
     """Rendered again from the recorded outputs, which gives the same and spares storing it twice."""
     node = ctx.flow.nodes[name]
     if isinstance(node, ReplyNode):
@@ -78,7 +78,7 @@ async def _happening(ctx: RunContext, step: AnyRow, edges: list[Json], level: in
     if "tool" in trace:
         label, given, output = f"tool {trace['tool']}", trace["arguments"], trace["result"] or output
     elif first:
-        given = await _given(ctx, step.node)
+        given = await given_to(ctx, step.node)
     if trace.get("calls"):
         output = {"text": trace["text"], "calls": dict(trace["calls"]) if len(trace["calls"]) == 1 else trace["calls"]}
     fields = clearance.granted(ctx.version, clearance.roles_behind(ctx.version, ctx.run.flow, step.node), level)

@@ -131,7 +131,7 @@ async def publish_version(
     services = services_of(request)
     version, warnings = await asyncio.to_thread(_compile, services, body.files)
     return await _release(
-        request, caller, idempotency_key, await services.versions.publish(version), body.percent, warnings
+        request, caller, idempotency_key, await services.succeeding(version, caller.tenant), body.percent, warnings
     )
 
 

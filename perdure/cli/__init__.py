@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 from typing import Literal
+from urllib.parse import quote
 
 from cyclopts import App, Parameter
 
@@ -81,7 +82,7 @@ def init(template: str, dir: Path) -> None:
     """Start an app from an example.
 
     Args:
-        template: The example to copy: hello, support or claims.
+        template: The example to copy: hello, support, claims or risk.
         dir: A folder that is new or empty.
     """
     from perdure.cli.examples import copy_example
@@ -181,6 +182,21 @@ def rollback(version: str | None = None, *, server: Server = LOCAL) -> None:
     from perdure.cli.versions import report
 
     report(server.connect().call("POST", f"/v1/versions/{version}/release" if version else "/v1/versions/rollback"))
+
+
+@cli.command
+def migrate(schema: str, *, dry_run: bool = False, server: Server = LOCAL) -> None:
+    """Copy remembered records into the next version of their schema. Exits with 1 if any does not fit.
+
+    Args:
+        schema: The new schema, which has `migrate:`.
+        dry_run: Only check the records.
+    """
+    done = server.connect().call("POST", f"/v1/memory/{quote(schema, safe='')}/migrate", {"dry_run": dry_run})
+    for failure in done["failures"]:
+        print(f"Record {failure['id']}: {failure['error']['message']}")
+    print(f"{done['migrated']} records {'would be' if dry_run else 'are'} in {schema}; {done['failed']} do not fit.")
+    sys.exit(bool(done["failed"]))
 
 
 replay = App(name="replay", help="Export real conversations and runs, and run them again against a changed app.")

@@ -79,6 +79,8 @@ def rebuild(data: Path) -> None:
                     written += await audit.check_all(lambda done, count: progress("Checking", done, count))
                     total += await audit.stored()
                     await audit.tidy()
+            if records := await services.memory.shelf.check():
+                print(f"Wrote {records} remembered records.")
         return total, written
 
     total, written = asyncio.run(refill())

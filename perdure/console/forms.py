@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
+from perdure.spec.app import OUT_OF_SCOPE
 from perdure.spec.schemas import fields_of
 from perdure.spec.templates import as_text
 from perdure.spec.values import Json, dumps
+from perdure.spec.version import Version
 
 _KINDS = {bool: "boolean", int: "number", Decimal: "number", str: "string", type(None): "string"}
 
@@ -36,3 +38,18 @@ def fields_for(schema: Json | None, names: Sequence[str] | None, values: Json) -
     """With no names, all that the schema has. A field that it lacks goes by the type of its value."""
     declared = fields_of(schema or {})
     return [_field(n, declared.get(n), values.get(n), schema or {}) for n in (declared if names is None else names)]
+
+
+def correction_fields(version: Version, decision: Json) -> list[Json]:
+    """A field with no name is the whole of what was right."""
+    kind, subject, was = decision["kind"], decision["subject"], decision["output"]
+    if kind == "intent":
+        return [_field("", {"enum": [*version.intents_of(subject), OUT_OF_SCOPE]}, was or OUT_OF_SCOPE, {})]
+    if kind == "route":
+        targets = list(dict.fromkeys(condition["to"] for condition in decision["why"]["conditions"]))
+        return [_field("", {"enum": targets}, was[0] if len(was) == 1 else None, {})]
+    ref = version.tools[subject].returns if kind == "tool" else version.app.roles[subject].output
+    if ref is None:
+        return [_field("", {}, was["content"], {})]
+    schema = version.schema_of(ref)
+    return fields_for(schema, list(was), was) if isinstance(was, dict) else [_field("", schema, was, schema)]

@@ -12,8 +12,9 @@ from fastapi.responses import RedirectResponse
 
 from perdure.api.wire import services_of
 from perdure.console.diff import differences
-from perdure.console.forms import fields_for
+from perdure.console.forms import correction_fields, fields_for
 from perdure.console.visit import Refused, Visit, page_router
+from perdure.spec.builtins import builtin_flows
 from perdure.spec.errors import NotFound
 from perdure.spec.values import Json
 
@@ -94,7 +95,34 @@ async def run(visit: Visitor, id: str) -> Response:
     found, staff = await visit.api(f"runs/{_part(id)}"), visit.may("review", "audit")
     timeline = await visit.api(f"runs/{_part(id)}/timeline") if staff else None
     reviews = (await visit.api("reviews", status="open", run_id=id))["data"] if staff else []
-    return visit.page("run.html", run=found, timeline=timeline, reviews=reviews)
+    decisions = (await visit.api("decisions", run_id=id))["data"] if staff else []
+    marks = (await visit.api("corrections", run_id=id))["data"] if staff else []
+    version = await services_of(visit.request).versions.get(found["version"])
+    judged = [
+        decision
+        | {
+            "fields": correction_fields(version, decision),
+            "marks": [m for m in marks if m["decision_id"] == decision["id"]],
+        }
+        for decision in decisions
+        if decision["final"] and decision["kind"] != "review" and not decision["hidden"]
+    ]
+    return visit.page("run.html", run=found, timeline=timeline, reviews=reviews, decisions=judged)
+
+
+@routes.get("/memory")
+async def memory(visit: Visitor) -> Response:
+    whose, shown = visit.asked("user") or visit.asked("role"), visit.query.get("snapshot")
+    found = await visit.api("memory", limit=PAGE, **whose, **visit.asked("past", "cursor"))
+    diff = (await visit.api(f"snapshots/{_part(shown)}/diff"))["data"] if shown else None
+    return visit.page(
+        "memory.html", whose=whose, found=found, snapshots=await visit.api("snapshots", **whose), diff=diff
+    )
+
+
+@routes.get("/memory/{schema}/{id}")
+async def record(visit: Visitor, schema: str, id: str) -> Response:
+    return visit.page("record.html", found=await visit.api(f"memory/{_part(schema)}/{_part(id)}/history"))
 
 
 @routes.get("/reviews")
@@ -118,7 +146,12 @@ async def review(visit: Visitor, id: str) -> Response:
     found = await visit.api(f"reviews/{_part(id)}")
     approving = found["kind"] == "approval"
     fields = fields_for(found["json_schema"], *((found["editable"], found["values"]) if approving else (None, {})))
-    return visit.page("review.html", review=found, fields=fields, files=await _files_among(visit, found))
+    lessons = (
+        await visit.api("corrections", proposal=found["run_id"], limit=1000) if found["flow"] in builtin_flows() else {}
+    )
+    return visit.page(
+        "review.html", review=found, fields=fields, files=await _files_among(visit, found), lessons=lessons
+    )
 
 
 @routes.get("/knowledge")

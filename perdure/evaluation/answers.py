@@ -40,14 +40,11 @@ async def by_overlap(question: str, references: list[str], answer: str) -> bool 
 
 
 def by_model(models: Models, app: App, name: str) -> Judge:
-    async def no_files(file_id: str) -> bytes:
-        raise Fault("bad_input", "A judge reads no files.")
-
     async def judge(question: str, references: list[str], answer: str) -> bool:
         shown = Message(
             "user", "input", content=dumps({"question": question, "references": references, "answer": answer})
         )
-        request = Request(Prompt("judge", _JUDGE, "", [], [shown]), no_files, lambda text: None, None)
+        request = Request(Prompt("judge", _JUDGE, "", [], [shown]))
         verdict = parse_output((await models.ask(app, name, request)).text)
         if not isinstance(verdict, dict) or not isinstance(verdict.get("acceptable"), bool):
             raise Fault("bad_verdict", f"The judge gave no verdict on the answer to {question!r}.")

@@ -46,12 +46,16 @@ class Answer:
         return {"model": prompt.cue(), "text": self.text, "calls": calls, "cut": self.cut}
 
 
+async def _no_files(file_id: str) -> bytes:
+    raise Fault("bad_input", "This prompt takes no files.")
+
+
 @dataclass
 class Request:
     prompt: Prompt
-    read_file: Callable[[str], Awaitable[bytes]]
+    read_file: Callable[[str], Awaitable[bytes]] = _no_files
     # Called with a way to read the text so far, whenever that changes. A retry makes it empty again.
-    on_text: Callable[[Callable[[], str]], None]
+    on_text: Callable[[Callable[[], str]], None] = lambda text: None
     retries: int | None = None
     tenant: str = ""
 

@@ -3,10 +3,11 @@
 import base64
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, islice
 
 from perdure.spec.app import Model
 from perdure.spec.errors import Fault
+from perdure.spec.memory import Window
 from perdure.spec.messages import INTERNAL, Message
 from perdure.spec.values import Json, decode, digest, dumps, encode
 
@@ -16,6 +17,8 @@ MESSAGE_BYTES = 16
 MEDIA_BYTES = 1500 * BYTES_PER_TOKEN
 MAX_RESULT_BYTES = 48_000
 MIN_PART_BYTES = 240
+# A summary is asked for before any turn has to be left out.
+CROWDED = 0.8
 _AUDIO_FORMATS = {"audio/mpeg": "mp3", "audio/x-wav": "wav", "audio/wave": "wav"}
 
 
@@ -28,6 +31,9 @@ class Prompt:
     earlier: Sequence[Message]
     current: Sequence[Message]
     tools: list[Json] = field(default_factory=list)
+    window: Window = field(default_factory=Window)
+    # Set by `fit` if the earlier turns fill most of their room, to the bytes that there is room for.
+    crowded: int | None = None
 
     def cue(self) -> list[str | int]:
         """Which answer this asks for, in terms that outlast an edit of the app: role, round, and what was said."""
@@ -141,8 +147,9 @@ def fit(prompt: Prompt, model: Model, accepts: Sequence[str]) -> tuple[str, list
     kept = [(m, (cut_result if m.role == "tool" else cut)(text, cap)) for m, text in zip(current, texts, strict=True)]
     size += _length(context) + sum(_length(text) for _, text in kept)
     turns = [kept]
-    room = window_bytes(model)
-    for turn in _earlier_turns(prompt):
+    own, window = size, prompt.window
+    room = min(window_bytes(model), size + window.tokens * BYTES_PER_TOKEN) if window.tokens else window_bytes(model)
+    for turn in islice(_earlier_turns(prompt), window.turns):
         # A turn whose tool results do not fit may still fit as question and answer.
         for messages in (turn, [m for m in turn if m.type in ("input", "reply", "notice")]):
             pairs = [(message, _text(message)) for message in messages]
@@ -150,9 +157,12 @@ def fit(prompt: Prompt, model: Model, accepts: Sequence[str]) -> tuple[str, list
             if size + needed <= room:
                 break
         else:
+            prompt.crowded = room - own
             break
         size += needed
         turns.append(pairs)
+    if len(turns) > 1 and (size - own > CROWDED * (room - own) or len(turns) - 1 == window.turns):
+        prompt.crowded = room - own
     system = "\n\n".join(filter(None, (prompt.instructions, context)))
     return system, [pair for turn in reversed(turns) for pair in turn], size
 

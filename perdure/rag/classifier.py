@@ -5,18 +5,20 @@ Its leave-one-out scores come in closed form, so the examples alone calibrate bo
 
 import unicodedata
 import zlib
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from perdure.rag.engines import Vectors
 
-# How much spelling counts against meaning. The examples choose: it helps where the model knows the language less.
-SPELLING_WEIGHTS = (0.07, 0.3)
+# The weight of spelling against meaning, and the kernel's sharpness. The examples choose: spelling helps where the
+# model knows the language less.
+SETTINGS = ((0.07, 2.5), (0.5, 1.5))
 TRIAL_EXAMPLES = 2500
-SHARPNESS = 2.5
 RIDGE = 0.05
+# Corrected texts lie on the borders between intents, so each is believed less.
+CORRECTED_RIDGE = 0.5
 BUCKETS = 1 << 18
 WIDTH = 2048
 MAX_CHARACTERS = 1000
@@ -27,7 +29,9 @@ SACRIFICE = 0.01
 def _grams(text: str) -> np.ndarray:
     words = [f" {word} " for word in unicodedata.normalize("NFKC", text[:MAX_CHARACTERS]).casefold().split()]
     grams = {word[at : at + size] for word in words for size in (1, 2, 3, 4) for at in range(len(word) - size + 1)}
-    return np.array([zlib.crc32(gram.encode()) % BUCKETS for gram in grams], np.int64)
+    # Two Chinese characters are already a word, so longer runs would only add noise.
+    kept = (gram for gram in grams if len(gram) < 3 or max(gram) < "\u2e80")
+    return np.array([zlib.crc32(gram.encode()) % BUCKETS for gram in kept], np.int64)
 
 
 def _spelling(grams: np.ndarray, rarity: Vectors) -> Vectors:
@@ -37,10 +41,10 @@ def _spelling(grams: np.ndarray, rarity: Vectors) -> Vectors:
     return unit
 
 
-def _kernel(likeness: Vectors) -> Vectors:
+def _kernel(likeness: Vectors, sharpness: float) -> Vectors:
     """In place, since the matrix may be large."""
     likeness -= 1
-    likeness *= SHARPNESS
+    likeness *= sharpness
     return np.exp(likeness, out=likeness)
 
 
@@ -65,6 +69,7 @@ class Classifier:
     rarity: Vectors
     weights: Vectors
     spelling_weight: Vectors
+    sharpness: Vectors
     steepness: Vectors
     threshold: Vectors
 
@@ -75,20 +80,23 @@ class Classifier:
         likeness = (1 - self.spelling_weight) * vectors @ self.meanings
         likeness += self.spelling_weight * spelt[:, used] @ self.spellings[used]
         nearness = _nearness(likeness)
-        return _chances(_kernel(likeness) @ self.weights, float(self.steepness)), nearness
+        return _chances(_kernel(likeness, float(self.sharpness)) @ self.weights, float(self.steepness)), nearness
 
 
 class _Fit:
     """The weights, and how each example fares when it is left out."""
 
-    def __init__(self, vectors: Vectors, spellings: Vectors, labels: np.ndarray, spelling_weight: float) -> None:
+    def __init__(
+        self, vectors: Vectors, spellings: Vectors, labels: np.ndarray, ridges: Vectors, setting: tuple[float, float]
+    ) -> None:
         from scipy.linalg import lapack
 
+        spelling_weight, sharpness = setting
         features = np.hstack([vectors * (1 - spelling_weight) ** 0.5, spellings * spelling_weight**0.5])
         likeness = features @ features.T
         np.fill_diagonal(likeness, -1)
         self.nearness = np.concatenate([_nearness(likeness[at : at + 500]) for at in range(0, len(labels), 500)])
-        np.fill_diagonal(kernel := _kernel(likeness), 1 + RIDGE)
+        np.fill_diagonal(kernel := _kernel(likeness, sharpness), 1 + ridges)
         targets = np.eye(labels.max() + 1, dtype=np.float32)[labels]
         factor = lapack.spotrf(kernel.T, lower=True, overwrite_a=True)[0]
         self.weights = np.ascontiguousarray(lapack.spotrs(factor, targets, lower=True)[0])
@@ -101,17 +109,23 @@ class _Fit:
 
 
 def train(
-    texts: Sequence[str], vectors: Vectors, labels: np.ndarray, strangers: tuple[Sequence[str], Vectors]
+    texts: Sequence[str],
+    vectors: Vectors,
+    labels: np.ndarray,
+    strangers: tuple[Sequence[str], Vectors],
+    corrected: Container[str],
 ) -> Classifier:
     grams = [_grams(text) for text in texts]
     seen = np.bincount(np.concatenate(grams), minlength=BUCKETS)
     rarity = (np.log((1 + len(texts)) / (1 + seen)) + 1).astype(np.float32)
     spellings = np.stack([_spelling(found, rarity) for found in grams])
     some = slice(None, None, -(-len(texts) // TRIAL_EXAMPLES))
-    weight = min(SPELLING_WEIGHTS, key=lambda w: _Fit(vectors[some], spellings[some], labels[some], w).surprise)
-    fit = _Fit(vectors, spellings, labels, weight)
+    ridges = np.array([CORRECTED_RIDGE if text in corrected else RIDGE for text in texts], np.float32)
+    trial = vectors[some], spellings[some], labels[some], ridges[some]
+    setting = min(SETTINGS, key=lambda setting: _Fit(*trial, setting).surprise)
+    fit = _Fit(vectors, spellings, labels, ridges, setting)
     columns = np.ascontiguousarray(vectors.T), np.ascontiguousarray(spellings.T)
-    numbers = (np.asarray(number, np.float32) for number in (weight, fit.steepness, 0))
+    numbers = (np.asarray(number, np.float32) for number in (*setting, fit.steepness, 0))
     classifier = Classifier(*columns, rarity, fit.weights, *numbers)
 
     near = fit.nearness[fit.right]

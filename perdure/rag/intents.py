@@ -3,11 +3,12 @@
 import asyncio
 import logging
 import random
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+from cachetools import LRUCache
 
 from perdure.rag.classifier import Classifier, train
 from perdure.rag.engines import Vectors
@@ -16,19 +17,23 @@ from perdure.rag.strangers import STRANGERS
 from perdure.spec.app import OUT_OF_SCOPE
 from perdure.spec.values import Json, digest
 from perdure.spec.version import Version
+from perdure.store import corrections
+from perdure.store.database import Database
 from perdure.store.transaction import new_id
 
 log = logging.getLogger(__name__)
 
-TRAINING_FORMAT = 2
+TRAINING_FORMAT = 3
 # Training takes memory by the square of this. Beyond it, the commonest intents are sampled.
 MAX_EXAMPLES = 12_000
 BATCH = 256
+LOADED = 200
+TAUGHT = "taught-"
 
 Examples = dict[str, list[str]]
 
 
-async def learn(embedder: Network, examples: Examples) -> Classifier:
+async def learn(embedder: Network, examples: Examples, corrected: Container[str] = ()) -> Classifier:
     each = max(map(len, examples.values()))
     while each > 1 and sum(min(each, len(group)) for group in examples.values()) > MAX_EXAMPLES:
         each = each * 9 // 10
@@ -40,7 +45,9 @@ async def learn(embedder: Network, examples: Examples) -> Classifier:
     texts = [text for group in groups for text in group]
     labels = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
     vectors = await embedder.embed(texts, bulk=len(texts) > 2000)
-    return await asyncio.to_thread(train, texts, vectors, labels, (STRANGERS, await embedder.embed(STRANGERS)))
+    return await asyncio.to_thread(
+        train, texts, vectors, labels, (STRANGERS, await embedder.embed(STRANGERS)), corrected
+    )
 
 
 async def classify(
@@ -69,33 +76,57 @@ async def classify(
     ]
 
 
+def taught(examples: Examples, lessons: Iterable[tuple[str, str | None]]) -> tuple[Examples, list[str]]:
+    """A corrected text becomes an example of the right intent, and of no other. Also lists those texts."""
+    latest = {" ".join(text.split()): intent or OUT_OF_SCOPE for text, intent in lessons}
+    latest = {text: intent for text, intent in latest.items() if intent in examples or intent == OUT_OF_SCOPE}
+    merged = {intent: [text for text in texts if text not in latest] for intent, texts in examples.items()}
+    for text, intent in latest.items():
+        merged.setdefault(intent, []).append(text)
+    return {intent: texts for intent, texts in merged.items() if texts or intent != OUT_OF_SCOPE}, list(latest)
+
+
 class Classifiers:
-    def __init__(self, networks: Networks, folder: Path) -> None:
+    def __init__(self, db: Database, networks: Networks, folder: Path) -> None:
+        self._db = db
         self._networks = networks
         self._folder = folder
-        self._by_version: dict[tuple[str, str, str], Classifier] = {}
-        self._by_examples: dict[Path, Classifier] = {}
+        self._by_version: LRUCache[tuple[str, str, str], tuple[Classifier, list[str]]] = LRUCache(LOADED)
+        self._by_examples: LRUCache[Path, Classifier] = LRUCache(LOADED)
         self._training = asyncio.Lock()
 
     async def classify(self, version: Version, name: str, texts: Sequence[str]) -> list[Json]:
-        threshold = version.app.intents[name].threshold
-        return await classify(*await self.prepare(version, name), list(version.examples[name]), texts, threshold)
+        return await classify(*await self.prepare(version, name), texts, version.app.intents[name].threshold)
 
-    async def prepare(self, version: Version, name: str) -> tuple[Network, Classifier]:
+    async def prepare(self, version: Version, name: str) -> tuple[Network, Classifier, list[str]]:
         model = self._networks.intent_model_of(version.app)
         embedder, key = await self._networks.get("embed", model), (version.id, name, model.key)
         if key not in self._by_version:
-            path = self._folder / f"{digest(model.key, version.examples[name], TRAINING_FORMAT)}.npz"
+            lessons = await self._db.read_bulk(corrections.with_ids, version.lessons.get(name, []))
+            examples, corrected = taught(version.examples[name], ((lesson.input, lesson.right) for lesson in lessons))
+            path = (
+                self._folder
+                / f"{TAUGHT if lessons else ''}{digest(model.key, examples, corrected, TRAINING_FORMAT)}.npz"
+            )
             async with self._training:
                 if path not in self._by_examples:
-                    self._by_examples[path] = await self._load_or_train(path, embedder, name, version.examples[name])
-            self._by_version[key] = self._by_examples[path]
-        return embedder, self._by_version[key]
+                    self._by_examples[path] = await self._load_or_train(path, embedder, name, examples, set(corrected))
+            self._by_version[key] = self._by_examples[path], list(examples)
+        return embedder, *self._by_version[key]
 
-    async def _load_or_train(self, path: Path, embedder: Network, name: str, examples: Examples) -> Classifier:
+    def forget_lessons(self) -> None:
+        """A classifier holds its examples' vectors, so after an erasure those that were taught are learnt again."""
+        self._by_version.clear()
+        self._by_examples.clear()
+        for path in self._folder.glob(f"{TAUGHT}*"):
+            path.unlink(missing_ok=True)
+
+    async def _load_or_train(
+        self, path: Path, embedder: Network, name: str, examples: Examples, corrected: set[str]
+    ) -> Classifier:
         if not path.exists():  # noqa: ASYNC240
             log.info("Learning the intents of %s from %d examples", name, sum(map(len, examples.values())))
-            classifier = await learn(embedder, examples)
+            classifier = await learn(embedder, examples, corrected)
             self._folder.mkdir(parents=True, exist_ok=True)
             draft = self._folder / f"{new_id()}.npz"
             await asyncio.to_thread(np.savez, draft, **asdict(classifier))

@@ -20,6 +20,20 @@ BUSIEST = 20
 AUDIT_SECONDS = 6 * 3600
 
 
+async def repeat(chore: Callable[[], Awaitable[bool | None]], on_failure: Callable[[], None]) -> None:
+    """A chore that returns true has more to do at once."""
+    busy, complaint = False, ""
+    while True:
+        await asyncio.sleep(0 if busy else TICK_SECONDS)
+        try:
+            busy, complaint = bool(await chore()), ""
+        except Exception as error:
+            if not complaint:
+                log.warning("The index is not being kept: %s", error, exc_info=not isinstance(error, Fault))
+            busy, complaint = False, str(error)
+            on_failure()
+
+
 class Keeper:
     """Every worker has one. They take turns, and repeating another's work does no harm."""
 
@@ -35,19 +49,12 @@ class Keeper:
         self._resume_after = ""
 
     async def run(self) -> None:
-        await asyncio.gather(*map(self._repeat, (self._watch, self._audit, self._succeed)))
+        await asyncio.gather(
+            *(repeat(chore, self._note_trouble) for chore in (self._watch, self._audit, self._succeed))
+        )
 
-    async def _repeat(self, chore: Callable[[], Awaitable[bool | None]]) -> None:
-        """A chore that returns true has more to do at once."""
-        busy, complaint = False, ""
-        while True:
-            await asyncio.sleep(0 if busy else TICK_SECONDS)
-            try:
-                busy, complaint = bool(await chore()), ""
-            except Exception as error:
-                if not complaint:
-                    log.warning("The index is not being kept: %s", error, exc_info=not isinstance(error, Fault))
-                busy, complaint, self._troubled = False, str(error), True
+    def _note_trouble(self) -> None:
+        self._troubled = True
 
     async def _audits(self) -> list[Audit]:
         model, tenants = await self._library.active(), await self._db.read(documents.revisions)

@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 # Held by whoever writes to an index, in any process, until the store agrees with what was written.
 WRITING = "index"
+# Names the index of remembered records, beside that of documents.
+MEMORY = "memory"
 
 
 @dataclass
@@ -53,17 +55,17 @@ class Library:
     """New chunks enter the index before the store, and old ones leave it after. Searches check their hits against
     the store, so a reader sees the old document or the new one, whole, wherever a crash falls."""
 
-    def __init__(self, db: Database, networks: Networks, open_index: Callable[[Embedding], Index]) -> None:
+    def __init__(self, db: Database, networks: Networks, open_index: Callable[[str], Index]) -> None:
         self.db = db
         self.networks = networks
         self._open_index = open_index
         self._indexes: dict[str, asyncio.Task[Index]] = {}
 
-    async def index(self, model: Embedding) -> Index:
+    async def index(self, model: Embedding, of: str = "") -> Index:
         """Opened on first use, so that an app with no documents never pays for it."""
-        if model.key not in self._indexes:
-            self._indexes[model.key] = asyncio.create_task(asyncio.to_thread(self._open_index, model))
-        task = self._indexes[model.key]
+        if (name := model.key + of) not in self._indexes:
+            self._indexes[name] = asyncio.create_task(asyncio.to_thread(self._open_index, name))
+        task = self._indexes[name]
         return task.result() if task.done() else await asyncio.shield(task)
 
     async def active(self) -> Embedding:

@@ -4,7 +4,7 @@ import logging
 from itertools import groupby
 
 from perdure.rag.audit import Audit
-from perdure.rag.library import WRITING, Draft, Library
+from perdure.rag.library import MEMORY, WRITING, Draft, Library
 from perdure.spec.errors import Fault
 from perdure.store import documents, embeddings
 from perdure.store.embeddings import Embedding, Lineup
@@ -85,5 +85,7 @@ async def clear_away(library: Library) -> None:
         for tenant in await db.read_bulk(documents.revisions):
             if await db.write_bulk(documents.drop_chunks, tenant, lineup.retired[0].key):
                 return
-        await (await library.index(lineup.retired.pop(0))).drop()
+        model = lineup.retired.pop(0)
+        for of in ("", MEMORY):
+            await (await library.index(model, of)).drop()
         await db.write(embeddings.save, lineup)

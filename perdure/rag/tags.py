@@ -28,9 +28,16 @@ def _values(key: str, value: object) -> Iterator[str]:
 
 
 def of_document(document: Document) -> list[str]:
-    fields = (document.metadata | {"source": document.path}).items()
     folders = (_tag("folder", folder) for folder in _folders(document.path))
-    return [_tag("owner", document.owner), *folders, *(tag for key, value in fields for tag in _values(key, value))]
+    return [_tag("owner", document.owner), *folders, *of_fields(document.metadata | {"source": document.path})]
+
+
+def of_fields(fields: Json) -> list[str]:
+    return [tag for key, value in fields.items() for tag in _values(key, value)]
+
+
+def of_place(*names: str) -> str:
+    return _tag("place", *names)
 
 
 def of_owners(user: str | None) -> list[str]:

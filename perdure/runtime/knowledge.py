@@ -21,7 +21,6 @@ from perdure.spec.errors import Unavailable
 from perdure.spec.values import Json
 from perdure.store import documents, embeddings
 from perdure.store.database import Database
-from perdure.store.embeddings import Embedding
 from perdure.store.jobs import Upload
 from perdure.store.releases import DEFAULT_TENANT
 from perdure.telemetry import tracing
@@ -40,9 +39,9 @@ class Knowledge:
         self.searcher = Searcher(self.library)
         self.answers = Answers()
 
-    def _index(self, model: Embedding) -> Index:
+    def _index(self, model: str) -> Index:
         """Named for the store and the model, so that deployments can share a server and vectors never mix."""
-        settings, name = self._settings, f"Perdure_{self._db.id}_{model.key}"
+        settings, name = self._settings, f"Perdure_{self._db.id}_{model}"
         if settings.weaviate_url:
             from perdure.rag.weaviate import WeaviateIndex
 

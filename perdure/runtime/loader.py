@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_origin
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from perdure.runtime.findings import BadApp, Finding, read_text
 from perdure.runtime.intent_examples import group, read_examples
@@ -15,11 +15,11 @@ from perdure.runtime.yaml_file import MAX_MEGABYTES, YamlFile
 from perdure.spec import app as app_spec
 from perdure.spec import flows as flow_spec
 from perdure.spec.app import OUT_OF_SCOPE, App
+from perdure.spec.builtins import builtin_tools
 from perdure.spec.check import Problem, check
 from perdure.spec.check.problems import Where
 from perdure.spec.errors import dotted, suggest
-from perdure.spec.limits import Allowance, Busy, Limits
-from perdure.spec.tools import SEARCH_KNOWLEDGE
+from perdure.spec.scalars import Spec
 from perdure.spec.version import Version
 from perdure.tools.toolbox import Toolbox
 
@@ -45,10 +45,15 @@ def load_app(folder: Path, toolbox: Toolbox | None = None) -> Loaded:
     findings = list(_read_instructions(source, app))
     examples = {name: _examples(source, name, intents, findings) for name, intents in app.intents.items()}
     named = {ref for ref in _schema_refs(app) if isinstance(ref, str)}
+    schemas = {name: schema for name in sorted(named) if (schema := toolbox.schema_of(name))}
+    builtins = builtin_tools(app, schemas)
+    for name in builtins.keys() & toolbox.tools.keys():
+        cause = f"There is already a built-in tool named {name!r}."
+        findings.append(Finding(*place_of(toolbox.tools[name], folder), cause, "Rename this one."))
     version = Version(
         app=app,
-        tools={name: tool.spec for name, tool in toolbox.tools.items()} | {SEARCH_KNOWLEDGE.name: SEARCH_KNOWLEDGE},
-        schemas={name: schema for name in sorted(named) if (schema := toolbox.schema_of(name))},
+        tools={name: tool.spec for name, tool in toolbox.tools.items()} | builtins,
+        schemas=schemas,
         examples={name: found for name, found in examples.items() if found},
     )
     findings += [_placed(source, toolbox, problem) for problem in check(version)]
@@ -61,6 +66,7 @@ def load_app(folder: Path, toolbox: Toolbox | None = None) -> Loaded:
 def _schema_refs(app: App) -> Iterator[object]:
     for role in app.roles.values():
         yield from (role.input, role.output)
+    yield from (memory.schema_ for memory in app.memory.values())
     for flow in app.flows.values():
         yield flow.input
         for node in flow.nodes.values():
@@ -100,6 +106,8 @@ def _explained(source: YamlFile, error: Any) -> tuple[Where, Finding]:
         cause, fix = f"Unknown key {location[-1]!r}.", suggest(location[-1], _keys_at(location))
     elif error["type"] == "missing":
         cause, fix = f"{dotted(where) or 'The app'} has no {location[-1]!r}.", f"Add `{location[-1]}:`."
+    elif location[0] == "memory" and location[-1] == "[key]":
+        cause, fix = f"{location[1]!r} does not end in a version.", "Name it like preference_v1."
     else:
         cause = f"{dotted(where)}: {error['msg'].removeprefix('Value error, ')}."
         fix = "Give it a value." if error["input"] is None else f"Replace {str(error['input'])[:60]!r}."
@@ -107,22 +115,27 @@ def _explained(source: YamlFile, error: Any) -> tuple[Where, Finding]:
     return key, Finding(source.path, source.line(where), cause, fix)
 
 
+def _specs_in(annotation: Any) -> list[type[Spec]]:
+    if isinstance(annotation, type) and issubclass(annotation, Spec):
+        return [annotation]
+    return [found for argument in get_args(annotation) for found in _specs_in(argument)]
+
+
 def _keys_at(location: Where) -> list[str]:
-    sections: dict[object, type[BaseModel]] = {
-        "rag": app_spec.Rag,
-        "models": app_spec.Model,
-        "intents": app_spec.Intents,
-        "roles": app_spec.Role,
-        "flows": flow_spec.Flow,
-    }
-    if location[0] == "limits" and len(location) > 1:
-        return list((Limits if len(location) == 2 else Busy if location[1] == "busy" else Allowance).model_fields)
-    model = sections[location[0]] if len(location) > 1 else App
-    if len(location) > 6:
-        model = flow_spec.Loop if location[5] == "loop" else flow_spec.OutsideEvent
-    elif len(location) > 4:
-        model = flow_spec.Edge if location[2] == "edges" else flow_spec.NODE_KINDS[str(location[4])]
-    return [field.alias or name for name, field in model.model_fields.items()]
+    """The keys that may stand where this unknown one does."""
+    models: list[type[Spec]] = [App]
+    # Within a mapping or a list, the next part is the author's own name or a position.
+    skip = False
+    for part in location[:-1]:
+        fields = {field.alias or name: field for name, field in models[0].model_fields.items()}
+        if skip:
+            skip = False
+        elif len(models) > 1 and part in flow_spec.NODE_KINDS:
+            models = [flow_spec.NODE_KINDS[str(part)]]
+        elif part in fields:
+            annotation = fields[str(part)].annotation
+            models, skip = _specs_in(annotation) or models, get_origin(annotation) in (dict, list)
+    return [field.alias or name for name, field in models[0].model_fields.items()]
 
 
 def _beside(source: YamlFile, where: Where, name: str) -> Path:

@@ -8,6 +8,8 @@ from typing import Any
 
 from perdure.limits.caps import Caps
 from perdure.llm.client import Models
+from perdure.memory.records import Memory
+from perdure.memory.shelf import Shelf
 from perdure.rag.inference import Networks
 from perdure.rag.intents import Classifiers
 from perdure.runtime.findings import BadApp
@@ -16,15 +18,15 @@ from perdure.runtime.loader import Loaded
 from perdure.runtime.settings import Settings
 from perdure.runtime.tools_module import explain
 from perdure.spec import schemas
-from perdure.spec.errors import Fault
+from perdure.spec.errors import Fault, Invalid
 from perdure.spec.flows import SchemaRef
-from perdure.spec.tools import SEARCH_KNOWLEDGE
 from perdure.spec.values import Json, normalized
 from perdure.spec.version import Version
-from perdure.store import releases, steps
+from perdure.store import memories, releases, steps
 from perdure.store.database import Database
-from perdure.store.erasure import ERASED
+from perdure.store.erasure import ERASED, UNTAUGHT
 from perdure.store.files import Files
+from perdure.store.releases import DEFAULT_TENANT
 from perdure.store.transcripts import Transcripts
 from perdure.store.versions import Versions
 from perdure.telemetry.redaction import remember
@@ -48,7 +50,8 @@ class Services:
         self.models = Models()
         self.networks = Networks(settings.cache_dir, settings.device)
         self.knowledge = Knowledge(settings, db, self.networks)
-        self.classifiers = Classifiers(self.networks, settings.data_dir / "intents")
+        self.classifiers = Classifiers(db, self.networks, settings.data_dir / "intents")
+        self.memory = Memory(Shelf(self.knowledge.library), self.knowledge.searcher, self._conform_record)
         self.caps = Caps()
         self.toolbox = Toolbox()
         # Set once the tools' start-up hooks have run.
@@ -62,33 +65,59 @@ class Services:
         remember(*settings.secrets)
         services = cls(settings, await Database.open(settings.store_url))
         try:
-            with services.db.live.listening(ERASED, services._empty_caches):
+            with (
+                services.db.live.listening(ERASED, services._empty_caches),
+                services.db.live.listening(UNTAUGHT, lambda _: services.classifiers.forget_lessons()),
+            ):
                 yield services
         finally:
             await services._close()
 
     def _empty_caches(self, _: object) -> None:
         self.transcripts.clear()
-        for cache in self.knowledge.caches:
+        for cache in (*self.knowledge.caches, self.memory.cache):
             cache.clear()
 
     async def publish(self, loaded: Loaded, runs_tools: bool = True, searches: bool = True) -> None:
         """Prepares all that the app needs, and only then makes it current. If this fails, the old one goes on."""
         version = await self.versions.publish(loaded.version)
+        last_id = await self.db.read(releases.last_from_folder)
+        last = await self.versions.get(last_id) if last_id else None
+        # An edit of the folder is released to the default tenant. A restart is no edit, and undoes no rollback.
+        edited = last is None or (last.base or last.id) != version.id
+        released = await self.succeeding(version, DEFAULT_TENANT) if edited else None
         await self.networks.locate(version.app, loaded.folder)
         # Processes take turns, so that the first does the work and the rest find it done.
         if searches:
             async with self.db.exclusive("prepare"):
                 knowledge = self.knowledge.prepare(version.app, loaded.folder / "knowledge")
-                await asyncio.gather(knowledge, self.prepare_intents(version))
+                await asyncio.gather(knowledge, self.prepare_intents(released or version))
+            if version.app.memory:
+                await self.networks.get("embed", await self.knowledge.library.active())
         if runs_tools and loaded.toolbox is not self.toolbox:
             await self._start_tools(loaded.toolbox, AppContext(loaded.folder, self.settings.data_dir.resolve() / "app"))
         self.toolbox, self.current = loaded.toolbox, version
-        await self.db.write(releases.follow_folder, version.id)
+        if released:
+            await self.db.write(releases.follow_folder, released.id)
         for found in await self.stranded():
             log.warning(
                 "Open run %(run_id)s needs the tool %(tool)s, which has %(problem)s. It will ask a person.", found
             )
+
+    async def stable_version(self, tenant: str) -> Version | None:
+        """None until the tenant has had a release."""
+        release = await self.db.read(releases.current, tenant)
+        return await self.versions.get(release.version) if release else None
+
+    async def succeeding(self, version: Version, tenant: str) -> Version:
+        """The version as the tenant's next: it keeps what corrections taught, and must still fit their records."""
+        before = await self.stable_version(tenant) or getattr(self, "current", version)
+        for name in before.app.memory.keys() & version.app.memory.keys():
+            if not version.keeps_memory(before, name) and await self.db.read_bulk(memories.is_in_use, tenant, name):
+                cause = f"Memory {name} has records, so its scope, key and fields cannot change."
+                raise Invalid([(f"memory.{name}", f"{cause} Add the next version, with `migrate:`.")], "bad_app")
+        lessons = {name: ids for name, ids in before.lessons.items() if name in version.examples}
+        return await self.versions.publish(version.changed(lessons=lessons, base=version.id) if lessons else version)
 
     async def prepare_intents(self, version: Version) -> None:
         for name in version.examples:
@@ -112,10 +141,8 @@ class Services:
 
     def unfit_tools(self, version: Version) -> dict[str, str]:
         """The version's tools that this worker's code cannot serve: "gone" or "changed", by name."""
-        tools = {name: tool.spec for name, tool in self.toolbox.tools.items()} | {
-            SEARCH_KNOWLEDGE.name: SEARCH_KNOWLEDGE
-        }
-        unfit = [name for name, spec in version.tools.items() if not (name in tools and tools[name].serves_for(spec))]
+        tools, own = self.toolbox.tools, {name: spec for name, spec in version.tools.items() if not spec.builtin}
+        unfit = [name for name, spec in own.items() if not (name in tools and tools[name].spec.serves_for(spec))]
         return {name: "changed" if name in tools else "gone" for name in unfit}
 
     async def stranded(self, tenant: str | None = None) -> list[Json]:
@@ -140,6 +167,12 @@ class Services:
             return normalized(schemas.parse(self.toolbox.models[ref], value, code))
         schemas.validate(version.schema_of(ref), value, code)
         return value
+
+    def _conform_record(self, version: Version, ref: SchemaRef, value: object) -> Any:
+        """A record outlives its run, so it must also pass today's validators."""
+        if isinstance(ref, str) and ref in self.toolbox.models:
+            return normalized(schemas.parse(self.toolbox.models[ref], value))
+        return self.conform(version, ref, value)
 
     async def _close(self) -> None:
         for task in self._retiring:

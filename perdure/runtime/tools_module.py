@@ -10,7 +10,6 @@ from types import ModuleType
 from pydantic import BaseModel, TypeAdapter
 
 from perdure.runtime.findings import BadApp, Finding
-from perdure.spec.tools import SEARCH_KNOWLEDGE
 from perdure.tools.define import BadTool, Tool
 from perdure.tools.hooks import Hook
 from perdure.tools.toolbox import Toolbox
@@ -22,11 +21,9 @@ def load_tools(folder: Path) -> Toolbox:
         return toolbox
     for name, value in vars(_import_afresh(folder)).items():
         for item in value if isinstance(value, list | tuple) else [value]:
-            if isinstance(item, Tool):
-                taken = toolbox.tools.setdefault(item.spec.name, item) is not item
-                if taken or item.spec.name == SEARCH_KNOWLEDGE.name:
-                    cause = f"There is already a tool named {item.spec.name!r}."
-                    raise BadApp(Finding(*place_of(item, folder), cause, "Rename this one."))
+            if isinstance(item, Tool) and toolbox.tools.setdefault(item.spec.name, item) is not item:
+                cause = f"There is already a tool named {item.spec.name!r}."
+                raise BadApp(Finding(*place_of(item, folder), cause, "Rename this one."))
         if isinstance(value, Hook):
             toolbox.hooks.append(value)
         elif isinstance(value, type) and issubclass(value, BaseModel) and value is not BaseModel:

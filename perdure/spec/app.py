@@ -6,13 +6,14 @@ from pydantic import Field
 
 from perdure.spec.flows import Flow, SchemaRef
 from perdure.spec.limits import Limits
+from perdure.spec.memory import Entity, MemorySchema, VersionedName, Window
 from perdure.spec.scalars import Duration, Level, Name, Retries, Spec
 from perdure.spec.values import Json
 from perdure.spec.wording import Wording
 
 OUT_OF_SCOPE = "out_of_scope"
 # What every instruction template sees, beside the values that its node passes in.
-ROLE_NAMES = ("input", "caller", "metadata")
+ROLE_NAMES = ("input", "caller", "metadata", "entities", "memory")
 
 
 class Model(Spec):
@@ -49,6 +50,10 @@ class Role(Spec):
     grants: dict[str, Level] = {}
     knowledge_scope: str | None = None
     tools: list[str] = []
+    memory: list[str] = []
+    # Whose later work its corrected decisions are recalled into.
+    cases: Literal["user", "tenant", False] = "user"
+    window: Window = Field(default_factory=Window)
     model: str = "default"
     input: SchemaRef | None = None
     output: SchemaRef | None = None
@@ -81,6 +86,8 @@ class App(Spec):
     limits: Limits = Field(default_factory=Limits)
     models: dict[Name, Model] = {}
     intents: dict[Name, Intents] = {}
+    entities: dict[Name, Entity] = {}
+    memory: dict[VersionedName, MemorySchema] = {}
     roles: dict[Name, Role] = {}
     flows: dict[Name, Flow] = {}
 

@@ -52,11 +52,16 @@ class ClassifyNode(BaseNode):
         return {"text": self.text}
 
 
-class RetrieveNode(BaseNode):
+class ActingNode(BaseNode):
+    """It works with a role's permissions: those of `as`, or else of its flow's."""
+
+    as_: str | None = Field(None, alias="as")
+
+
+class RetrieveNode(ActingNode):
     kind = activity = "retrieve"
 
     retrieve: str
-    as_: str | None = Field(None, alias="as")
     top_k: int = Field(3, ge=1, le=100)
     min_confidence: float | None = Field(None, ge=0, le=1)
     filter: Json = {}
@@ -73,6 +78,44 @@ class FedNode(BaseNode):
 
     def templates(self) -> Json:
         return {"with": self.with_}
+
+
+class RememberNode(FedNode, ActingNode):
+    kind = activity = "remember"
+
+    remember: str
+
+    def label(self, name: str) -> str:
+        return f"remember {self.remember}"
+
+
+class RecallNode(ActingNode):
+    kind = activity = "recall"
+
+    recall: str
+    query: str = ""
+    filter: Json = {}
+    top_k: int | None = Field(None, ge=1, le=100)
+
+    def label(self, name: str) -> str:
+        return f"recall {self.recall}"
+
+    def templates(self) -> Json:
+        return {"query": self.query, "filter": self.filter}
+
+
+class AdoptNode(BaseNode):
+    """Carries out the decision on a proposal. Only Perdure's own flows have it."""
+
+    kind = activity = "adopt"
+
+    approved: bool
+
+    def label(self, name: str) -> str:
+        return f"{name} the proposal"
+
+    def templates(self) -> Json:
+        return {}
 
 
 class Loop(Spec):
@@ -105,12 +148,11 @@ class RoleNode(RepeatableNode):
         return f"model {self.role}"
 
 
-class ToolNode(RepeatableNode):
+class ToolNode(RepeatableNode, ActingNode):
     kind = "tool"
     activity = "call_tool"
 
     tool: str
-    as_: str | None = Field(None, alias="as")
 
     def label(self, name: str) -> str:
         return f"tool {self.tool}"
@@ -206,6 +248,8 @@ NODE_KINDS: dict[str, type[BaseNode]] = {
         WaitNode,
         AskNode,
         ReplyNode,
+        RememberNode,
+        RecallNode,
     )
 }
 
@@ -227,7 +271,9 @@ Node = Annotated[
     | Annotated[ReviewNode, Tag("review")]
     | Annotated[WaitNode, Tag("wait")]
     | Annotated[AskNode, Tag("ask")]
-    | Annotated[ReplyNode, Tag("reply")],
+    | Annotated[ReplyNode, Tag("reply")]
+    | Annotated[RememberNode, Tag("remember")]
+    | Annotated[RecallNode, Tag("recall")],
     Discriminator(
         _kind_of,
         custom_error_type="node_kind",
@@ -297,5 +343,5 @@ class Flow(Spec):
         node = self.nodes[name]
         return isinstance(node, ReplyNode) or (isinstance(node, RoleNode) and not node.repeats)
 
-    def role_of(self, node: RetrieveNode | ToolNode) -> str | None:
+    def role_of(self, node: ActingNode) -> str | None:
         return node.as_ or self.as_

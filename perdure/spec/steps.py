@@ -16,6 +16,7 @@ READ_ANSWER = "read the answer"
 REPORT_WAIT = "wait"
 CLOSE_RUN = "end turn"
 INGEST_NEXT = "index documents"
+TAKE_NOTES = "take notes"
 ANNOUNCE = "send webhook"
 UNDO = "undo"
 

@@ -1,6 +1,7 @@
 """The one language of templates and conditions: sandboxed Jinja, strict about unknown names, exact about numbers."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_UP, Decimal
 from functools import lru_cache
@@ -168,6 +169,27 @@ def render_text(source: str, scope: Mapping[str, Any]) -> str:
 
 def holds(condition: str, scope: Mapping[str, Any]) -> bool:
     return bool(evaluate(condition_source(condition), scope))
+
+
+def values_in(condition: str, scope: Mapping[str, Any]) -> dict[str, Any]:
+    """Each name or dotted path that a condition reads, with its value."""
+    found: dict[str, Any] = {}
+
+    def path_of(node: nodes.Node) -> str | None:
+        if isinstance(node, nodes.Getattr):
+            return (base := path_of(node.node)) and f"{base}.{node.attr}"
+        return node.name if isinstance(node, nodes.Name) and node.name in scope else None
+
+    def visit(node: nodes.Node) -> None:
+        with suppress(Fault):  # It may be a method, or lie behind a test that failed first.
+            if path := path_of(node):
+                found[path] = evaluate(condition_source(path), scope)
+                return
+        for child in node.iter_child_nodes():
+            visit(child)
+
+    visit(compiled(condition_source(condition)).tree)
+    return found
 
 
 def names_in(value: Any) -> frozenset[str]:

@@ -48,6 +48,11 @@ def _fields_kept(old: Json, new: Json) -> bool:
     )
 
 
+def still_takes(old: Json, new: Json) -> bool:
+    """The new schema may have gained optional fields, and has lost and changed none."""
+    return _fields_kept(old, new) and set(new.get("required", ())) <= set(old.get("required", ()))
+
+
 class ToolSpec(Spec):
     name: str
     description: str
@@ -60,13 +65,14 @@ class ToolSpec(Spec):
     retries: Retries = 2
     max_concurrent: int | None = Field(None, ge=1)
     undoable: bool = False
+    # For a tool of Perdure's own: which kind it is, and the part of the app that it serves.
+    builtin: str | None = None
+    target: str = ""
 
     def serves_for(self, pinned: "ToolSpec") -> bool:
         """Whether a run that began with `pinned` can use this tool: it may have gained, but not lost or changed."""
-        takes = _fields_kept(pinned.parameters, self.parameters)
-        needs_no_more = set(self.parameters.get("required", ())) <= set(pinned.parameters.get("required", ()))
         gives = _fields_kept(pinned.returns, self.returns)
-        return self.effect == pinned.effect and takes and needs_no_more and gives
+        return self.effect == pinned.effect and still_takes(pinned.parameters, self.parameters) and gives
 
     def as_function(self) -> Json:
         definition = {"name": self.name, "description": self.description, "parameters": self.parameters}
@@ -98,4 +104,5 @@ SEARCH_KNOWLEDGE = ToolSpec(
     },
     returns=PASSAGES_SCHEMA,
     effect="read",
+    builtin="search",
 )

@@ -4,10 +4,13 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from perdure.spec.app import OUT_OF_SCOPE, App
+from perdure.spec.builtins import builtin_flows
+from perdure.spec.errors import NotFound
 from perdure.spec.flows import INPUT, ClassifyNode, Flow, FlowNode, Node, ReviewNode, RoleNode, SchemaRef, ToolNode
+from perdure.spec.memory import CASE_SCHEMA, CASES, MemorySchema
 from perdure.spec.scalars import Spec
 from perdure.spec.steps import Plan, PlanNode
-from perdure.spec.tools import ToolSpec
+from perdure.spec.tools import ToolSpec, still_takes
 from perdure.spec.values import Json, digest
 
 
@@ -18,6 +21,10 @@ class Version(Spec):
     schemas: dict[str, Json] = {}
     # For each classifier, its intents and their examples.
     examples: dict[str, dict[str, list[str]]] = {}
+    # For each classifier, the ids of corrections that it also learns from. Their texts stay erasable, in the store.
+    lessons: dict[str, list[str]] = {}
+    # The id that it had before a tenant's lessons were carried into it.
+    base: str | None = None
 
     @cached_property
     def id(self) -> str:
@@ -33,7 +40,23 @@ class Version(Spec):
                 if isinstance(node, RoleNode | ToolNode) and node.repeats:
                     once = node.model_copy(update={"for_each": None, "loop": None, "with_": "{{ input }}"})
                     flows[f"{name}.{key}"] = _lone(key, once, **{"as": flow.as_})
-        return flows
+        return flows | builtin_flows()
+
+    def changed(self, **fields: object) -> "Version":
+        """Without what was cached, which a plain copy would keep."""
+        return Version(**{name: getattr(self, name) for name in Version.model_fields} | fields)
+
+    def memory_schema(self, name: str) -> MemorySchema:
+        if name != CASES and name not in self.app.memory:
+            raise NotFound("memory schema", name)
+        return self.app.memory.get(name, CASE_SCHEMA)
+
+    def keeps_memory(self, before: "Version", name: str) -> bool:
+        """Whether the records that `before` wrote under this name still fit."""
+        old, new = before.app.memory[name], self.app.memory[name]
+        return (old.scope, old.key) == (new.scope, new.key) and still_takes(
+            before.schema_of(old.schema_), self.schema_of(new.schema_)
+        )
 
     def called_by(self, flow: str, node: str) -> str | None:
         """The flow that a node runs and waits for."""

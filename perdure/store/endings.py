@@ -8,7 +8,7 @@ from perdure.spec.messages import Message, failure, result_message
 from perdure.spec.steps import step_key
 from perdure.spec.values import Json, dumps, preview
 from perdure.spec.wording import choose
-from perdure.store import effects, inbox, reviews, runs, steps, tables, threads, waits
+from perdure.store import effects, inbox, notes, reviews, runs, steps, tables, threads, waits
 from perdure.store.journal import Journal, newest_messages, writing
 from perdure.store.live import stop_topic
 from perdure.store.runs import Run
@@ -78,6 +78,8 @@ def finish(tx: Tx, run: Run, ending: Ending, usage: Json | None = None) -> None:
             shown=None,
             ended_at=time.time(),
         )
+        if run.notes:
+            journal.change(notes=notes.without_summary(run.notes))
         journal.emit(f"turn.{ending.status}", run.public())
     if ending.form is not None:
         tx.update(tables.threads, run.thread_id, form=ending.form or None)

@@ -10,17 +10,21 @@ from sqlalchemy import exists, or_, select
 
 from perdure.spec.errors import Conflict
 from perdure.spec.values import digest
-from perdure.store import audit, threads
+from perdure.store import audit, corrections, threads
 from perdure.store import tables as t
 from perdure.store.threads import Thread
 from perdure.store.transaction import AnyRow, Tx, new_id
 
 # Every process then empties its caches.
 ERASED = "erased"
+# And then drops the classifiers that learnt from corrections.
+UNTAUGHT = "untaught"
 BATCH = 100
 
 
-def owe(tx: Tx, batch: str, tenant: str, kind: Literal["history", "file", "index"], targets: Sequence[str]) -> None:
+def owe(
+    tx: Tx, batch: str, tenant: str, kind: Literal["history", "file", "index", "memory"], targets: Sequence[str]
+) -> None:
     tx.insert(
         t.purges, *({"id": new_id(), "batch": batch, "tenant": tenant, "kind": kind, "target": x} for x in targets)
     )
@@ -40,6 +44,9 @@ def _forget_threads(tx: Tx, batch: str, found: Sequence[Thread]) -> int:
         threads.lock(tx, thread.id)
         owe(tx, batch, thread.tenant, "history", thread.every_workflow_id)
         tx.run(t.inbox.delete().where(t.inbox.c.target == thread.id))
+        if thread.kind == "conversation":
+            of_it = (t.snapshots.c.tenant == thread.tenant, t.snapshots.c.conversation == thread.name)
+            tx.run(t.snapshots.update().where(*of_it).values(notes=None))
         tx.run(t.threads.delete().where(t.threads.c.id == thread.id))
     tx.announcements.append((ERASED, None))
     return len(found)
@@ -75,8 +82,20 @@ def forget_some_of_user(tx: Tx, batch: str, tenant: str, user: str) -> int:
         return table.c.tenant == tenant, table.c.owner == user
 
     count = _forget_threads(tx, batch, threads.where(tx, *theirs(t.threads), limit=BATCH))
-    count += _forget_files(tx, batch, *theirs(t.files))
+    count += _forget_files(tx, batch, *theirs(t.files)) + _forget_memory(tx, batch, tenant, user)
     return count + sum(tx.run(table.delete().where(*theirs(table))) for table in (t.job_items, t.receipts, t.meters))
+
+
+def _forget_memory(tx: Tx, batch: str, tenant: str, user: str) -> int:
+    """Their own, what their work added to a role's or the tenant's, and what was learnt from them."""
+    if any(found.kind == "intent" for found in corrections.where(tx, tenant, owner=user)):
+        tx.announcements.append((UNTAUGHT, None))
+    touched = select(t.memories.c.holder_id).where(t.memories.c.tenant == tenant, t.memories.c.owner == user)
+    tx.run(t.holders.update().where(t.holders.c.id.in_(touched)).values(revision=t.holders.c.revision + 1))
+    tables = (t.corrections, t.snapshots, t.memories, t.holders)
+    count = sum(tx.run(table.delete().where(table.c.tenant == tenant, table.c.owner == user)) for table in tables)
+    owe(tx, batch, tenant, "memory", [""] if count else [])
+    return count
 
 
 def documents_of_user(tx: Tx, tenant: str, user: str) -> list[str]:

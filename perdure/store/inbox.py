@@ -17,7 +17,7 @@ GRACE = 3.0
 
 class Entry(Struct, frozen=True):
     id: str
-    workflow: str  # "conversation", "flow", "ingest" or "announce"
+    workflow: str  # "conversation", "flow", "ingest", "notes" or "announce"
     target: str  # the id of its thread or job, or a webhook's body
     workflow_id: str
     signal: str

@@ -86,6 +86,8 @@ def begin_next(tx: Tx, thread_id: str, execution: str) -> tuple[Thread, Run | No
             return thread, None
         with writing(tx, run) as journal:
             journal.change(status="running", execution=execution)
+            if thread.notes:
+                journal.change(notes=thread.notes)
             if run.conversation is not None and not run.retries:
                 journal.say(Message("user", "input", run.owner, run.input, run.metadata))
             journal.emit("turn.started", run.public())

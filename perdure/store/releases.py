@@ -54,10 +54,13 @@ def add(tx: Tx, tenant: str, release: Release) -> None:
     audit.note(tx, tenant, "version.released", release.by, **shares)
 
 
-def follow_folder(tx: Tx, version: str) -> None:
-    """An edit of the folder is released to the default tenant. A restart is no edit, and undoes no rollback."""
+def last_from_folder(tx: Tx) -> str | None:
     last = tx.row(_NEWEST.where(t.releases.c.by == FOLDER), tenant=DEFAULT_TENANT)
-    if last is None or last.version != version:
+    return last.version if last else None
+
+
+def follow_folder(tx: Tx, version: str) -> None:
+    if last_from_folder(tx) != version:
         add(tx, DEFAULT_TENANT, Release(version, FOLDER))
 
 

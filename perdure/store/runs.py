@@ -55,6 +55,8 @@ class Run(Struct, kw_only=True):
     parked: list[str] | None = None
     # What this turn's message meant to an open `ask`, or that it was `held` for a person.
     form: Json | None = None
+    # Its conversation's notes as they were when it began.
+    notes: Json | None = None
     # The reply's text as streamed so far.
     shown: str | None = None
     reply: Json | None = None
@@ -172,6 +174,15 @@ def of_thread(tx: Tx, thread_id: str) -> list[Run]:
 def newest_of_thread(tx: Tx, thread_id: str, before: int, limit: int) -> list[Run]:
     query = _LAST.where(runs.c.number < (before or 2**31 - 1)).limit(limit)
     return [from_row(row) for row in tx.rows(query, thread=thread_id)]
+
+
+def newest(
+    tx: Tx, tenant: str, filters: dict[str, str | None], cursor: str | None, limit: int
+) -> tuple[Sequence[Run], str | None]:
+    """Of every kind: turns, runs and sub-flows."""
+    wanted = [runs.c[name] == value for name, value in filters.items() if value is not None]
+    rows, after = page(tx, _ALL.where(runs.c.tenant == tenant, *wanted), runs, cursor, limit, newest_first=True)
+    return [from_row(row) for row in rows], after
 
 
 def listing(

@@ -1,6 +1,6 @@
 """Step results, stored under their keys. The first result wins, and a retry finds it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,6 +33,8 @@ class Record:
     shown: str | None = None
     # The budgets that its tokens count against.
     budgets: list[Meter] = field(default_factory=list)
+    # Other writes that go with it.
+    also: list[Callable[[Tx], object]] = field(default_factory=list)
 
 
 _OF_RUN = t.steps.c.run_id == bindparam("run")
@@ -86,7 +88,9 @@ def commit(tx: Tx, run: Run, step: Step, record: Record, started_at: float) -> S
             meters.add(tx, record.budgets, record.usage["input_tokens"] + record.usage["output_tokens"])
         if record.result.outcome:
             journal.emit("step", {"node": step.node, "outcome": record.result.outcome})
-        return record.result
+    for write in record.also:
+        write(tx)
+    return record.result
 
 
 def show(tx: Tx, run: Run, step: Step, text: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import bindparam, select
 
 from perdure.spec.values import digest
-from perdure.store import lifecycle, threads, waits
+from perdure.store import lifecycle, notes, threads, waits
 from perdure.store.journal import writing
 from perdure.store.runs import Run, find
 from perdure.store.tables import runs
@@ -39,7 +39,7 @@ def _offspring(tx: Tx, parent: Run, key: str, position: int, flow: str, input: A
     thread = threads.find_or_begin(tx, parent.tenant, "flow", f"{flow}:{id}", parent.owner, family)
     run = Run.new(id, thread, flow, parent.version, parent.locale, parent.attributes, input, parent.metadata)
     run.origin, run.level, run.restored = parent.origin, parent.level, parent.restored
-    run.traceparent = parent.traceparent
+    run.traceparent, run.notes = parent.traceparent, parent.notes and notes.without_summary(parent.notes)
     if attached:
         run.root_id, run.parent_id, run.parent_key, run.position = parent.root_id, parent.id, key, position
         run.paused = parent.paused

@@ -112,6 +112,7 @@ threads = _owned(
     _required("paused", Boolean),
     Column("held_by", Text),
     Column("form", ExactJson),
+    Column("notes", ExactJson),
     _required("epoch", Integer),
     _required("active_at", Double),
     Index("threads_by_name", "tenant", "kind", "name", unique=True),
@@ -149,6 +150,7 @@ runs = _owned(
     _required("redo", Boolean),
     Column("parked", ExactJson),
     Column("form", ExactJson),
+    Column("notes", ExactJson),
     Column("shown", ExactJson),
     Column("reply", ExactJson),
     Column("output", ExactJson),
@@ -161,6 +163,7 @@ runs = _owned(
     Index("runs_by_age", "tenant", "conversation", "created_at"),
     Index("runs_by_status", "status", "tenant", "created_at"),
     Index("runs_by_end", "tenant", "ended_at"),
+    Index("runs_by_flow", "tenant", "flow", "created_at"),
     Index("runs_by_parent", "parent_id"),
     Index("runs_by_version", "tenant", "version", "ended_at"),
 )
@@ -319,6 +322,76 @@ chunks = _owned(
     Index("chunks_by_document", "document_id", "model", "position"),
     Index("chunks_by_age", "tenant", "model", "created_at", "id"),
     Index("chunks_by_text", "text_key"),
+)
+
+# The memory of one user, one role, or the whole tenant. Each change raises `revision`.
+holders = _owned(
+    "holders",
+    _key("id"),
+    _required("revision", BigInteger),
+    # Records born up to this revision are in the index of this model.
+    _required("indexed_to", BigInteger),
+    Column("model", Text),
+    Index("holders_by_size", "revision"),
+    Index("holders_by_owner", "tenant", "owner"),
+)
+
+# A row is one state of a record, which held from revision `born` until revision `died`.
+memories = _owned(
+    "memories",
+    _key("id"),
+    _parent("holder"),
+    _required("schema"),
+    _required("record"),
+    _required("born", BigInteger),
+    Column("died", BigInteger),
+    Column("died_at", Double),
+    _required("data", ExactJson),
+    _required("text", ExactJson),
+    _required("source", ExactJson),
+    Column("expires_at", Double),
+    Column("model", Text),
+    Column("vector", LargeBinary),
+    Index("memories_by_holder", "holder_id", "born", unique=True),
+    Index("memories_by_schema", "holder_id", "schema", "died", "born"),
+    Index("memories_by_record", "record", "died"),
+    Index("memories_by_owner", "tenant", "owner"),
+    Index("memories_by_expiry", "expires_at"),
+)
+
+snapshots = _owned(
+    "snapshots",
+    _key("id"),
+    _parent("holder"),
+    _required("name"),
+    _required("scope"),
+    _required("subject"),
+    _required("revision", BigInteger),
+    Column("conversation", Text),
+    Column("notes", ExactJson),
+    _required("by"),
+    Index("snapshots_by_holder", "holder_id", "name", unique=True),
+)
+
+corrections = _owned(
+    "corrections",
+    _key("id"),
+    _required("decision"),
+    _required("run_id"),
+    _required("kind"),
+    # What it teaches: a set of intents, a role, or the edges from `flow.node`.
+    _required("subject"),
+    Column("input", ExactJson),
+    Column("was", ExactJson),
+    Column("right", ExactJson),
+    Column("comment", ExactJson),
+    _required("by"),
+    _required("status"),
+    Column("proposal", Text),
+    Index("corrections_by_subject", "tenant", "subject", "created_at"),
+    Index("corrections_by_run", "run_id"),
+    Index("corrections_by_proposal", "proposal"),
+    Index("corrections_by_owner", "tenant", "owner"),
 )
 
 jobs = _owned("jobs", _key("id"), Column("error", ExactJson))

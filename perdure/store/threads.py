@@ -30,6 +30,8 @@ class Thread(Struct, frozen=True):
     held_by: str | None = None
     # The `ask` that awaits an answer: its `run`, `node`, `values`, `field`, `question` and `until`.
     form: Json | None = None
+    # What outlives the window: see `notes`.
+    notes: Json | None = None
     # Raised by each restore from a backup, which needs a new workflow.
     epoch: int = 0
     # When its last message or run came in.

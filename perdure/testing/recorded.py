@@ -7,6 +7,7 @@ from typing import Any
 
 from perdure.llm.client import Answer, Models, Request
 from perdure.llm.stream import Call
+from perdure.memory.records import Recall
 from perdure.rag.search import Found, Query
 from perdure.runtime.loader import Loaded
 from perdure.spec.app import App
@@ -15,6 +16,7 @@ from perdure.spec.flows import WaitNode
 from perdure.spec.messages import success
 from perdure.spec.tools import SEARCH_KNOWLEDGE
 from perdure.spec.values import Json, normalized
+from perdure.spec.version import Version
 from perdure.store.runs import NO_USAGE
 from perdure.tools.context import Denied, ToolContext, ToolError
 from perdure.tools.define import Tool
@@ -69,6 +71,11 @@ class Recording(Models):
             step["output"].get("results", []) if "search" in step["trace"] else step["trace"]["result"].get("data", [])
         )
         return Found(passages[: asked.top_k] if asked.scope is not None else [])
+
+    async def recall(self, version: Version, wanted: Recall) -> list[Json]:
+        """Only a node's recall is recorded. A role's went into a prompt, whose answer is."""
+        step = self._take(lambda trace: wanted.scored and trace.get("recall") == [wanted.schema, wanted.query])
+        return list(step["output"].get("results", [])) if step else []
 
     def tool(self, real: Tool) -> Tool:
         """It checks its arguments as the real one does. Its undo does nothing."""

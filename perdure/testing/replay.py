@@ -54,6 +54,7 @@ def replay(app: str | Path, *paths: str | Path) -> list[Difference]:
             with (
                 mock.patch.object(services, "models", recording),
                 mock.patch.object(services.knowledge, "search", recording.search),
+                mock.patch.object(services.memory, "recall", recording.recall),
             ):
                 for file, case in batch:
                     differences += served.wait(_play(services, recording, file, case))

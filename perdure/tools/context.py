@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
 
@@ -40,6 +40,17 @@ class UserFiles:
         return await self._fetch(file_id)
 
 
+class Memories(Protocol):
+    """The records of the current user, role or tenant, as each schema's scope says."""
+
+    async def write(self, schema: str, data: Any) -> dict[str, Any]:
+        """Raises `ToolError` if the data breaks the schema or a validator."""
+
+    async def search(
+        self, schema: str, query: str = "", filter: dict[str, Any] | None = None, top_k: int | None = None
+    ) -> list[dict[str, Any]]: ...
+
+
 @dataclass(frozen=True, kw_only=True)
 class ToolContext:
     """Who the call is for. A parameter of this type is hidden from the model, which cannot set any of it."""
@@ -48,6 +59,8 @@ class ToolContext:
     # The same for every attempt at this call, and for no other call.
     idempotency_key: str
     files: UserFiles
+    memory: Memories
+    entities: dict[str, str | None]
     locale: str
     attributes: dict[str, Any]
     metadata: dict[str, Any]

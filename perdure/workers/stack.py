@@ -110,6 +110,7 @@ async def running(
             background(shared.janitor.run())
         if "retrieval" in kinds:
             background(Keeper(services.knowledge.library).run())
+            background(services.memory.shelf.keep())
         if Part.RELOAD in wanted:
             background(reload_on_change(services, loaded))
         if listener:

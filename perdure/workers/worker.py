@@ -14,10 +14,11 @@ from perdure.spec.steps import WorkerKind, queue_of
 from perdure.workflows.announcement import Announcement
 from perdure.workflows.conversation import Conversation, Flow
 from perdure.workflows.ingestion import Ingestion
+from perdure.workflows.notes import Notes
 
 T = TypeVar("T")
 
-WORKFLOWS = (Conversation, Flow, Ingestion, Announcement)
+WORKFLOWS = (Conversation, Flow, Ingestion, Announcement, Notes)
 # Steps mostly wait on other servers, so many can be under way at once.
 MAX_STEPS = 2000
 

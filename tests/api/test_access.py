@@ -38,6 +38,9 @@ def test_no_route_reaches_another_tenants_things(either_desk, model):
         "keys": desk.post("/v1/keys", scopes=["chat"])["id"],
         "versions": desk.post("/v1/versions", files={"app.yaml": EDITED}, percent=0)["id"],
         "rag": desk.post("/v1/rag/index", documents=[{"path": "/empty", "text": ""}])["id"],
+        "memory": desk.post("/v1/memory/note_v1", user=user, data={"text": "mine"})["id"],
+        "snapshots": desk.post("/v1/snapshots", user=user, name="mine")["id"],
+        "decisions": desk.get("/v1/decisions", run_id=turn["id"])["data"][0]["id"],
         "intents": "x",
         "users": user,
     }
@@ -46,13 +49,16 @@ def test_no_route_reaches_another_tenants_things(either_desk, model):
         "comments": {"text": "x"},
         "replies": {"content": "x"},
         "classify": {"texts": ["x"]},
+        "correction": {"right": "x"},
+        "{schema}": {"data": {}},
+        "search": {},
     }
     for method, pattern, _ in routes(desk):
         if "{" not in pattern:
             listed = desk.http.get(pattern, headers=stranger).text if method == "get" else ""
             assert not any(id in listed for id in ids.values() if id != "x"), pattern
         elif (method, pattern) != ("post", "/v1/conversations/{id}/messages"):  # That begins the stranger's own.
-            path = re.sub("{.*?}", ids[pattern.split("/")[2]], pattern)
+            path = re.sub("{.*?}", ids[pattern.split("/")[2]], pattern.replace("{schema}/{id}", "note_v1/{id}"))
             reply = desk.http.request(method, path, headers=stranger, json=bodies.get(pattern.split("/")[-1]))
             assert reply.status_code == (200 if "/users/" in path else 404), (method, pattern)
     assert desk.get(f"/v1/conversations/{name}")["status"] == "waiting"

@@ -10,7 +10,18 @@ from perdure.console.forms import fields_for
 from perdure.testing import Call
 from tests.support import fresh, key, token
 
-PAGES = ["", "/reviews", "/conversations", "/runs", "/knowledge", "/knowledge/search", "/versions", "/keys", "/audit"]
+PAGES = [
+    "",
+    "/reviews",
+    "/conversations",
+    "/runs",
+    "/knowledge",
+    "/knowledge/search",
+    "/versions",
+    "/keys",
+    "/audit",
+    "/memory",
+]
 
 
 @pytest.fixture

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from perdure.spec.app import ROLE_NAMES, Role
-from perdure.spec.check.expressions import CALLER, Expressions
+from perdure.spec.check.expressions import Expressions, ambient
+from perdure.spec.check.memory import above_memory, data_shape
 from perdure.spec.check.problems import Problem, Where, above_level, bad_schema, missing_deadline, unknown
 from perdure.spec.check.shapes import ANY, Shape
 from perdure.spec.errors import Fault
@@ -31,7 +32,7 @@ def check_definitions(version: Version) -> Iterator[Problem]:
     for name, role in app.roles.items():
         yield from _role(("roles", name), version, name, role)
     for tool in version.tools.values():
-        yield from _tool(("tools", tool.name), tool)
+        yield from () if tool.builtin else _tool(("tools", tool.name), tool)
 
 
 def _models(version: Version) -> Iterator[Problem]:
@@ -54,6 +55,11 @@ def _role(where: Where, version: Version, name: str, role: Role) -> Iterator[Pro
         yield from unknown((*where, "tools", index), "tool", tool, version.tools)
         if tool in version.tools:
             yield from above_level((*where, "tools", index), version, tool, name)
+    for index, memory in enumerate(role.memory):
+        at = (*where, "memory", index)
+        yield from list(unknown(at, "memory", memory, version.app.memory)) or above_memory(at, version, memory, name)
+    if isinstance(role.window.summary, str):
+        yield from unknown((*where, "window"), "model", role.window.summary, {"default", *version.app.models})
     if SEARCH_KNOWLEDGE.name in role.tools and role.knowledge_scope is None:
         cause = f"Role {name!r} has no knowledge_scope, so search_knowledge will find nothing."
         yield Problem((*where, "tools"), cause, "Add a scope such as `knowledge_scope: ^/kb/`.", warning=True)
@@ -69,7 +75,9 @@ def _instructions(where: Where, version: Version, name: str) -> list[Problem]:
     """Names that come from a node's `with` are checked at that node, unless the role also answers alone."""
     problems: list[Problem] = []
     instructions = version.app.roles[name].instructions
-    scope = dict.fromkeys(ROLE_NAMES, ANY) | {"caller": CALLER}
+    recalled = [memory for memory in version.app.roles[name].memory if memory in version.app.memory]
+    lists = {memory: Shape({"type": "array", "items": data_shape(version, memory)}) for memory in recalled}
+    scope = dict.fromkeys(ROLE_NAMES, ANY) | ambient(version.app) | {"memory": Shape.of_fields(lists)}
     try:
         if version.app.chat_target != name or name in version.app.flows or version.app.roles[name].input:
             scope = dict.fromkeys(names_in(instructions), ANY) | scope

@@ -5,6 +5,7 @@ from typing import Any
 
 from jinja2 import nodes
 
+from perdure.spec.app import App
 from perdure.spec.check.problems import Problem, Where
 from perdure.spec.check.shapes import ANY, Shape
 from perdure.spec.errors import Fault, suggest
@@ -19,6 +20,12 @@ _FILTER_TYPES = {
     **dict.fromkeys(("string", "lower", "upper", "trim", "join", "title", "tojson", "replace", "format"), "string"),
     "list": "array",
 }
+
+
+def ambient(app: App) -> dict[str, Shape]:
+    """What every template sees."""
+    known = {name: {"type": ["string", "null"]} for name in app.entities}
+    return {"caller": CALLER, "entities": Shape.of_fields(known)}
 
 
 class Expressions:

@@ -2,7 +2,8 @@
 
 from perdure.spec.app import ROLE_NAMES
 from perdure.spec.check import graph
-from perdure.spec.check.expressions import CALLER, Expressions
+from perdure.spec.check.expressions import Expressions, ambient
+from perdure.spec.check.memory import data_shape
 from perdure.spec.check.outputs import FAILED, output_shape
 from perdure.spec.check.problems import Problem, Where, bad_schema, unknown
 from perdure.spec.check.shapes import ANY, Shape
@@ -14,6 +15,7 @@ from perdure.spec.flows import (
     Edge,
     FedNode,
     FlowNode,
+    RememberNode,
     RepeatableNode,
     ReplyNode,
     ReviewNode,
@@ -81,7 +83,7 @@ class FlowCheck:
                 return None
             return f"Node {name!r} is not upstream of here, so it may not have run.", f"Add an edge from {name!r}."
 
-        scope = {name: shape(name) for name in (INPUT, *visible)} | {"caller": CALLER} | exact
+        scope = {name: shape(name) for name in (INPUT, *visible)} | ambient(self._version.app) | exact
         return Expressions(scope, self._found.append, explain)
 
     def _check_node(self, where: Where, name: str) -> None:
@@ -122,6 +124,8 @@ class FlowCheck:
                 ref = self._version.app.flows[name].input
                 if ref and not any(bad_schema((), ref, self._version)):
                     self._check_fit(where, given, Shape(self._version.schema_of(ref)), f"Flow {name!r}")
+            case RememberNode():
+                self._check_fit(where, given, data_shape(self._version, node.remember), f"Memory {node.remember!r}")
             case RoleNode():
                 self._check_role(where, node, given)
 

@@ -5,14 +5,18 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
+from perdure.spec.check.memory import above_memory
 from perdure.spec.check.problems import Problem, Where, above_level, bad_schema, missing_deadline, unknown
 from perdure.spec.flows import (
     INPUT,
+    ActingNode,
     AskNode,
     ClassifyNode,
     Flow,
     FlowNode,
     OutsideEvent,
+    RecallNode,
+    RememberNode,
     RepeatableNode,
     RetrieveNode,
     ReviewNode,
@@ -24,7 +28,7 @@ from perdure.spec.flows import (
 from perdure.spec.schemas import fields_of
 from perdure.spec.version import Version
 
-_RESERVED = {INPUT, "caller", "true", "false", "none", "self", "loop", "range", "decimal"}
+_RESERVED = {INPUT, "caller", "entities", "true", "false", "none", "self", "loop", "range", "decimal"}
 
 
 def check_names(where: Where, version: Version, flow: Flow) -> Iterator[Problem]:
@@ -43,6 +47,8 @@ def check_names(where: Where, version: Version, flow: Flow) -> Iterator[Problem]
                 yield from unknown((*at, "role"), "role", node.role, roles)
             case ToolNode():
                 yield from unknown((*at, "tool"), "tool", node.tool, version.tools)
+            case RememberNode(remember=memory) | RecallNode(recall=memory):
+                yield from unknown((*at, node.kind), "memory", memory, version.app.memory)
             case FlowNode():
                 yield from unknown((*at, "flow"), "flow", node.flow, version.app.flows)
             case StartNode():
@@ -55,7 +61,7 @@ def check_names(where: Where, version: Version, flow: Flow) -> Iterator[Problem]
             case ReviewNode(editable=dict() as editable):
                 for field, schema in editable.items():
                     yield from bad_schema((*at, "editable", field), schema, version)
-        if isinstance(node, ToolNode | RetrieveNode):
+        if isinstance(node, ActingNode):
             yield from unknown((*at, "as"), "role", node.as_, roles)
     for number, edge in enumerate(flow.edges):
         for field, schema in edge.contract.items():
@@ -99,6 +105,12 @@ def check_rules(where: Where, version: Version, flow: Flow) -> Iterator[Problem]
             if role is None or version.app.roles[role].knowledge_scope is None:
                 cause = f"Node {name!r} searches with no knowledge scope, so it will find nothing."
                 yield Problem(at, cause, "Name, with `as:`, a role that has a knowledge_scope.", warning=True)
+        elif isinstance(node, RememberNode):
+            yield from above_memory(at, version, node.remember, flow.role_of(node))
+        elif isinstance(node, RecallNode):
+            yield from above_memory(at, version, node.recall, flow.role_of(node))
+            for field in node.filter:
+                yield from unknown((*at, "filter"), "indexed field", field, version.app.memory[node.recall].filterable)
         elif isinstance(node, ReviewNode):
             yield from missing_deadline(at, node)
         elif isinstance(node, AskNode):

@@ -1,5 +1,6 @@
 """The shape of what each node produces."""
 
+from perdure.spec.check.memory import data_shape
 from perdure.spec.check.shapes import ANY, Shape
 from perdure.spec.flows import (
     AskNode,
@@ -7,6 +8,8 @@ from perdure.spec.flows import (
     FlowNode,
     Node,
     OutsideEvent,
+    RecallNode,
+    RememberNode,
     RetrieveNode,
     ReviewNode,
     RoleNode,
@@ -14,6 +17,7 @@ from perdure.spec.flows import (
     ToolNode,
     WaitNode,
 )
+from perdure.spec.memory import record_shape
 from perdure.spec.tools import PASSAGES_SCHEMA
 from perdure.spec.version import Version
 
@@ -32,6 +36,11 @@ def output_shape(version: Version, node: Node, given: Shape = ANY) -> Shape:
             return Shape.of_fields({"intent": intent, "confidence": {"type": "number"}})
         case RetrieveNode():
             return Shape.of_fields({"results": PASSAGES_SCHEMA, "best": _MAYBE_TEXT, "found": _FLAG})
+        case RememberNode():
+            return Shape(record_shape(data_shape(version, node.remember)))
+        case RecallNode():
+            records = {"type": "array", "items": record_shape(data_shape(version, node.recall))}
+            return Shape.of_fields({"results": records, "found": _FLAG})
         case ToolNode():
             return Shape(version.tools[node.tool].returns)
         case FlowNode():

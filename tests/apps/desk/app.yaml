@@ -7,6 +7,9 @@ models:
   tuned: {max_completion_tokens: 77, temperature: 0.2, extra_body: {top_k: 5}, stream_usage: false}
   unreachable: {base_url: "${DEAD_MODEL_URL}", retries: 1}
   blind: {accepts: [text]}
+memory:
+  note_v1: {schema: {type: object, properties: {text: {type: string}}, required: [text]}}
+
 roles:
   agent:
     instructions: You help {{ caller.user }}.

@@ -21,6 +21,29 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("tenant", "seq"),
     )
     op.create_table(
+        "corrections",
+        sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("decision", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("input", sa.Text(), nullable=True),
+        sa.Column("was", sa.Text(), nullable=True),
+        sa.Column("right", sa.Text(), nullable=True),
+        sa.Column("comment", sa.Text(), nullable=True),
+        sa.Column("by", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("proposal", sa.Text(), nullable=True),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("corrections_by_owner", "corrections", ["tenant", "owner"], unique=False)
+    op.create_index("corrections_by_proposal", "corrections", ["proposal"], unique=False)
+    op.create_index("corrections_by_run", "corrections", ["run_id"], unique=False)
+    op.create_index("corrections_by_subject", "corrections", ["tenant", "subject", "created_at"], unique=False)
+    op.create_table(
         "documents",
         sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("path", sa.Text(), nullable=False),
@@ -52,6 +75,19 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("files_by_owner", "files", ["tenant", "owner"], unique=False)
+    op.create_table(
+        "holders",
+        sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("indexed_to", sa.BigInteger(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=True),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("holders_by_owner", "holders", ["tenant", "owner"], unique=False)
+    op.create_index("holders_by_size", "holders", ["revision"], unique=False)
     op.create_table(
         "inbox",
         sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
@@ -156,6 +192,7 @@ def upgrade() -> None:
         sa.Column("paused", sa.Boolean(), nullable=False),
         sa.Column("held_by", sa.Text(), nullable=True),
         sa.Column("form", sa.Text(), nullable=True),
+        sa.Column("notes", sa.Text(), nullable=True),
         sa.Column("epoch", sa.Integer(), nullable=False),
         sa.Column("active_at", sa.Double(), nullable=False),
         sa.Column("tenant", sa.Text(), nullable=False),
@@ -227,6 +264,32 @@ def upgrade() -> None:
     )
     op.create_index("job_items_by_document", "job_items", ["document_id"], unique=False)
     op.create_table(
+        "memories",
+        sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("holder_id", sa.Text(), nullable=False),
+        sa.Column("schema", sa.Text(), nullable=False),
+        sa.Column("record", sa.Text(), nullable=False),
+        sa.Column("born", sa.BigInteger(), nullable=False),
+        sa.Column("died", sa.BigInteger(), nullable=True),
+        sa.Column("died_at", sa.Double(), nullable=True),
+        sa.Column("data", sa.Text(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=True),
+        sa.Column("model", sa.Text(), nullable=True),
+        sa.Column("vector", sa.LargeBinary(), nullable=True),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["holder_id"], ["holders.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("memories_by_expiry", "memories", ["expires_at"], unique=False)
+    op.create_index("memories_by_holder", "memories", ["holder_id", "born"], unique=True)
+    op.create_index("memories_by_owner", "memories", ["tenant", "owner"], unique=False)
+    op.create_index("memories_by_record", "memories", ["record", "died"], unique=False)
+    op.create_index("memories_by_schema", "memories", ["holder_id", "schema", "died", "born"], unique=False)
+    op.create_table(
         "messages",
         sa.Column("thread_id", sa.Text(), nullable=False),
         sa.Column("seq", sa.Integer(), autoincrement=False, nullable=False),
@@ -268,6 +331,7 @@ def upgrade() -> None:
         sa.Column("redo", sa.Boolean(), nullable=False),
         sa.Column("parked", sa.Text(), nullable=True),
         sa.Column("form", sa.Text(), nullable=True),
+        sa.Column("notes", sa.Text(), nullable=True),
         sa.Column("shown", sa.Text(), nullable=True),
         sa.Column("reply", sa.Text(), nullable=True),
         sa.Column("output", sa.Text(), nullable=True),
@@ -283,11 +347,30 @@ def upgrade() -> None:
     )
     op.create_index("runs_by_age", "runs", ["tenant", "conversation", "created_at"], unique=False)
     op.create_index("runs_by_end", "runs", ["tenant", "ended_at"], unique=False)
+    op.create_index("runs_by_flow", "runs", ["tenant", "flow", "created_at"], unique=False)
     op.create_index("runs_by_parent", "runs", ["parent_id"], unique=False)
     op.create_index("runs_by_status", "runs", ["status", "tenant", "created_at"], unique=False)
     op.create_index("runs_by_thread", "runs", ["thread_id", "number"], unique=True)
     op.create_index("runs_by_version", "runs", ["tenant", "version", "ended_at"], unique=False)
     op.create_index("runs_still_open", "runs", ["thread_id", "ended_at", "number"], unique=False)
+    op.create_table(
+        "snapshots",
+        sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("holder_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("conversation", sa.Text(), nullable=True),
+        sa.Column("notes", sa.Text(), nullable=True),
+        sa.Column("by", sa.Text(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["holder_id"], ["holders.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("snapshots_by_holder", "snapshots", ["holder_id", "name"], unique=True)
     op.create_table(
         "texts",
         sa.Column("document_id", sa.Text(), nullable=False),

@@ -1,0 +1,73 @@
+"""The last step of a proposal: making a new version of it, or dropping it."""
+
+from decimal import Decimal
+
+from perdure.activities.context import StepContext
+from perdure.memory.thresholds import Threshold, thresholds_of
+from perdure.spec.builtins import NEW_EXAMPLES
+from perdure.spec.errors import Conflict
+from perdure.spec.flows import AdoptNode
+from perdure.spec.values import Json
+from perdure.spec.version import Version
+from perdure.store import corrections, releases
+from perdure.store.releases import Release
+from perdure.store.steps import Record
+from perdure.store.transaction import Tx
+
+
+def _with_threshold(version: Version, values: Json) -> Version:
+    flow, threshold = version.app.flows.get(values["flow"]), Threshold(values["of"], Decimal(values["now"]))
+    own = [edge for edge in flow.edges if edge.source == values["node"]] if flow else []
+    if flow is None or threshold not in thresholds_of(own):
+        raise Conflict(
+            "outdated", f"The app has changed, and no longer compares {threshold.path} with {threshold.number}."
+        )
+    moved = iter(threshold.moved(own, Decimal(values["value"])))
+    app = version.app.model_dump(by_alias=True)
+    edges = [next(moved) if edge.source == values["node"] else edge for edge in flow.edges]
+    app["flows"][values["flow"]]["edges"] = [edge.model_dump(by_alias=True) for edge in edges]
+    return version.changed(app=app, base=None)
+
+
+def _with_lessons(version: Version, name: str, ids: list[str]) -> Version:
+    if name not in version.examples:
+        raise Conflict("outdated", f"The app has changed, and no longer has the intents {name!r}.")
+    return version.changed(lessons=version.lessons | {name: [*version.lessons.get(name, ()), *ids]}, base=None)
+
+
+async def adopt(ctx: StepContext) -> Record:
+    """It changes the version that is current now, which may be newer than the one that was proposed on."""
+    node, run, services = ctx.node, ctx.run, ctx.services
+    assert isinstance(node, AdoptNode)
+    ids = [found.id for found in await services.db.read_bulk(corrections.where, run.tenant, proposal=run.id)]
+    if not node.approved:
+        record = await ctx.end(None, "dropped")
+        record.also.append(lambda tx: corrections.mark(tx, ids, "rejected", run.id))
+        return record
+    verdict = (await ctx.scope(["review"], ["review"]))["review"]
+    by, values = f"{verdict['by']}, by proposal {run.id}", verdict["values"]
+
+    def release(tx: Tx, before: Release | None, version: str) -> str | None:
+        history = releases.history(tx, run.tenant)
+        if done := next((past for past in history if past.by == by), None):
+            return done.version
+        if next(iter(history), None) != before:
+            return None
+        releases.add(tx, run.tenant, Release(version, by, before and before.canary, before.percent if before else 0))
+        corrections.mark(tx, ids, "adopted", run.id)
+        return version
+
+    history = await services.db.read_bulk(releases.history, run.tenant)
+    released = next((past.version for past in history if past.by == by), None)
+    while released is None:
+        before = await services.db.read(releases.current, run.tenant)
+        current = await services.versions.get(before.version) if before else services.current
+        changed = (
+            _with_lessons(current, values["intents"], ids)
+            if run.flow == NEW_EXAMPLES
+            else _with_threshold(current, values)
+        )
+        version = await services.versions.publish(changed)
+        await services.prepare_intents(version)
+        released = await services.db.write(release, before, version.id)
+    return await ctx.end({"version": released}, f"released version {released}")

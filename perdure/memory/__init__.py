@@ -1,0 +1,1 @@
+"""What outlives a turn: records, the entities of a conversation, and what corrections teach."""

@@ -1,7 +1,7 @@
 FROM python:3.12.11-slim-bookworm
 
-# OpenCV, which the OCR uses, links against these.
-RUN apt-get update && apt-get install --yes --no-install-recommends libgl1 libglib2.0-0 && rm -r /var/lib/apt/lists
+# The sandbox needs the first. OpenCV, which the OCR uses, links against the others.
+RUN apt-get update && apt-get install --yes --no-install-recommends bubblewrap libgl1 libglib2.0-0 && rm -r /var/lib/apt/lists
 COPY pyproject.toml constraints.txt README.md /source/
 COPY perdure /source/perdure
 RUN pip install --no-cache-dir --constraint /source/constraints.txt /source && rm -r /source

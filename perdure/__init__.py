@@ -1,21 +1,37 @@
-"""A durable runtime for AI agents. An app's `tools.py` needs only the names exported here."""
+"""A durable runtime for AI agents. An app's `tools.py`, or a plugin, needs only the names exported here."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from perdure.spec.scalars import FileId
-    from perdure.tools.context import ToolContext, ToolError
-    from perdure.tools.define import Approval, Tool, tool
-    from perdure.tools.hooks import AppContext, on_shutdown, on_startup
-
-__all__ = ["AppContext", "Approval", "FileId", "Tool", "ToolContext", "ToolError", "on_shutdown", "on_startup", "tool"]
+    from perdure.plugins import Plugin as Plugin
+    from perdure.rag.index import Index as Index
+    from perdure.sandbox import Sandbox as Sandbox
+    from perdure.sandbox import SandboxJob as SandboxJob
+    from perdure.sandbox import SandboxResult as SandboxResult
+    from perdure.spec.scalars import FileId as FileId
+    from perdure.tools.context import ToolContext as ToolContext
+    from perdure.tools.context import ToolError as ToolError
+    from perdure.tools.define import Approval as Approval
+    from perdure.tools.define import Tool as Tool
+    from perdure.tools.define import tool as tool
+    from perdure.tools.hooks import AppContext as AppContext
+    from perdure.tools.hooks import on_shutdown as on_shutdown
+    from perdure.tools.hooks import on_startup as on_startup
+    from perdure.tools.middleware import Middleware as Middleware
+    from perdure.tools.middleware import ModelCall as ModelCall
+    from perdure.tools.middleware import ModelReply as ModelReply
+    from perdure.tools.middleware import ToolCall as ToolCall
 
 _HOMES = {
+    "plugins": ("Plugin",),
+    "rag.index": ("Index",),
+    "sandbox": ("Sandbox", "SandboxJob", "SandboxResult"),
     "spec.scalars": ("FileId",),
     "tools.context": ("ToolContext", "ToolError"),
     "tools.define": ("Approval", "Tool", "tool"),
     "tools.hooks": ("AppContext", "on_shutdown", "on_startup"),
+    "tools.middleware": ("Middleware", "ModelCall", "ModelReply", "ToolCall"),
 }
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from perdure.workers.temporal_server import free_port
 ROOT = Path(__file__).parent.parent
 DESK = ROOT / "tests" / "apps" / "desk"
 RECALL = ROOT / "tests" / "apps" / "recall"
+TEAM = ROOT / "tests" / "apps" / "team"
 DATA = Path(os.environ.get("PERDURE_TEST_DATA", ROOT.parent / "shared" / "data"))
 WEAVIATE_URL = os.environ.get("PERDURE_TEST_WEAVIATE_URL")
 WEAVIATE_GRPC_URL = os.environ.get("PERDURE_TEST_WEAVIATE_GRPC_URL")
@@ -219,3 +221,23 @@ def upload(api, data, user="demo", name="receipt"):
 
 def as_role(name):
     return {"metadata": {"role": name}}
+
+
+def role_asked(request):
+    """In the team app, whom a request is for."""
+    return re.search(r"You are (\w+)", request["messages"][0]["content"])[1]
+
+
+def calling(*moves):
+    """A role that makes these moves in turn, and then says its last tool results."""
+
+    def respond(request):
+        since = max(at for at, message in enumerate(request["messages"]) if message["role"] == "user")
+        made = sum(message["role"] == "assistant" for message in request["messages"][since:])
+        return moves[made] if made < len(moves) else json.dumps(results_in({"messages": request["messages"][since:]}))
+
+    return respond
+
+
+def cast(model, **roles):
+    model.respond = lambda request: (part := roles[role_asked(request)]) and (part(request) if callable(part) else part)

@@ -4,7 +4,8 @@ from decimal import Decimal
 
 from perdure.activities.context import StepContext
 from perdure.memory.thresholds import Threshold, thresholds_of
-from perdure.spec.builtins import NEW_EXAMPLES
+from perdure.spec.abilities import Skill
+from perdure.spec.builtins import NEW_EXAMPLES, NEW_SKILL
 from perdure.spec.errors import Conflict
 from perdure.spec.flows import AdoptNode
 from perdure.spec.values import Json
@@ -35,15 +36,27 @@ def _with_lessons(version: Version, name: str, ids: list[str]) -> Version:
     return version.changed(lessons=version.lessons | {name: [*version.lessons.get(name, ()), *ids]}, base=None)
 
 
+def _with_skill(version: Version, values: Json) -> Version:
+    earlier = version.every_skill.get(values["name"]) or Skill(description="", instructions="")
+    text = {name: values[name] for name in ("description", "instructions")}
+    skill = earlier.model_copy(update={**text, "version": earlier.version + 1})
+    return version.changed(learnt_skills=version.learnt_skills | {values["name"]: skill}, base=None)
+
+
+def _changed(version: Version, flow: str, values: Json, corrected: list[str]) -> Version:
+    if flow == NEW_EXAMPLES:
+        return _with_lessons(version, values["intents"], corrected)
+    return (_with_skill if flow == NEW_SKILL else _with_threshold)(version, values)
+
+
 async def adopt(ctx: StepContext) -> Record:
     """It changes the version that is current now, which may be newer than the one that was proposed on."""
     node, run, services = ctx.node, ctx.run, ctx.services
     assert isinstance(node, AdoptNode)
     ids = [found.id for found in await services.db.read_bulk(corrections.where, run.tenant, proposal=run.id)]
     if not node.approved:
-        record = await ctx.end(None, "dropped")
-        record.also.append(lambda tx: corrections.mark(tx, ids, "rejected", run.id))
-        return record
+        ctx.also.append(lambda tx: corrections.mark(tx, ids, "rejected", run.id))
+        return await ctx.end(None, "dropped")
     verdict = (await ctx.scope(["review"], ["review"]))["review"]
     by, values = f"{verdict['by']}, by proposal {run.id}", verdict["values"]
 
@@ -62,12 +75,7 @@ async def adopt(ctx: StepContext) -> Record:
     while released is None:
         before = await services.db.read(releases.current, run.tenant)
         current = await services.versions.get(before.version) if before else services.current
-        changed = (
-            _with_lessons(current, values["intents"], ids)
-            if run.flow == NEW_EXAMPLES
-            else _with_threshold(current, values)
-        )
-        version = await services.versions.publish(changed)
+        version = await services.versions.publish(_changed(current, run.flow, values, ids))
         await services.prepare_intents(version)
         released = await services.db.write(release, before, version.id)
     return await ctx.end({"version": released}, f"released version {released}")

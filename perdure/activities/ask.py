@@ -29,6 +29,7 @@ async def _understood(ctx: RunContext, node: AskNode, form: Form, run: Run) -> t
     said = Message("user", "input", content=message["content"])
     prompt = Prompt("ask", model_request(form), "", [], [said])
     request = Request(prompt, ctx.read_file, retries=0, tenant=ctx.run.tenant)
+    request.guard(ctx.services.every_middleware(ctx.version), ctx.run.tenant, ctx.run.owner, ctx.run.metadata)
     try:
         answer = await ctx.services.models.ask(ctx.version.app, node.model, request)
         return read_model_answer(form, message, parse_output(answer.text)) or reading, answer.trace(prompt)

@@ -70,7 +70,7 @@ async def close_run(services: Services, request: CloseRequest) -> Closed:
             endings.begin_unwinding(tx, run, ending.error)
             if step := undo.next_step(tx, run):
                 return Closed(run.status, "undoing first", first=step)
-        endings.finish(tx, run, ending, steps.total_usage(outline))
+        endings.finish(tx, run, ending)
         if run.conversation and any(entity.pattern is None for entity in ctx.version.app.entities.values()):
             notes.ask_for(tx, run)
         return Closed(run.status, _gist(run), runs.first_open(tx, run.thread_id) is not None)

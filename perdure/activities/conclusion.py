@@ -56,8 +56,12 @@ def _followed_by(reply: Message | None, text: str) -> Message:
 async def _spoken(ctx: RunContext, outline: Sequence[AnyRow], own: Sequence[AnyRow]) -> Message | None:
     if speaker := _last_speaker(ctx, outline, own):
         node, said = ctx.flow.nodes[speaker], (await ctx.scope([speaker], [speaker]))[speaker]
+        # What a subscriber's roles say is for the team. Only its fixed wording reaches the conversation.
+        if ctx.run.hops and not ctx.run.parent_id and isinstance(node, RoleNode):
+            return None
         reply = Message("assistant", "reply", node.role if isinstance(node, RoleNode) else speaker)
         if ctx.speaks_text(speaker):
+            reply.sender = said.get("role", reply.sender)
             reply.content, reply.citations, reply.partial = said["content"], said["citations"], "partial" in said
         else:
             reply.content = dumps(said)

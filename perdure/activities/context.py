@@ -17,6 +17,7 @@ from perdure.spec.version import Version
 from perdure.store import steps
 from perdure.store.runs import Run
 from perdure.store.steps import Record
+from perdure.store.transaction import Tx
 
 
 @dataclass
@@ -74,6 +75,9 @@ class StepContext(RunContext):
     step: Step
     # Makes the rest of the step run on even if the run is cancelled.
     commit_to_finish: Callable[[], None]
+    # Writes that are committed with the step, or not at all; and the runs that they start.
+    also: list[Callable[[Tx], object]] = field(default_factory=list)
+    started: list[str] = field(default_factory=list)
 
     @property
     def node(self) -> Node:

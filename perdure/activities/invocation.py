@@ -10,6 +10,7 @@ from perdure.activities.context import StepContext
 from perdure.activities.memory import StepMemory
 from perdure.activities.perform import STOPPED
 from perdure.activities.review import waiting_for
+from perdure.activities.workspace import ToolWorkspace
 from perdure.spec.errors import Fault, NotFound
 from perdure.spec.steps import StepResult
 from perdure.spec.tools import ToolSpec
@@ -235,6 +236,7 @@ class Invocation:
             idempotency_key=digest(run.tenant, run.id, self.key, generation),
             files=UserFiles(fetch),
             memory=StepMemory(self.ctx, self.role, self.spec.name),
+            workspace=ToolWorkspace(self.ctx),
             entities=self.ctx.entities,
             locale=run.locale,
             attributes=with_floats(run.attributes),

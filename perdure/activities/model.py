@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from perdure.activities import plans
 from perdure.activities.briefing import Briefing, brief
 from perdure.activities.context import StepContext
 from perdure.activities.perform import within_limits
 from perdure.activities.reuse import shareable_question
 from perdure.activities.streaming import TextStream
+from perdure.activities.teamwork import acting_role
 from perdure.llm.client import Answer, Request
 from perdure.llm.output import parse_arguments, parse_output
 from perdure.rag.answers import SIMILARITY
@@ -14,11 +16,11 @@ from perdure.spec.app import Role
 from perdure.spec.errors import Fault, Invalid
 from perdure.spec.flows import RoleNode, ToolNode
 from perdure.spec.messages import Message, ToolCall, failure, result_message
-from perdure.spec.steps import Step, StepResult
+from perdure.spec.steps import Step, StepResult, Wait
 from perdure.spec.tools import SEARCH_KNOWLEDGE
 from perdure.spec.values import Json, decode, digest, dumps, preview
 from perdure.spec.wording import choose
-from perdure.store import meters, notes
+from perdure.store import meters, notes, pauses
 from perdure.store.database import StoreDown
 from perdure.store.runs import NO_USAGE
 from perdure.store.steps import Record
@@ -26,12 +28,18 @@ from perdure.store.steps import Record
 MAX_REPEATS = 3
 
 
-async def call_model(ctx: StepContext) -> Record:
+async def call_model(ctx: StepContext) -> Record | StepResult:
     node, services = ctx.node, ctx.services
     assert isinstance(node, RoleNode)
-    role = ctx.version.app.roles[node.role]
-    briefing = await brief(ctx, node)
-    question, answers = await shareable_question(ctx, node, briefing), services.knowledge.answers
+    name, handover = await acting_role(ctx, node)
+    db, role, chain = services.db, ctx.version.app.roles[name], services.middleware_of(ctx.version, name)
+    if await db.read(pauses.is_paused, ctx.run.tenant, name) and await db.write(
+        pauses.hold, ctx.run, ctx.step.key, name
+    ):
+        return StepResult(f"{name} is paused", wait=Wait(ctx.step.key))
+    briefing = await brief(ctx, node, name, handover)
+    question = await shareable_question(ctx, node, briefing) if name == node.role and not chain else None
+    answers = services.knowledge.answers
     similarity = SIMILARITY if role.semantic_cache is True else role.semantic_cache
     if question and (earlier := answers.find(question, similarity)):
         record = await ctx.end(earlier, "answered from the cache")
@@ -41,6 +49,7 @@ async def call_model(ctx: StepContext) -> Record:
 
     async def attempt() -> Record:
         request = Request(briefing.prompt, ctx.read_file, stream.changed, node.retries, ctx.run.tenant)
+        request.guard(chain, ctx.run.tenant, ctx.run.owner, ctx.run.metadata)
         answer = await services.models.ask(ctx.version.app, role.model, request)
         record = await _Round(ctx, node, role, briefing, answer).record()
         record.usage, record.trace = answer.usage, answer.trace(briefing.prompt)
@@ -48,7 +57,7 @@ async def call_model(ctx: StepContext) -> Record:
         if (room := briefing.prompt.crowded) is not None and role.window.summary and record.result.outcome:
             summary = role.model if role.window.summary is True else role.window.summary
             wanted = {"model": summary, "room": room, "turns": role.window.turns}
-            record.also.append(lambda tx: notes.ask_for(tx, ctx.run, wanted=wanted))
+            ctx.also.append(lambda tx: notes.ask_for(tx, ctx.run, wanted=wanted))
         if question and record.result.outcome == "ok" and not answer.calls and not answer.cut:
             answers.keep(question, record.output, f"{briefing.prompt.instructions} {briefing.prompt.context}")
         return record
@@ -68,9 +77,9 @@ async def call_model(ctx: StepContext) -> Record:
 class _Round:
     def __init__(self, ctx: StepContext, node: RoleNode, role: Role, briefing: Briefing, answer: Answer) -> None:
         self._ctx, self._node, self._role, self._briefing, self._answer = ctx, node, role, briefing, answer
-        step = ctx.step
+        step, self._name = ctx.step, briefing.prompt.role
         self._place: dict[str, Any] = {"node": step.node, "round": step.round}
-        self._next = Step(step.run, step.node, step.kind, node.label(step.node), step.round + 1, stream=step.stream)
+        self._next = Step(step.run, step.node, step.kind, f"model {self._name}", step.round + 1, stream=step.stream)
 
     async def record(self) -> Record:
         if self._answer.calls:
@@ -83,7 +92,7 @@ class _Round:
         cited = self._briefing.sources.cited_in(text, or_all=cite and called <= {SEARCH_KNOWLEDGE.name})
         text = self._briefing.sources.without_false_marks(text)
         output = {"content": text.rstrip(), "citations": cited} | ({"partial": True} if self._answer.cut else {})
-        return await self._ctx.end(output, note)
+        return await self._ctx.end(output | ({} if self._name == self._node.role else {"role": self._name}), note)
 
     async def _structured(self) -> Record:
         ctx, role, text = self._ctx, self._role, self._answer.text
@@ -94,15 +103,15 @@ class _Round:
             return await ctx.end(ctx.services.conform(ctx.version, role.output, parse_output(text)), "answered")
         except Invalid as error:
             if sum(message.type == "repair" for message in self._briefing.prompt.current) >= role.max_repairs:
-                cause = f"The output of role {self._node.role} does not fit its schema: {error.message}"
+                cause = f"The output of role {self._name} does not fit its schema: {error.message}"
                 return await ctx.fail(Fault("invalid_output", cause, **error.details, raw=text))
             request = f"That does not fit the schema: {error.message}. Answer again, with only the corrected JSON."
-        draft = Message("assistant", "draft", self._node.role, text, **self._place)
+        draft = Message("assistant", "draft", self._name, text, **self._place)
         repair = Message("user", "repair", content=request, **self._place)
         return Record(StepResult("sent back for repair", then=self._next), messages=[draft, repair])
 
     async def _calls(self) -> Record:
-        ctx, answer, name = self._ctx, self._answer, self._node.role
+        ctx, answer, name = self._ctx, self._answer, self._name
         before = [call for m in self._briefing.transcript if m.sender == name for call in m.tool_calls]
         arguments = [parse_arguments(call.arguments) for call in answer.calls]
         if answer.cut and not answer.calls[-1].arguments.strip():
@@ -116,27 +125,32 @@ class _Round:
         looping = [
             made[max(0, at + 1 - MAX_REPEATS) : at + 1].count(made[at]) == MAX_REPEATS for at in range(len(made))
         ]
-        if len(before) >= self._role.max_tool_calls or any(looping[: len(before) + 1]):
+        most = self._role.max_tool_calls + plans.CALLS_PER_STEP * len(plans.plan_of(ctx, name))
+        if len(before) >= most or any(looping[: len(before) + 1]):
             return await self._give_up()
         asked = Message("assistant", "tool_calls", name, answer.text, tool_calls=calls, **self._place)
         asked.level = self._role.permission_level
         asked.model, asked.thinking, asked.extra = answer.model, answer.thinking, answer.extra
         record = Record(StepResult(then=self._next), messages=[asked], shown="" if ctx.step.stream else None)
         for at, call in enumerate(calls):
-            over = len(before) + at >= self._role.max_tool_calls or looping[len(before) + at]
+            over = len(before) + at >= most or looping[len(before) + at]
             if refusal := self._refusal(call, arguments[at], over):
                 record.messages.append(result_message(asked, at, refusal))
                 continue
-            effectful, step = ctx.version.tools[call.name].effect != "read", ctx.step
+            spec, step = ctx.version.tools[call.name], ctx.step
+            if spec.builtin == "handoff":
+                self._next.label = f"model {spec.target}"
             label = f"tool {call.name}"
-            record.result.calls.append(Step(step.run, step.node, ToolNode.activity, label, step.round, at, effectful))
+            record.result.calls.append(
+                Step(step.run, step.node, ToolNode.activity, label, step.round, at, spec.is_effectful)
+            )
             called = {"id": call.id, "name": call.name, "arguments": arguments[at], "level": asked.level}
             record.events.append(("tool.called", called))
         record.result.note = preview(f"calls {', '.join(call.name for call in calls)}")
         return record
 
     def _refusal(self, call: ToolCall, arguments: Json | None, over_limit: bool) -> Json | None:
-        tools = self._role.tools
+        tools = self._ctx.version.offered[self._name]
         if call.name not in tools:
             at_hand = f"The tools at hand are: {', '.join(tools) or 'none'}."
             if call.name in self._ctx.version.tools:
@@ -145,12 +159,18 @@ class _Round:
         if arguments is None:
             cause = "were cut off by the output limit" if self._answer.cut else "are not a JSON object"
             return failure("invalid_arguments", f"The arguments {cause}, so the tool did not run. Call it again.")
+        if plans.is_barred(self._ctx, self._name, self._ctx.version.tools[call.name]):
+            return failure(
+                "plan_needed", "Until your plan is approved, you may only read. Call propose_plan.", "denied"
+            )
+        if self._ctx.version.tools[call.name].builtin == "handoff" and self._next.label != f"model {self._name}":
+            return failure("already_handed_over", "Only one role can take over.")
         if over_limit:
             return failure("call_limit", "This call did not run: you have made too many. Answer with what you know.")
         return None
 
     async def _give_up(self) -> Record:
         if self._role.output:
-            raise Fault("call_limit", f"Role {self._node.role} made too many tool calls without answering.")
+            raise Fault("call_limit", f"Role {self._name} made too many tool calls without answering.")
         self._answer.cut = False
         return await self._say(choose(self._role.fallback_reply, self._ctx.run.locale), note="call limit reached")

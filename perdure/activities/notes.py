@@ -13,6 +13,7 @@ from perdure.spec.app import App
 from perdure.spec.errors import Fault, Invalid, NotFound
 from perdure.spec.messages import Message, text_of
 from perdure.spec.values import Json, dumps, encode
+from perdure.spec.version import Version
 from perdure.store import journal, meters, notes, runs, threads
 from perdure.store.database import StoreDown
 from perdure.store.runs import Run
@@ -34,7 +35,7 @@ async def take_notes(services: Services, thread_id: str) -> bool:
     """True if there may be more to do. If a model fails, the next turn asks again."""
     try:
         thread, run = await services.db.read(lambda tx: (threads.get(tx, thread_id), runs.last(tx, thread_id)))
-        clerk = _Clerk(services, (await services.versions.get(run.version)).app, run, thread.notes or {})
+        clerk = _Clerk(services, await services.versions.get(run.version), run, thread.notes or {})
         # Entities first, while their words are still in the window.
         return await clerk.find_entities() or await clerk.sum_up()
     except StoreDown:
@@ -48,9 +49,13 @@ async def take_notes(services: Services, thread_id: str) -> bool:
 @dataclass
 class _Clerk:
     services: Services
-    app: App
+    version: Version
     run: Run
     notes: Json
+
+    @property
+    def app(self) -> App:
+        return self.version.app
 
     async def _unread(self, model: str, after: int, until: float = float("inf")) -> tuple[list[Json], int]:
         """As many whole turns as the model can read, and the number of their last message.
@@ -71,7 +76,9 @@ class _Clerk:
 
     async def _ask(self, model: str, purpose: str, instructions: str, given: object) -> str:
         prompt = Prompt(purpose, instructions, "", [], [Message("user", "input", content=dumps(given))])
-        answer = await self.services.models.ask(self.app, model, Request(prompt, tenant=self.run.tenant))
+        run, request = self.run, Request(prompt, tenant=self.run.tenant)
+        request.guard(self.services.every_middleware(self.version), run.tenant, run.owner, run.metadata)
+        answer = await self.services.models.ask(self.app, model, request)
         if budgets := meters.of(self.services.current.app.limits, self.run.tenant, self.run.owner, "tokens"):
             await self.services.db.write(
                 meters.add, budgets, answer.usage["input_tokens"] + answer.usage["output_tokens"]

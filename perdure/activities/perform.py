@@ -56,7 +56,9 @@ async def perform(services: Services, step: Step, handler: Handler) -> StepResul
         return STOPPED
     if isinstance(outcome, StepResult):
         return outcome
-    return await services.db.write(steps.commit, run, step, outcome, started)
+    if ctx.started:
+        outcome.trace = (outcome.trace or {}) | {"started": ctx.started}
+    return await services.db.write(steps.commit, run, step, outcome, started, ctx.also)
 
 
 async def _traced(ctx: StepContext, handler: Handler) -> Record | StepResult:

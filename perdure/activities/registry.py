@@ -22,6 +22,7 @@ from perdure.activities.reply import reply
 from perdure.activities.retrieve import retrieve
 from perdure.activities.review import review
 from perdure.activities.subflow import start, sub_flow
+from perdure.activities.teamwork import publish, team
 from perdure.activities.tool import call_tool
 from perdure.activities.undo import undo
 from perdure.activities.wait import wait
@@ -59,6 +60,8 @@ HANDLERS: dict[str, Handler] = {
     flows.RememberNode.activity: remember,
     flows.RecallNode.activity: recall,
     flows.AdoptNode.activity: adopt,
+    flows.PublishNode.activity: publish,
+    flows.GroupNode.activity: team,
     UNDO: undo,
 }
 

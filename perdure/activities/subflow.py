@@ -27,9 +27,8 @@ async def start(ctx: StepContext) -> Record | StepResult:
     run_id = await ctx.services.db.write(subflows.start, ctx.run, ctx.step.key, node.start, given)
     if run_id is None:
         return STOPPED
-    record = await ctx.end({"run_id": run_id}, f"started run {run_id}")
-    record.trace = {"started": run_id}
-    return record
+    ctx.started.append(run_id)
+    return await ctx.end({"run_id": run_id}, f"started run {run_id}")
 
 
 async def sub_flow(ctx: StepContext) -> Record | StepResult:

@@ -5,15 +5,17 @@ import itertools
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from perdure.activities import plans, skills, teamwork
 from perdure.activities.context import StepContext
 from perdure.activities.invocation import Invocation, parsed
 from perdure.activities.memory import remember_tool
 from perdure.activities.retrieve import search_tool
 from perdure.activities.review import ask, verdict_of
+from perdure.activities.workspace import run_python, workspace_tool
 from perdure.llm.prompt import MAX_RESULT_BYTES, cut_result, window_bytes
 from perdure.spec import schemas
 from perdure.spec.errors import Fault
-from perdure.spec.flows import RoleNode, ToolNode
+from perdure.spec.flows import ToolNode
 from perdure.spec.messages import failure, result_message
 from perdure.spec.steps import StepResult
 from perdure.spec.templates import holds
@@ -23,17 +25,36 @@ from perdure.store import reviews
 from perdure.store.database import StoreDown
 from perdure.store.reviews import Review
 from perdure.store.steps import Record
+from perdure.tools.middleware import ToolCall, through
 
 Builtin = Callable[[StepContext, str | None, ToolSpec, Json], Awaitable[Json | StepResult]]
-BUILTINS: dict[str, Builtin] = {"search": search_tool, "remember": remember_tool}
+BUILTINS: dict[str, Builtin] = {
+    "search": search_tool,
+    "remember": remember_tool,
+    "delegate": teamwork.delegate,
+    "handoff": teamwork.hand_off,
+    "publish_message": teamwork.publish_tool,
+    "propose_plan": plans.propose_plan,
+    "update_plan": plans.update_plan,
+    "load_skill": skills.load_skill,
+    "propose_skill": skills.propose_skill,
+    "run_python": run_python,
+    **dict.fromkeys(("workspace_list", "workspace_read", "workspace_write", "workspace_link"), workspace_tool),
+}
+
+
+class _Waiting(BaseException):
+    """Carries a wait out through middleware, whose hooks run again when the step wakes."""
+
+    def __init__(self, result: StepResult) -> None:
+        self.result = result
 
 
 async def call_tool(ctx: StepContext) -> Record | StepResult:
     node = ctx.node
     if isinstance(node, ToolNode):
         return await _for_flow(ctx, node)
-    assert isinstance(node, RoleNode)
-    return await _for_model(ctx, node)
+    return await _for_model(ctx)
 
 
 async def _for_flow(ctx: StepContext, node: ToolNode) -> Record | StepResult:
@@ -53,18 +74,20 @@ async def _for_flow(ctx: StepContext, node: ToolNode) -> Record | StepResult:
     return record
 
 
-async def _for_model(ctx: StepContext, node: RoleNode) -> Record | StepResult:
+async def _for_model(ctx: StepContext) -> Record | StepResult:
     step = ctx.step
     transcript = await ctx.services.transcripts.of_run(ctx.run)
     asked = next(m for m in transcript if m.tool_calls and (m.node, m.round) == (step.node, step.round))
     assert step.call is not None
     wanted = asked.tool_calls[step.call]
-    call = _Call(ctx, ctx.version.tools[wanted.name], node.role, decode(wanted.arguments))
+    call = _Call(ctx, ctx.version.tools[wanted.name], asked.sender, decode(wanted.arguments))
     result = await call.make()
     if isinstance(result, StepResult):
         return result
     message = result_message(asked, step.call, result)
-    limit = max(MAX_RESULT_BYTES, window_bytes(ctx.version.app.model(ctx.version.app.roles[node.role].model)) // 3)
+    limit = max(
+        MAX_RESULT_BYTES, window_bytes(ctx.version.app.model(ctx.version.app.roles[str(asked.sender)].model)) // 3
+    )
     whole, message.content = message.content, cut_result(str(message.content), limit)
     event = ("tool.finished", {"id": wanted.id, "name": wanted.name, "status": result["status"]})
     note = ": ".join(filter(None, (result["status"], result.get("error", {}).get("code"))))
@@ -90,6 +113,40 @@ class _Call:
 
     async def make(self, timeout: float | None = None, retries: int | None = None) -> Json | StepResult:
         """The result as a model receives it, or else a wait."""
+        ctx, ran = self.ctx, False
+
+        async def proceed(call: ToolCall) -> Json:
+            nonlocal ran
+            self.arguments = normalized(call.arguments)
+            if isinstance(result := await self._checked(timeout, retries), StepResult):
+                raise _Waiting(result)
+            ran = result["status"] == "success"
+            return result
+
+        try:
+            if not (chain := ctx.services.middleware_of(ctx.version, self.role)):
+                return await self._checked(timeout, retries)
+            call = ToolCall(
+                tenant=ctx.run.tenant,
+                user=ctx.run.owner,
+                role=str(self.role),
+                metadata=ctx.run.metadata,
+                name=self.spec.name,
+                arguments=normalized(self.arguments),
+            )
+            result: Json = normalized(await through(chain, "tool", call, proceed, dict))
+            if "data" not in result if result.get("status") == "success" else "error" not in result:
+                raise Fault("middleware_failed", "A hook gave a result with no `status`, or no `data` or `error`.")
+            return result
+        except _Waiting as waiting:
+            return waiting.result
+        except StoreDown:
+            raise
+        except Fault as fault:
+            warning = " The tool did run, so do not call it again." if ran and self.spec.effect != "read" else ""
+            return failure(fault.code, fault.message + warning)
+
+    async def _checked(self, timeout: float | None, retries: int | None) -> Json | StepResult:
         spec, level = self.spec, self.ctx.level_as(self.role)
         if level < spec.min_permission:
             message = f"Tool {spec.name} needs permission level {spec.min_permission}, and the caller has {level}."

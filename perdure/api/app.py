@@ -30,8 +30,10 @@ from perdure.api import (
     search,
     sessions,
     snapshots,
+    teams,
     timeline,
     versions,
+    workspaces,
 )
 from perdure.api.wire import Parts
 from perdure.runtime.services import Services
@@ -48,6 +50,8 @@ _MODULES = (
     files,
     indexing,
     search,
+    workspaces,
+    teams,
     memory,
     snapshots,
     decisions,
@@ -58,7 +62,7 @@ _MODULES = (
     erasing,
     codec,
 )
-ROUTERS = [module.routes for module in _MODULES]
+ROUTERS = [module.routes for module in _MODULES] + [workspaces.open_routes]
 
 
 def _operation_id(route: APIRoute) -> str:

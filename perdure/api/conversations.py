@@ -37,7 +37,7 @@ from perdure.spec.scalars import ExternalId
 from perdure.spec.values import Json, decode
 from perdure.spec.version import Version
 from perdure.spec.wording import locale_of
-from perdure.store import journal, notes, runs, snapshots, threads
+from perdure.store import journal, notes, runs, snapshots, threads, workspaces
 from perdure.store.lifecycle import IfBusy
 from perdure.store.live import Event
 from perdure.store.runs import Run
@@ -162,6 +162,8 @@ async def send_message(
     content = await resolve(body.content, services.files, caller.tenant, user)
     _check_chat_input(services, version, flow, content)
     noted = await receipt(request, idempotency_key)
+    file_ids = turn_input(content, {})["files"] if version.app.has_workspaces else ()
+    attached = [await services.files.find(caller.tenant, file_id) for file_id in file_ids]
 
     def make(tx: Tx) -> tuple[Thread, Run]:
         thread = threads.find_or_begin(tx, caller.tenant, "conversation", id, user)
@@ -170,6 +172,8 @@ async def send_message(
             raise NotFound("conversation", id) if caller.owner else other
         if body.snapshot:
             _begin_from(tx, thread, body.snapshot, caller, noted.id)
+        if attached and runs.find(tx, noted.id) is None:
+            workspaces.attach(tx, thread, attached, services.current.app.limits.workspace_mb * 1_000_000)
         locale = _locale(tx, thread, body.locale, text_of(content), version)
         return thread, Run.new(noted.id, thread, flow, version.id, locale, caller.attributes, content, body.metadata)
 

@@ -93,7 +93,7 @@ async def _choice(ctx: RunContext, step: AnyRow, before: dict[str, Any], because
         given = await given_to(ctx, step.node)
         asked = {"message": ctx.input["content"], "with": given} if ctx.run.conversation else given or ctx.input
         output = step.output if step.outcome else {"text": trace["text"], "calls": trace["calls"]}
-        return {"kind": "model", "subject": node.role, "input": asked, "output": output, "why": why}
+        return {"kind": "model", "subject": trace["model"][0], "input": asked, "output": output, "why": why}
     if step.outcome == "error":
         return None
     if isinstance(node, ClassifyNode):
@@ -130,11 +130,11 @@ async def decisions_of(services: Services, run: Run, level: int) -> list[Json]:
     def add(decision: Json | None, node: str, key: str, **facts: Any) -> None:
         if decision is None:
             return
-        roles = set() if node == INPUT else clearance.roles_behind(ctx.version, run.flow, node)
+        roles = set() if node == INPUT else ctx.version.roles_behind(run.flow, node)
         if decision["kind"] == "route":  # Its conditions may read any node before it.
             sources = names_on_edges(ctx.flow, node) & ctx.flow.nodes.keys()
-            roles = roles.union(*(clearance.roles_behind(ctx.version, run.flow, name) for name in sources))
-        roles |= clearance.roles_within(ctx.version, run.flow) if run.parent_id else set()
+            roles = roles.union(*(ctx.version.roles_behind(run.flow, name) for name in sources))
+        roles |= ctx.version.roles_within(run.flow) if run.parent_id else set()
         hidden, id = clearance.granted(ctx.version, roles, level) is not None, f"{run.id}.{key.replace('/', '.')}"
         plain = {"id": id, "node": node, "usage": None, "cut": False, "duration_ms": 0, "correction_id": marks.get(id)}
         masked: Json = {"input": None, "output": None, "why": {}} if hidden else {}

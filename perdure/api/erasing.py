@@ -11,7 +11,7 @@ from perdure.api.runs import cancel_open_run
 from perdure.api.views import View
 from perdure.api.wire import PathId, parts_of, router, send, services_of
 from perdure.spec.values import digest
-from perdure.store import erasure, runs
+from perdure.store import erasure, purges, runs
 
 routes = router("erasure")
 
@@ -48,6 +48,6 @@ async def erase_user(request: Request, user: PathId, caller: Admin, wait: bool =
     while await db.write_bulk(erasure.forget_some_of_user, batch, tenant, user):
         pass
     if owned := await db.read_bulk(erasure.documents_of_user, tenant, user):
-        await services.knowledge.library.remove(tenant, owned, lambda tx: erasure.owe(tx, batch, tenant, "index", [""]))
+        await services.knowledge.library.remove(tenant, owned, lambda tx: purges.owe(tx, batch, tenant, "index", [""]))
     await db.write(erasure.note_erased, tenant, user, caller.name)
     return await _outcome(request, batch, wait, 202)

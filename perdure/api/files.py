@@ -13,7 +13,7 @@ from perdure.api.views import View
 from perdure.api.wire import PathId, UploadRoute, router, send, services_of
 from perdure.spec.errors import Invalid, NotFound
 from perdure.spec.scalars import ExternalId
-from perdure.store.files import File
+from perdure.store.files import File, Files
 
 routes = router("files", UploadRoute)
 
@@ -49,11 +49,15 @@ async def upload_file(
 
 @routes.get("/files/{id}", response_class=Response, responses={200: {"content": {_UNKNOWN: {}}}})
 async def download_file(request: Request, id: PathId, caller: Annotated[Caller, needs("chat", "review")]) -> Response:
-    """The bytes, always as a download, so that an upload can never run as a page."""
     files = services_of(request).files
     file = await files.find(caller.tenant, id)
     if not caller.sees(file):
         raise NotFound("file", id)
+    return await as_download(files, file)
+
+
+async def as_download(files: Files, file: File) -> Response:
+    """Always an attachment, so that an upload can never run as a page."""
     disposition = f"attachment; filename*=UTF-8''{quote(file.name, safe='')}"
     headers = {"Content-Disposition": disposition, "X-Content-Type-Options": "nosniff"}
     return Response(await files.read(file), headers=headers, media_type=_UNKNOWN)

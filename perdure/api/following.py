@@ -18,6 +18,8 @@ from perdure.store.live import Event
 from perdure.store.threads import Thread
 
 MAX_WAIT_SECONDS = 300
+# What a reader below an event's level is not shown.
+_ABOVE = {"arguments", "steps"}
 _ENDINGS = ("turn.completed", "turn.failed", "turn.cancelled")
 _STORED = "The database cannot be reached just now. This is stored, and will go on; do not send it again."
 CUT_OFF = {
@@ -111,7 +113,7 @@ def as_stream(request: Request, source: AsyncGenerator[Event | None]) -> Streami
                         yield b": still here\n\n"
                         continue
                     number = b"id: %d\n" % event.seq if event.seq else b""
-                    hidden = {"arguments": None} if event.data.get("level", 0) > level else {}
+                    hidden = dict.fromkeys(_ABOVE & event.data.keys()) if event.data.get("level", 0) > level else {}
                     data = encode({"type": event.type, "turn_id": event.run_id, **event.data, **hidden})
                     yield b"%sevent: %s\ndata: %s\n\n" % (number, event.type.encode(), data)
 

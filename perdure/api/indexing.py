@@ -16,7 +16,7 @@ from perdure.api.following import CUT_OFF, MAX_WAIT_SECONDS
 from perdure.api.idempotency import IdempotencyKey, receipt
 from perdure.api.views import Error, View
 from perdure.api.wire import Body, Limit, Page, PathId, Seq, UploadRoute, courier_of, router, send, services_of
-from perdure.formats.documents import READERS
+from perdure.formats.documents import readers
 from perdure.spec.errors import Invalid, NotFound
 from perdure.spec.scalars import ExternalId
 from perdure.spec.schemas import json_schema, parse
@@ -153,7 +153,7 @@ async def _uploads(request: Request, tenant: str) -> list[Upload]:
 
 def _typed_name(*names: str) -> str:
     """The first whose ending says what kind of file it is."""
-    known = [name for name in names if posixpath.splitext(name)[1].lower() in READERS]
+    known = [name for name in names if posixpath.splitext(name)[1].lower() in readers()]
     return known[0] if known else names[0]
 
 

@@ -1,4 +1,7 @@
-"""Carrying out purges: Temporal histories, files and index entries whose rows are gone. It also applies retention."""
+"""Carrying out purges: Temporal histories, files and index entries whose rows are gone.
+
+It also applies retention, and the time limit on messages between roles.
+"""
 
 import asyncio
 import logging
@@ -12,7 +15,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from perdure.rag.audit import Audit
 from perdure.runtime.services import Services
 from perdure.spec.errors import Fault
-from perdure.store import erasure
+from perdure.store import erasure, letters, post, purges, runs
 from perdure.store.transaction import AnyRow
 
 log = logging.getLogger(__name__)
@@ -39,13 +42,24 @@ class Janitor:
                     expired_at = time.time()
                 while await self._round(None):
                     pass
+                for letter in await self._db.read(letters.overdue):
+                    await self._expire(letter)
             except (Fault, RPCError, OSError) as error:
                 log.warning("Something that was erased is not yet purged: %s", error)
+
+    async def _expire(self, letter: letters.Letter) -> None:
+        if run := await self._db.read(runs.find, letter.id):
+            await self._db.write(
+                post.expire, letter, (await self._services.versions.get(run.version)).app.messages.timeout
+            )
+        else:  # Its recipient's run was deleted.
+            letter.status, letter.due_at = "cancelled", None
+            await self._db.write(letters.save, letter)
 
     async def finish(self, batch: str, patience: float) -> bool:
         """Whether all of a batch is gone in time. What is left, `run` sees to."""
         deadline = time.monotonic() + patience
-        while owed := await self._db.read(erasure.owed, batch):
+        while owed := await self._db.read(purges.owed, batch):
             try:
                 if time.monotonic() >= deadline:
                     break
@@ -55,10 +69,10 @@ class Janitor:
         return not owed
 
     async def _round(self, batch: str | None) -> int:
-        purges = await self._db.read(erasure.owed, batch)
-        results = await asyncio.gather(*map(self._purge, purges), return_exceptions=True)
-        if done := [purge.id for purge, result in zip(purges, results, strict=True) if result is True]:
-            await self._db.write(erasure.paid, done)
+        owed = await self._db.read(purges.owed, batch)
+        results = await asyncio.gather(*map(self._purge, owed), return_exceptions=True)
+        if done := [purge.id for purge, result in zip(owed, results, strict=True) if result is True]:
+            await self._db.write(purges.paid, done)
             await self._db.scrub()
         elif error := next((result for result in results if isinstance(result, Exception)), None):
             raise error

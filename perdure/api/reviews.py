@@ -11,7 +11,7 @@ from perdure.api.idempotency import IdempotencyKey, receipt
 from perdure.api.views import View
 from perdure.api.wire import Body, Limit, Page, PathId, courier_of, router, send, services_of
 from perdure.runtime.services import Services
-from perdure.spec.builtins import builtin_flows
+from perdure.spec.builtins import PROPOSAL_FLOWS
 from perdure.spec.errors import Fault, Forbidden, Invalid, NotFound
 from perdure.spec.scalars import TOP_LEVEL, ExternalId
 from perdure.spec.values import Json
@@ -20,7 +20,7 @@ from perdure.store.reviews import Kind, Review
 
 routes = router("reviews")
 
-Word = Literal["approve", "reject", "done", "retry", "failed"]
+Word = Literal["approve", "reject", "defer", "done", "retry", "failed"]
 ReviewStatus = Literal["open", "approved", "rejected", "expired", "cancelled", "done", "retry", "failed"]
 
 
@@ -142,7 +142,7 @@ async def decide(
         raise Invalid([("edits", "go only with approve; with done, give the tool's `result`")])
     if caller.subject is not None and caller.subject == review.owner:
         raise Forbidden("own_request", "No one may decide a review of their own request.")
-    if review.flow in builtin_flows() and caller.level < TOP_LEVEL:
+    if review.flow in PROPOSAL_FLOWS and caller.level < TOP_LEVEL:
         raise Forbidden("level_too_low", "A proposal changes the app, so deciding it needs permission level 5.")
     if review.status == "open":
         _check_with_tool(services, review, decisions.edited(review, body.edits or {}) if body.edits else {})

@@ -17,7 +17,7 @@ from perdure.spec.scalars import TOP_LEVEL, ExternalId
 from perdure.spec.schemas import fields_of
 from perdure.spec.values import Json
 from perdure.spec.version import Version
-from perdure.store import endings, journal, runs, steps, threads, waits
+from perdure.store import endings, journal, runs, steps, threads, waits, workspaces
 from perdure.store.database import StoreDown
 from perdure.store.lifecycle import Accepted
 from perdure.store.runs import Run
@@ -59,7 +59,14 @@ class StepView(View):
     hidden: bool = Field(False, description="It is above the reader's level, so only granted fields are shown.")
 
 
+class PlanView(View):
+    node: str
+    role: str
+    steps: list[dict[Literal["text", "status"], str]]
+
+
 class RunDetail(RunSummary):
+    plans: list[PlanView] = []
     steps: list[StepView]
     temporal_url: str | None
 
@@ -78,7 +85,7 @@ def _visible(version: Version, run: Run, node: str, caller: Caller) -> set[str] 
     """The fields of a node's output that the caller may read. None means all."""
     if caller.level == TOP_LEVEL:
         return None
-    return clearance.granted(version, clearance.roles_behind(version, run.flow, node), caller.level)
+    return clearance.granted(version, version.roles_behind(run.flow, node), caller.level)
 
 
 async def detail_of(request: Request, caller: Caller, thread: Thread, run_id: str) -> Json:
@@ -111,12 +118,18 @@ async def detail_of(request: Request, caller: Caller, thread: Thread, run_id: st
         if step := listed.get(str(child.parent_key).partition("/")[0]):
             step.setdefault("runs", []).append(child.id)
     # A sub-flow's output is a step's output, and no more open than that.
-    inner = (
-        clearance.granted(version, clearance.roles_within(version, run.flow), caller.level) if run.parent_id else None
-    )
+    inner = clearance.granted(version, version.roles_within(run.flow), caller.level) if run.parent_id else None
     if inner is not None:
         run.output, run.reply = clearance.only(run.output, inner), None
-    return summary_of(run) | {"steps": list(listed.values()), "temporal_url": courier_of(request).url_of(thread)}
+    planned = [
+        dict(zip(("node", "role"), key.split("/"), strict=True), steps=plan) for key, plan in (run.plans or {}).items()
+    ]
+    plans = [plan for plan in planned if version.level_of(plan["role"]) <= caller.level]
+    return summary_of(run) | {
+        "plans": plans,
+        "steps": list(listed.values()),
+        "temporal_url": courier_of(request).url_of(thread),
+    }
 
 
 async def find_run(request: Request, caller: Caller, run_id: str) -> tuple[Run, Thread]:
@@ -150,16 +163,19 @@ async def start_run(
         given = services.conform(version, schema, given) if schema else given
     except Invalid as error:
         raise error.under("input") from None
+    attached = []
     for name, field in fields_of(version.schema_of(schema) if schema else {}).items():
         if field.get("format") == "file" and given.get(name) is not None:
             try:
-                await services.files.usable_by(caller.tenant, user, given[name])
+                attached.append(await services.files.usable_by(caller.tenant, user, given[name]))
             except NotFound as missing:
                 raise Invalid([(f"input.{name}", missing.message)]) from None
 
     def make(tx: Tx) -> tuple[Thread, Run]:
         thread = threads.find_or_begin(tx, caller.tenant, "flow", f"{body.flow}:{noted.id}", user)
         run = Run.new(noted.id, thread, body.flow, version.id, body.locale, caller.attributes, given, body.metadata)
+        if attached and version.app.has_workspaces and runs.find(tx, run.id) is None:
+            workspaces.attach(tx, thread, attached, services.current.app.limits.workspace_mb * 1_000_000)
         return thread, run
 
     accepted = await intake.take_on(request, body.flow, make)

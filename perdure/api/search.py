@@ -62,7 +62,7 @@ class Results(View):
 
 
 class IndexHealth(View):
-    kind: Literal["embedded", "weaviate"]
+    kind: str = Field(description="embedded, weaviate, or the name of a plugin's.")
     error: str | None
     documents: int
     chunks: int

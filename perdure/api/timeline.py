@@ -81,7 +81,7 @@ async def _happening(ctx: RunContext, step: AnyRow, edges: list[Json], level: in
         given = await given_to(ctx, step.node)
     if trace.get("calls"):
         output = {"text": trace["text"], "calls": dict(trace["calls"]) if len(trace["calls"]) == 1 else trace["calls"]}
-    fields = clearance.granted(ctx.version, clearance.roles_behind(ctx.version, ctx.run.flow, step.node), level)
+    fields = clearance.granted(ctx.version, ctx.version.roles_behind(ctx.run.flow, step.node), level)
     shown = {"note": step.result.get("note", ""), "input": given, "output": output}
     if fields is not None:
         shown = {"note": "", "input": None, "output": clearance.only(step.output, fields)}
@@ -115,7 +115,7 @@ async def get_timeline(request: Request, id: PathId, caller: Annotated[Caller, n
         reached = run.ended_at is None and any(number in fired for number, _ in flow.incoming[name])
         held = any(statuses[other] in ("running", "waiting") for other in ancestors)
         statuses.setdefault(name, "running" if reached and not held else "ahead")
-    inner = clearance.roles_within(ctx.version, run.flow) if run.parent_id else set()
+    inner = ctx.version.roles_within(run.flow) if run.parent_id else set()
     return send(
         {
             "input": run.input if clearance.granted(ctx.version, inner, caller.level) is None else None,

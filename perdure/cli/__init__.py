@@ -82,7 +82,7 @@ def init(template: str, dir: Path) -> None:
     """Start an app from an example.
 
     Args:
-        template: The example to copy: hello, support, claims or risk.
+        template: The example to copy: hello, support, claims, risk, tickets or analyst.
         dir: A folder that is new or empty.
     """
     from perdure.cli.examples import copy_example
@@ -197,6 +197,20 @@ def migrate(schema: str, *, dry_run: bool = False, server: Server = LOCAL) -> No
         print(f"Record {failure['id']}: {failure['error']['message']}")
     print(f"{done['migrated']} records {'would be' if dry_run else 'are'} in {schema}; {done['failed']} do not fit.")
     sys.exit(bool(done["failed"]))
+
+
+@cli.command(name="plugins")
+def list_plugins() -> None:
+    """List the installed plugins and what each adds. Exits with 1 if any failed to load."""
+    from perdure.plugins import installed
+
+    for name, plugin in installed().items():
+        added = {} if isinstance(plugin, str) else vars(plugin) | {"tools": [tool.spec.name for tool in plugin.tools]}
+        parts = "; ".join(f"{kind}: {', '.join(names)}" for kind, names in added.items() if names)
+        print(f"{name}: {f'failed: {plugin}' if isinstance(plugin, str) else parts}")
+    if not installed():
+        print("No plugin is installed.")
+    sys.exit(any(isinstance(plugin, str) for plugin in installed().values()))
 
 
 replay = App(name="replay", help="Export real conversations and runs, and run them again against a changed app.")

@@ -12,7 +12,7 @@ from perdure.cli.remote import Remote
 from perdure.runtime.findings import read_text
 from perdure.runtime.intent_examples import MAX_MEGABYTES
 from perdure.runtime.loader import load_app
-from perdure.spec.values import Json
+from perdure.spec.values import Json, dumps
 
 
 def publish_folder(remote: Remote, folder: Path, percent: int) -> None:
@@ -23,6 +23,9 @@ def publish_folder(remote: Remote, folder: Path, percent: int) -> None:
     ]
     paths = {Path(name.replace("\\", "/")) for name in ("app.yaml", *named) if isinstance(name, str)}
     files = {path.as_posix(): read_text(loaded.folder / path, MAX_MEGABYTES) for path in paths}
+    for name, skill in loaded.version.skills.items():
+        main = f"---\nname: {name}\ndescription: {dumps(skill.description)}\n---\n{skill.instructions}"
+        files |= {f"skills/{name}/{path}": text for path, text in (skill.files | {"SKILL.md": main}).items()}
     report(remote.call("POST", "/v1/versions", {"files": files, "percent": percent}))
 
 

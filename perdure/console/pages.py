@@ -14,7 +14,7 @@ from perdure.api.wire import services_of
 from perdure.console.diff import differences
 from perdure.console.forms import correction_fields, fields_for
 from perdure.console.visit import Refused, Visit, page_router
-from perdure.spec.builtins import builtin_flows
+from perdure.spec.builtins import NEW_SKILL, PROPOSAL_FLOWS, PROPOSALS
 from perdure.spec.errors import NotFound
 from perdure.spec.values import Json
 
@@ -41,7 +41,8 @@ async def overview(visit: Visitor) -> Response:
     if not visit.may("audit"):
         first = "reviews" if visit.may("review") else "chat" if visit.may("chat") else "knowledge"
         return RedirectResponse(f"/console/{first}", 303)
-    return visit.page("overview.html", stats=await visit.api("stats", **visit.asked("window")))
+    paused = [role["name"] for role in (await visit.api("roles"))["data"] if role["paused"]]
+    return visit.page("overview.html", stats=await visit.api("stats", **visit.asked("window")), paused=paused)
 
 
 async def _talk(visit: Visit, id: str) -> Json:
@@ -51,7 +52,15 @@ async def _talk(visit: Visit, id: str) -> Json:
     waiting = conversation["status"] == "waiting" and visit.may("review", "audit")
     reviews = (await visit.api("reviews", status="open", conversation_id=id))["data"] if waiting else []
     last = next(iter((await visit.api(f"{path}/turns", limit=1))["data"]), None)
-    return {"id": id, "conversation": conversation, "messages": messages, "reviews": reviews, "last_turn": last}
+    plans = (await visit.api(f"runs/{last['id']}"))["plans"] if last else []
+    return {
+        "plans_made": plans,
+        "id": id,
+        "conversation": conversation,
+        "messages": messages,
+        "reviews": reviews,
+        "last_turn": last,
+    }
 
 
 @routes.get("/chat")
@@ -80,7 +89,8 @@ async def conversation(visit: Visitor, id: str) -> Response:
     talk = await _talk(visit, id)
     before = {"cursor": visit.query["before"]} if "before" in visit.query else {}
     turns = await visit.api(f"conversations/{_part(id)}/turns", limit=20, **before)
-    return visit.page("conversation.html", **talk, turns=turns)
+    files = (await visit.api(f"conversations/{_part(id)}/files"))["data"]
+    return visit.page("conversation.html", **talk, turns=turns, files=files)
 
 
 @routes.get("/runs")
@@ -107,7 +117,20 @@ async def run(visit: Visitor, id: str) -> Response:
         for decision in decisions
         if decision["final"] and decision["kind"] != "review" and not decision["hidden"]
     ]
-    return visit.page("run.html", run=found, timeline=timeline, reviews=reviews, decisions=judged)
+    letters = (await visit.api("messages", run_id=id))["data"] if staff else []
+    return visit.page("run.html", letters=letters, run=found, timeline=timeline, reviews=reviews, decisions=judged)
+
+
+@routes.get("/messages")
+async def messages(visit: Visitor) -> Response:
+    return visit.page("messages.html", found=await visit.api("messages", limit=PAGE, **visit.asked("status", "cursor")))
+
+
+@routes.get("/skills")
+async def skills(visit: Visitor) -> Response:
+    waiting = (await visit.api("reviews", status="open", queue=PROPOSALS))["data"]
+    proposed = [review for review in waiting if review["flow"] == NEW_SKILL]
+    return visit.page("skills.html", found=await visit.api("skills"), proposed=proposed)
 
 
 @routes.get("/memory")
@@ -147,7 +170,7 @@ async def review(visit: Visitor, id: str) -> Response:
     approving = found["kind"] == "approval"
     fields = fields_for(found["json_schema"], *((found["editable"], found["values"]) if approving else (None, {})))
     lessons = (
-        await visit.api("corrections", proposal=found["run_id"], limit=1000) if found["flow"] in builtin_flows() else {}
+        await visit.api("corrections", proposal=found["run_id"], limit=1000) if found["flow"] in PROPOSAL_FLOWS else {}
     )
     return visit.page(
         "review.html", review=found, fields=fields, files=await _files_among(visit, found), lessons=lessons

@@ -11,6 +11,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from perdure import plugins
 from perdure.formats import markdown, rows
 from perdure.formats.text import decode_text
 from perdure.spec.errors import Fault
@@ -134,10 +135,18 @@ _KINDS: dict[Callable[[str, bytes], Reading], str] = {
     _text: ".md .markdown .mdx .txt .text .rst",
     _picture: ".png .jpg .jpeg .webp .tif .tiff",
 }
-READERS = {suffix: reader for reader, suffixes in _KINDS.items() for suffix in suffixes.split()}
 
 
-def _check_expansion(data: bytes) -> None:
+def _by_plugin(name: str, data: bytes) -> Reading:
+    return Reading(list(enumerate(plugins.require("parsers", PurePosixPath(name).suffix)(data), 1)))
+
+
+def readers() -> dict[str, Callable[[str, bytes], Reading]]:
+    own = {suffix: reader for reader, suffixes in _KINDS.items() for suffix in suffixes.split()}
+    return own | dict.fromkeys(plugins.offered("parsers"), _by_plugin)
+
+
+def check_expansion(data: bytes) -> None:
     if data.startswith(b"PK\3\4"):
         size = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist())
         if size > MAX_EXPANDED_BYTES:
@@ -147,11 +156,11 @@ def _check_expansion(data: bytes) -> None:
 
 def read_document(filename: str, data: bytes) -> Reading:
     suffix = PurePosixPath(filename).suffix.lower() or (".pdf" if data.startswith(b"%PDF-") else ".txt")
-    if suffix not in READERS:
-        raise Fault("unsupported_format", f"Files of type {suffix} cannot be indexed. These can: {' '.join(READERS)}")
+    if suffix not in (known := readers()):
+        raise Fault("unsupported_format", f"Files of type {suffix} cannot be indexed. These can: {' '.join(known)}")
     try:
-        _check_expansion(data)
-        reading = READERS[suffix](f"document{suffix}", data) if data else Reading([])
+        check_expansion(data)
+        reading = known[suffix](f"document{suffix}", data) if data else Reading([])
     except Fault:
         raise
     except Exception as error:  # Each library has its own errors for a file that it cannot read.

@@ -4,14 +4,16 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, replace
 from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx2
 import openai
 
+from perdure import plugins
 from perdure.limits.breaker import Breaker
 from perdure.limits.caps import Caps
 from perdure.llm.endpoints import Endpoint, resolve
@@ -21,6 +23,7 @@ from perdure.llm.stream import Assembler, Call
 from perdure.spec.app import App, Model
 from perdure.spec.errors import Fault, Unavailable
 from perdure.spec.values import Json, encode, preview
+from perdure.tools.middleware import Middleware, ModelCall, ModelReply, through
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +61,16 @@ class Request:
     on_text: Callable[[Callable[[], str]], None] = lambda text: None
     retries: int | None = None
     tenant: str = ""
+    # The hooks around each attempt, and what they are told beside the messages.
+    middleware: Sequence[Middleware] = ()
+    call: ModelCall | None = None
+
+    def guard(self, chain: Sequence[Middleware], tenant: str, user: str | None, metadata: Json) -> None:
+        if chain:
+            self.middleware = chain
+            self.call = ModelCall(tenant=tenant, user=user, role=self.prompt.role, metadata=metadata, messages=[])
+        if any(each.holds_replies for each in chain):
+            self.on_text = lambda text: None
 
 
 class _Transient(Unavailable):
@@ -134,10 +147,23 @@ class Models:
     async def _once(
         self, model: Model, endpoint: Endpoint, request: Request, messages: list[Json], estimate: int
     ) -> Answer:
-        with observed_call(endpoint, request.prompt.role, messages) as finished:
-            answer = await self._streamed(model, endpoint, request, messages, estimate)
-            finished(answer.text, answer.calls, answer.cut, answer.usage, model.context_window)
-        return answer
+        answer = Answer(
+            "middleware", "", "", [], {}, False, {"input_tokens": 0, "output_tokens": 0, "estimated": False}
+        )
+
+        async def send(sent: list[Json]) -> ModelReply:
+            nonlocal answer
+            with observed_call(endpoint, request.prompt.role, sent) as finished:
+                answer = await self._streamed(model, endpoint, request, sent, estimate)
+                finished(answer.text, answer.calls, answer.cut, answer.usage, model.context_window)
+            return ModelReply(answer.text, answer.calls)
+
+        if request.call is None:
+            await send(messages)
+            return answer
+        call = replace(request.call, messages=messages)
+        reply = await through(request.middleware, "model", call, lambda changed: send(changed.messages), ModelReply)
+        return replace(answer, text=reply.text, calls=reply.calls)
 
     async def _streamed(
         self, model: Model, endpoint: Endpoint, request: Request, messages: list[Json], estimate: int
@@ -148,19 +174,12 @@ class Models:
         body |= {"tools": tools} if tools else {}
         body |= {"stream_options": {"include_usage": True}} if model.stream_usage else {}
         assembler = Assembler([tool["function"]["name"] for tool in tools])
+        body |= model.extra_body
+        source = _provided(model, body) if model.provider else self._served(model, endpoint, body)
         try:
-            # `post` and not `chat.completions.create`, which spends milliseconds walking every message's types.
-            stream = await self._client(endpoint).post(
-                "/chat/completions",
-                content=encode(body | model.extra_body),
-                cast_to=object,
-                options={"timeout": openai.Timeout(model.timeout, connect=5)},
-                stream=True,
-                stream_cls=openai.AsyncStream[Any],
-            )
-            async with stream:
+            async with aclosing(source) as chunks:
                 count = 0
-                async for chunk in stream:
+                async for chunk in chunks:
                     if (count := count + 1) > MAX_CHUNKS:
                         raise Fault("model_refused", f"Model {endpoint.model} would not stop. Set max_tokens.")
                     if assembler.feed(chunk):
@@ -168,6 +187,20 @@ class Models:
         except (openai.APIError, ValueError, TypeError, AttributeError) as error:
             raise _explained(error, endpoint) from None
         return _answer(assembler, endpoint.model, estimate)
+
+    async def _served(self, model: Model, endpoint: Endpoint, body: Json) -> AsyncGenerator[Json]:
+        # `post` and not `chat.completions.create`, which spends milliseconds walking every message's types.
+        stream = await self._client(endpoint).post(
+            "/chat/completions",
+            content=encode(body),
+            cast_to=object,
+            options={"timeout": openai.Timeout(model.timeout, connect=5)},
+            stream=True,
+            stream_cls=openai.AsyncStream[Any],
+        )
+        async with stream:
+            async for chunk in stream:
+                yield chunk
 
     def _client(self, endpoint: Endpoint) -> openai.AsyncOpenAI:
         if endpoint not in self._clients:
@@ -183,6 +216,17 @@ class Models:
     async def close(self) -> None:
         for client in self._clients.values():
             await client.close()
+
+
+async def _provided(model: Model, body: Json) -> AsyncGenerator[Json]:
+    provider = plugins.require("providers", str(model.provider))
+    try:
+        chunks = aiter(provider(body))
+        while (chunk := await asyncio.wait_for(anext(chunks, None), model.timeout)) is not None:
+            yield chunk
+    except Exception as error:
+        log.exception("The provider %s failed", model.provider)
+        raise _Transient(f"The provider {model.provider} raised {type(error).__name__}.") from None
 
 
 def _answer(assembler: Assembler, model: str, estimate: int) -> Answer:

@@ -33,6 +33,8 @@ def _expand(text: str) -> str:
 
 def resolve(model: Model) -> Endpoint:
     name = _expand(model.model)
+    if model.provider:
+        return Endpoint(name, f"plugin://{model.provider}", "", ())
     default_url = (os.environ.get("OPENAI_BASE_URL") or _OPENAI).rstrip("/")
     url = _expand(model.base_url).rstrip("/") if model.base_url else default_url
     if not url.startswith(("http://", "https://")):

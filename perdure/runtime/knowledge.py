@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from perdure import plugins
 from perdure.formats.folders import in_batches, visible_files
 from perdure.rag import succession
 from perdure.rag.answers import Answers
@@ -42,6 +43,9 @@ class Knowledge:
     def _index(self, model: str) -> Index:
         """Named for the store and the model, so that deployments can share a server and vectors never mix."""
         settings, name = self._settings, f"Perdure_{self._db.id}_{model}"
+        if settings.index:
+            made: Index = plugins.require("indexes", settings.index)(name)
+            return made
         if settings.weaviate_url:
             from perdure.rag.weaviate import WeaviateIndex
 
@@ -115,7 +119,7 @@ class Knowledge:
             indexed = await index.count(tenant)
         except Unavailable as outage:
             error = outage.message
-        kind = "weaviate" if self._settings.weaviate_url else "embedded"
+        kind = self._settings.index or ("weaviate" if self._settings.weaviate_url else "embedded")
         left = await self._db.read_bulk(documents.count_lacking, tenant, lineup.next.key) if lineup.next else 0
         return {
             "status": "unavailable" if indexed is None else "repairing" if indexed < stored else "ok",

@@ -8,8 +8,10 @@ from typing import Any, get_args, get_origin
 
 from pydantic import ValidationError
 
+from perdure import plugins
 from perdure.runtime.findings import BadApp, Finding, read_text
 from perdure.runtime.intent_examples import group, read_examples
+from perdure.runtime.skills import read_skills
 from perdure.runtime.tools_module import load_tools, place_of
 from perdure.runtime.yaml_file import MAX_MEGABYTES, YamlFile
 from perdure.spec import app as app_spec
@@ -17,7 +19,7 @@ from perdure.spec import flows as flow_spec
 from perdure.spec.app import OUT_OF_SCOPE, App
 from perdure.spec.builtins import builtin_tools
 from perdure.spec.check import Problem, check
-from perdure.spec.check.problems import Where
+from perdure.spec.check.problems import Where, unknown
 from perdure.spec.errors import dotted, suggest
 from perdure.spec.scalars import Spec
 from perdure.spec.version import Version
@@ -54,9 +56,14 @@ def load_app(folder: Path, toolbox: Toolbox | None = None) -> Loaded:
         app=app,
         tools={name: tool.spec for name, tool in toolbox.tools.items()} | builtins,
         schemas=schemas,
+        middleware=sorted(toolbox.middleware) if any(role.middleware for role in app.roles.values()) else [],
+        skills=read_skills(folder, findings),
         examples={name: found for name, found in examples.items() if found},
     )
     findings += [_placed(source, toolbox, problem) for problem in check(version)]
+    for name, model in app.models.items():
+        unknowns = unknown(("models", name, "provider"), "provider", model.provider, plugins.offered("providers"))
+        findings += [_placed(source, toolbox, problem) for problem in unknowns]
     findings.sort(key=lambda finding: (finding.warning, finding.file, finding.line))
     if any(not finding.warning for finding in findings):
         raise BadApp(*findings)

@@ -32,6 +32,7 @@ from perdure.store.versions import Versions
 from perdure.telemetry.redaction import remember
 from perdure.tools.define import Tool
 from perdure.tools.hooks import AppContext
+from perdure.tools.middleware import Middleware
 from perdure.tools.toolbox import Toolbox
 
 log = logging.getLogger(__name__)
@@ -110,14 +111,16 @@ class Services:
         return await self.versions.get(release.version) if release else None
 
     async def succeeding(self, version: Version, tenant: str) -> Version:
-        """The version as the tenant's next: it keeps what corrections taught, and must still fit their records."""
+        """The version as the tenant's next: it keeps what its reviewers approved, and must still fit their records."""
         before = await self.stable_version(tenant) or getattr(self, "current", version)
         for name in before.app.memory.keys() & version.app.memory.keys():
             if not version.keeps_memory(before, name) and await self.db.read_bulk(memories.is_in_use, tenant, name):
                 cause = f"Memory {name} has records, so its scope, key and fields cannot change."
                 raise Invalid([(f"memory.{name}", f"{cause} Add the next version, with `migrate:`.")], "bad_app")
         lessons = {name: ids for name, ids in before.lessons.items() if name in version.examples}
-        return await self.versions.publish(version.changed(lessons=lessons, base=version.id) if lessons else version)
+        if lessons or before.learnt_skills:
+            version = version.changed(lessons=lessons, learnt_skills=before.learnt_skills, base=version.id)
+        return await self.versions.publish(version)
 
     async def prepare_intents(self, version: Version) -> None:
         for name in version.examples:
@@ -155,6 +158,18 @@ class Services:
             needed = (await self.versions.get(run.version)).tools_of(run.flow, ended) & unfit[run.version].keys()
             found += [{"run_id": run.id, "tool": name, "problem": unfit[run.version][name]} for name in sorted(needed)]
         return found
+
+    def middleware_of(self, version: Version, role: str | None) -> list[Middleware]:
+        names = version.app.roles[role].middleware if role else []
+        for name in (name for name in names if name not in self.toolbox.middleware):
+            raise Fault(
+                "middleware_failed", f"This run began with the middleware {name!r}, which the app no longer has."
+            )
+        return [self.toolbox.middleware[name] for name in names]
+
+    def every_middleware(self, version: Version) -> list[Middleware]:
+        """For Perdure's own model calls, which read what any role may have been told."""
+        return list(dict.fromkeys(each for role in version.app.roles for each in self.middleware_of(version, role)))
 
     def tool(self, name: str) -> Tool:
         if name not in self.toolbox.tools:

@@ -32,6 +32,9 @@ class Settings(BaseSettings):
     weaviate_url: str | None = None
     weaviate_grpc_url: str | None = None
     weaviate_api_key: SecretStr | None = None
+    index: str | None = None
+    sandbox: str | None = None
+    public_url: str = ""
     device: str | None = None
     encryption_key: SecretStr | None = None
     encryption_cipher: Literal["aes-gcm", "sm4-gcm"] = "aes-gcm"

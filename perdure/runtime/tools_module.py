@@ -9,25 +9,32 @@ from types import ModuleType
 
 from pydantic import BaseModel, TypeAdapter
 
+from perdure import plugins
 from perdure.runtime.findings import BadApp, Finding
 from perdure.tools.define import BadTool, Tool
 from perdure.tools.hooks import Hook
+from perdure.tools.middleware import Middleware
+from perdure.tools.personal_data import Redaction
 from perdure.tools.toolbox import Toolbox
 
 
 def load_tools(folder: Path) -> Toolbox:
-    toolbox = Toolbox()
-    if not (folder / "tools.py").is_file() and not (folder / "tools" / "__init__.py").is_file():
-        return toolbox
-    for name, value in vars(_import_afresh(folder)).items():
+    toolbox = Toolbox(middleware={"redact": Redaction(), **plugins.offered("middleware")})
+    has_code = (folder / "tools.py").is_file() or (folder / "tools" / "__init__.py").is_file()
+    for name, value in vars(_import_afresh(folder)).items() if has_code else ():
         for item in value if isinstance(value, list | tuple) else [value]:
             if isinstance(item, Tool) and toolbox.tools.setdefault(item.spec.name, item) is not item:
                 cause = f"There is already a tool named {item.spec.name!r}."
                 raise BadApp(Finding(*place_of(item, folder), cause, "Rename this one."))
         if isinstance(value, Hook):
             toolbox.hooks.append(value)
+        elif isinstance(value, Middleware):
+            toolbox.middleware[name] = value
         elif isinstance(value, type) and issubclass(value, BaseModel) and value is not BaseModel:
             toolbox.models[name] = TypeAdapter(value)
+    # The app's own tool wins over a plugin's of the same name.
+    added = {tool.spec.name: tool for plugin in plugins.working() for tool in plugin.tools if isinstance(tool, Tool)}
+    toolbox.tools = added | toolbox.tools
     return toolbox
 
 

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from perdure.spec.abilities import Messaging, Planned, Sandboxed, TypePattern
 from perdure.spec.flows import Flow, SchemaRef
 from perdure.spec.limits import Limits
 from perdure.spec.memory import Entity, MemorySchema, VersionedName, Window
@@ -20,6 +21,8 @@ class Model(Spec):
     """`${NAME}` in the text fields is filled in by the worker, so that no secret is stored with a version."""
 
     model: str = "${OPENAI_MODEL}"
+    # A plugin that answers in place of a server.
+    provider: str | None = None
     base_url: str | None = None
     api_key: str | None = None
     headers: dict[str, str] = {}
@@ -50,6 +53,16 @@ class Role(Spec):
     grants: dict[str, Level] = {}
     knowledge_scope: str | None = None
     tools: list[str] = []
+    delegates: list[str] = []
+    handoffs: list[str] = []
+    subscribes: list[TypePattern] = []
+    publishes: list[TypePattern] = []
+    middleware: list[str] = []
+    workspace: bool = False
+    sandbox: Sandboxed = None
+    plan: Planned = None
+    skills: bool | list[str] = False
+    proposes_skills: bool = False
     memory: list[str] = []
     # Whose later work its corrected decisions are recalled into.
     cases: Literal["user", "tenant", False] = "user"
@@ -84,6 +97,7 @@ class App(Spec):
     language: str = "multilingual"
     rag: Rag = Field(default_factory=Rag)
     limits: Limits = Field(default_factory=Limits)
+    messages: Messaging = Field(default_factory=Messaging)
     models: dict[Name, Model] = {}
     intents: dict[Name, Intents] = {}
     entities: dict[Name, Entity] = {}
@@ -99,6 +113,10 @@ class App(Spec):
     def chat_target(self) -> str | None:
         """The flow or role that answers messages."""
         return self.chat or (next(iter(self.roles)) if len(self.roles) == 1 else None)
+
+    @property
+    def has_workspaces(self) -> bool:
+        return any(role.workspace or role.sandbox for role in self.roles.values())
 
     def model(self, name: str) -> Model:
         return self.models[name] if name in self.models else Model()

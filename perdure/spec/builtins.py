@@ -1,15 +1,132 @@
 """The tools and flows that Perdure adds to an app."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
-from perdure.spec.app import App
-from perdure.spec.flows import AdoptNode, Edge, Flow, ReviewNode
+from perdure.spec.abilities import MESSAGE_TYPE, SKILL_NAME
+from perdure.spec.app import App, Role
+from perdure.spec.flows import AdoptNode, Edge, Flow, ReviewNode, SchemaRef
 from perdure.spec.tools import SEARCH_KNOWLEDGE, ToolSpec
 from perdure.spec.values import Json
 
 PROPOSALS = "proposals"
 # An app's own names hold no spaces.
-NEW_EXAMPLES, NEW_THRESHOLD = "proposed examples", "proposed threshold"
+NEW_EXAMPLES, NEW_THRESHOLD, NEW_SKILL = "proposed examples", "proposed threshold", "proposed skill"
+
+
+def _text(description: str, longest: int = 100_000, **more: object) -> Json:
+    return {"type": "string", "description": description, "minLength": 1, "maxLength": longest, **more}
+
+
+def _object(required: Json, **optional: Json) -> Json:
+    return {
+        "type": "object",
+        "properties": required | optional,
+        "required": list(required),
+        "additionalProperties": False,
+    }
+
+
+def _tool(name: str, description: str, parameters: Json, **more: Any) -> ToolSpec:
+    """What one changes is committed with its step, so it is safe to run again."""
+    return ToolSpec(
+        name=name, description=description, parameters=parameters, **{"builtin": name, "effect": "idempotent"} | more
+    )
+
+
+_SKILL = {
+    "name": _text("Lower-case words joined by hyphens.", 64, pattern=SKILL_NAME),
+    "description": _text("What it does, and when to use it.", 1024),
+    "instructions": _text("The steps, in Markdown, with no personal data.", 50_000),
+}
+_PATH = {"path": _text("The file's path within the workspace.", 500)}
+PLAN_STEPS: Json = {"type": "array", "items": _text("One step.", 1000), "minItems": 1, "maxItems": 30}
+
+_WORKSPACE = (
+    _tool("workspace_list", "List the files of this conversation's workspace.", _object({}), effect="read"),
+    _tool(
+        "workspace_read",
+        "Read a part of a text file in the workspace.",
+        _object(_PATH, start={"type": "integer", "minimum": 0, "description": "The character to begin at."}),
+        effect="read",
+    ),
+    _tool("workspace_write", "Save a text file in the workspace.", _object(_PATH | {"text": {"type": "string"}})),
+    _tool("workspace_link", "Make a link by which the user can download a file.", _object(_PATH), effect="read"),
+)
+_RUN_PYTHON = _tool(
+    "run_python",
+    "Run a Python script in the workspace's folder, with pandas, openpyxl and calamine. "
+    "There is no network, and no subprocess. Print what you need to see. Only files are kept.",
+    _object({"code": _text("The whole script.")}),
+    timeout=3600,
+)
+_PLAN = (
+    _tool(
+        "propose_plan",
+        "Put a plan to a person. Until it is approved, you may only read.",
+        _object({"steps": PLAN_STEPS}),
+    ),
+    _tool(
+        "update_plan",
+        "Report on a step of the approved plan.",
+        _object(
+            {"step": {"type": "integer", "minimum": 1}, "status": {"enum": ["started", "done", "skipped", "failed"]}}
+        ),
+    ),
+)
+_LOAD_SKILL = _tool(
+    "load_skill",
+    "Read a skill's instructions, or one of the files that they name.",
+    _object({"name": _text("The skill.", 64)}, file=_text("A path within the skill.", 500)),
+    effect="read",
+)
+_PROPOSE_SKILL = _tool(
+    "propose_skill", "Propose a reusable skill from this work, for a person to review.", _object(_SKILL)
+)
+_PUBLISH = _tool(
+    "publish_message",
+    "Send a message to whichever roles and flows subscribe to its type.",
+    _object({"type": _text("Its type.", 100, pattern=MESSAGE_TYPE), "data": {"type": "object"}}),
+)
+
+
+def _schema(ref: SchemaRef, schemas: Mapping[str, Json]) -> Json:
+    return schemas.get(ref, {}) if isinstance(ref, str) else ref
+
+
+def abilities_of(app: App, role: Role, schemas: Mapping[str, Json]) -> Iterator[ToolSpec]:
+    """The tools that a role's own settings switch on."""
+    for name in filter(app.roles.__contains__, role.delegates):
+        other, task = app.roles[name], _object({"task": _text("All that it needs to know, and what you want of it.")})
+        about = f"Give a task to {name}, and get its answer. {other.description}".strip()
+        yield _tool(f"ask_{name}", about, _schema(other.input or task, schemas), builtin="delegate", target=name)
+    for name in filter(app.roles.__contains__, role.handoffs):
+        about = f"Hand the conversation over to {name}. {app.roles[name].description}".strip()
+        yield _tool(
+            f"transfer_to_{name}",
+            about,
+            _object({"reason": _text("What it should know.", 2000)}),
+            builtin="handoff",
+            target=name,
+        )
+    yield from _WORKSPACE if role.workspace or role.sandbox else ()
+    yield from _PLAN if role.plan else ()
+    switched = ((_RUN_PYTHON, role.sandbox), (_LOAD_SKILL, role.skills), (_PROPOSE_SKILL, role.proposes_skills))
+    yield from (tool for tool, on in (*switched, (_PUBLISH, role.publishes)) if on)
+
+
+def builtin_tools(app: App, schemas: Mapping[str, Json]) -> dict[str, ToolSpec]:
+    abilities = (tool for role in app.roles.values() for tool in abilities_of(app, role, schemas))
+    return {tool.name: tool for tool in (SEARCH_KNOWLEDGE, *_memory_tools(app, schemas), *abilities)}
+
+
+def _memory_tools(app: App, schemas: Mapping[str, Json]) -> Iterator[ToolSpec]:
+    """In order of version, so that the newest takes the name."""
+    for name in sorted(app.memory, key=lambda name: int(name.rpartition("_v")[2])):
+        memory, subject = app.memory[name], name.rpartition("_v")[0]
+        about = f"Remember one {subject.replace('_', ' ')} for later. {memory.description}".strip()
+        own: Json = {"builtin": "remember", "target": name, "min_permission": memory.permission_level}
+        yield _tool(f"remember_{subject}", about, _schema(memory.schema_, schemas), **own)
 
 
 def _proposal(editable: dict[str, Json]) -> Flow:
@@ -20,31 +137,11 @@ def _proposal(editable: dict[str, Json]) -> Flow:
         {"from": "review", "to": "drop", "outcome": "rejected"},
     ]
     nodes: Json = {"review": review, "adopt": AdoptNode(approved=True), "drop": AdoptNode(approved=False)}
-    return Flow.model_construct(
-        nodes=nodes,
-        edges=[Edge.model_validate(edge) for edge in edges],
-        output="{{ adopt }}",
-    )
+    return Flow.model_construct(nodes=nodes, edges=[Edge.model_validate(edge) for edge in edges], output="{{ adopt }}")
+
+
+PROPOSAL_FLOWS = (NEW_EXAMPLES, NEW_THRESHOLD, NEW_SKILL)
 
 
 def builtin_flows() -> dict[str, Flow]:
-    return {NEW_EXAMPLES: _proposal({}), NEW_THRESHOLD: _proposal({"value": {"type": "number"}})}
-
-
-def builtin_tools(app: App, schemas: Mapping[str, Json]) -> dict[str, ToolSpec]:
-    return {tool.name: tool for tool in (SEARCH_KNOWLEDGE, *_memory_tools(app, schemas))}
-
-
-def _memory_tools(app: App, schemas: Mapping[str, Json]) -> Iterator[ToolSpec]:
-    """In order of version, so that the newest takes the name."""
-    for name in sorted(app.memory, key=lambda name: int(name.rpartition("_v")[2])):
-        memory, subject = app.memory[name], name.rpartition("_v")[0]
-        yield ToolSpec(
-            name=f"remember_{subject}",
-            description=f"Remember one {subject.replace('_', ' ')} for later. {memory.description}".strip(),
-            parameters=schemas.get(memory.schema_, {}) if isinstance(memory.schema_, str) else memory.schema_,
-            effect="idempotent",
-            min_permission=memory.permission_level,
-            builtin="remember",
-            target=name,
-        )
+    return dict(zip(PROPOSAL_FLOWS, map(_proposal, ({}, {"value": {"type": "number"}}, _SKILL)), strict=True))

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Discriminator, Field, Tag, field_validator
 
+from perdure.spec.abilities import TypePattern
 from perdure.spec.scalars import Duration, Name, Retries, Spec
 from perdure.spec.tools import Terms
 from perdure.spec.values import Json
@@ -102,6 +103,51 @@ class RecallNode(ActingNode):
 
     def templates(self) -> Json:
         return {"query": self.query, "filter": self.filter}
+
+
+class PublishNode(FedNode):
+    kind = activity = "publish"
+
+    publish: str
+
+    def label(self, name: str) -> str:
+        return f"publish {name if '{' in self.publish else self.publish}"
+
+    def templates(self) -> Json:
+        return {"publish": self.publish, **super().templates()}
+
+
+class PipelineNode(FedNode):
+    """Each role is given what the one before it gave."""
+
+    kind, activity = "pipeline", "team"
+
+    pipeline: list[str] = Field(min_length=1, max_length=50)
+
+    @property
+    def members(self) -> list[str]:
+        return self.pipeline
+
+    def label(self, name: str) -> str:
+        return f"pipeline {name}"
+
+
+class GroupNode(FedNode):
+    """Each role sees all that has been said. They speak in order, or as the moderator says."""
+
+    kind, activity = "group", "team"
+
+    group: list[str] = Field(min_length=2, max_length=50)
+    moderator: str | None = None
+    until: str | None = None
+    max_turns: int = Field(10, ge=1, le=200)
+
+    @property
+    def members(self) -> list[str]:
+        return [*self.group, *filter(None, [self.moderator])]
+
+    def label(self, name: str) -> str:
+        return f"group {name}"
 
 
 class AdoptNode(BaseNode):
@@ -250,6 +296,9 @@ NODE_KINDS: dict[str, type[BaseNode]] = {
         ReplyNode,
         RememberNode,
         RecallNode,
+        PublishNode,
+        PipelineNode,
+        GroupNode,
     )
 }
 
@@ -273,7 +322,10 @@ Node = Annotated[
     | Annotated[AskNode, Tag("ask")]
     | Annotated[ReplyNode, Tag("reply")]
     | Annotated[RememberNode, Tag("remember")]
-    | Annotated[RecallNode, Tag("recall")],
+    | Annotated[RecallNode, Tag("recall")]
+    | Annotated[PublishNode, Tag("publish")]
+    | Annotated[PipelineNode, Tag("pipeline")]
+    | Annotated[GroupNode, Tag("group")],
     Discriminator(
         _kind_of,
         custom_error_type="node_kind",
@@ -300,6 +352,7 @@ class Flow(Spec):
     input: SchemaRef | None = None
     as_: str | None = Field(None, alias="as")
     public: bool = False
+    subscribes: list[TypePattern] = []
     nodes: dict[str, Node] = Field(min_length=1, max_length=1000)
     edges: list[Edge] = Field(max_length=10_000)
     output: Any = None

@@ -12,6 +12,8 @@ class Identity(Struct, frozen=True):
     user: str | None = None
     locale: str = "en"
     attributes: dict[str, Any] = field(default_factory=dict)
+    # The message from another role or flow that began the work.
+    message: dict[str, Any] | None = None
 
     def as_caller(self) -> dict[str, Any]:
-        return {"user": self.user, "locale": self.locale, "attributes": self.attributes}
+        return {"user": self.user, "locale": self.locale, "attributes": self.attributes, "message": self.message}

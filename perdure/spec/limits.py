@@ -44,3 +44,4 @@ class Limits(Spec):
     user: Allowance = Field(default_factory=Allowance)
     backlog: int = Field(1000, ge=1)
     busy: Busy | None = None
+    workspace_mb: int = Field(200, ge=1, le=10_000)

@@ -69,6 +69,11 @@ class ToolSpec(Spec):
     builtin: str | None = None
     target: str = ""
 
+    @property
+    def is_effectful(self) -> bool:
+        """Whether it changes something outside the store, and so must be seen to its end."""
+        return self.effect != "read" and not self.builtin
+
     def serves_for(self, pinned: "ToolSpec") -> bool:
         """Whether a run that began with `pinned` can use this tool: it may have gained, but not lost or changed."""
         gives = _fields_kept(pinned.returns, self.returns)

@@ -3,10 +3,24 @@
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
+from perdure.spec.abilities import Skill, matches
 from perdure.spec.app import OUT_OF_SCOPE, App
-from perdure.spec.builtins import builtin_flows
+from perdure.spec.builtins import abilities_of, builtin_flows
 from perdure.spec.errors import NotFound
-from perdure.spec.flows import INPUT, ClassifyNode, Flow, FlowNode, Node, ReviewNode, RoleNode, SchemaRef, ToolNode
+from perdure.spec.flows import (
+    INPUT,
+    ActingNode,
+    ClassifyNode,
+    Flow,
+    FlowNode,
+    GroupNode,
+    Node,
+    PipelineNode,
+    ReviewNode,
+    RoleNode,
+    SchemaRef,
+    ToolNode,
+)
 from perdure.spec.memory import CASE_SCHEMA, CASES, MemorySchema
 from perdure.spec.scalars import Spec
 from perdure.spec.steps import Plan, PlanNode
@@ -23,7 +37,11 @@ class Version(Spec):
     examples: dict[str, dict[str, list[str]]] = {}
     # For each classifier, the ids of corrections that it also learns from. Their texts stay erasable, in the store.
     lessons: dict[str, list[str]] = {}
-    # The id that it had before a tenant's lessons were carried into it.
+    middleware: list[str] = []
+    skills: dict[str, Skill] = {}
+    # Those that the tenant's reviewers approved.
+    learnt_skills: dict[str, Skill] = {}
+    # The id that it had before a tenant's lessons and skills were carried into it.
     base: str | None = None
 
     @cached_property
@@ -33,7 +51,10 @@ class Version(Spec):
     @cached_property
     def flows(self) -> dict[str, Flow]:
         """The app's flows; each role as a flow of one node; and as `flow.node`, one pass of a node that repeats."""
-        flows = {name: _lone("answer", RoleNode(role=name), input=role.input) for name, role in self.app.roles.items()}
+        flows = {
+            name: _lone("answer", RoleNode(role=name), input=role.input, subscribes=role.subscribes)
+            for name, role in self.app.roles.items()
+        }
         for name, flow in self.app.flows.items():
             flows[name] = flow
             for key, node in flow.nodes.items():
@@ -41,6 +62,62 @@ class Version(Spec):
                     once = node.model_copy(update={"for_each": None, "loop": None, "with_": "{{ input }}"})
                     flows[f"{name}.{key}"] = _lone(key, once, **{"as": flow.as_})
         return flows | builtin_flows()
+
+    @cached_property
+    def offered(self) -> dict[str, list[str]]:
+        """For each role, its tools and those of its abilities."""
+        return {
+            name: list(
+                dict.fromkeys([*role.tools, *(tool.name for tool in abilities_of(self.app, role, self.schemas))])
+            )
+            for name, role in self.app.roles.items()
+        }
+
+    @cached_property
+    def every_skill(self) -> dict[str, Skill]:
+        return self.skills | self.learnt_skills
+
+    def skills_of(self, role: str) -> dict[str, Skill]:
+        wanted = self.app.roles[role].skills
+        return {n: skill for n, skill in self.every_skill.items() if wanted is True or n in (wanted or ())}
+
+    def subscribers(self, type: str) -> list[str]:
+        return [name for name, flow in self.flows.items() if matches(flow.subscribes, type)]
+
+    def reached_from(self, role: str, delegates: bool = False) -> set[str]:
+        """The role, and those that it can hand over or delegate to, at any remove."""
+        found, frontier = {role}, [role]
+        while frontier:
+            last = self.app.roles[frontier.pop()]
+            fresh = {*last.handoffs, *(last.delegates if delegates else ())} & self.app.roles.keys() - found
+            found, frontier = found | fresh, [*frontier, *fresh]
+        return found
+
+    def is_called(self, role: str) -> bool:
+        """Whether it is ever given a run of its own."""
+        teams = (
+            n for f in self.app.flows.values() for n in f.nodes.values() if isinstance(n, GroupNode | PipelineNode)
+        )
+        callers = [*(team.members for team in teams), *(other.delegates for other in self.app.roles.values())]
+        return bool(self.app.roles[role].subscribes) or any(role in called for called in callers)
+
+    def _own_roles(self, flow: str, name: str) -> set[str]:
+        node = self.flows[flow].nodes[name]
+        if isinstance(node, RoleNode | GroupNode | PipelineNode):
+            members = [node.role] if isinstance(node, RoleNode) else node.members
+            return set().union(*map(self.reached_from, members))
+        return {role} if isinstance(node, ActingNode) and (role := self.flows[flow].role_of(node)) else set()
+
+    def roles_behind(self, flow: str, name: str) -> set[str]:
+        """A node with no role of its own, such as a review, shows the data of the nodes before it and within it."""
+        return self._own_roles(flow, name) or self._roles_of(flow, [name, *self.flows[flow].ancestors[name]])
+
+    def roles_within(self, flow: str) -> set[str]:
+        return self._roles_of(flow, self.flows[flow].nodes)
+
+    def _roles_of(self, flow: str, names: Collection[str]) -> set[str]:
+        inner = (node.flow for name in names if isinstance(node := self.flows[flow].nodes[name], FlowNode))
+        return set[str]().union(*(self._own_roles(flow, name) for name in names), *map(self.roles_within, inner))
 
     def changed(self, **fields: object) -> "Version":
         """Without what was cached, which a plain copy would keep."""
@@ -73,7 +150,9 @@ class Version(Spec):
 
     def tools_of(self, flow: str, skip: Collection[str] = ()) -> set[str]:
         nodes = list(self.within(flow, skip))
-        offered = (tool for node in nodes if isinstance(node, RoleNode) for tool in self.app.roles[node.role].tools)
+        roles = [node.role for node in nodes if isinstance(node, RoleNode)]
+        roles += [name for node in nodes if isinstance(node, GroupNode | PipelineNode) for name in node.members]
+        offered = (tool for role in roles for other in self.reached_from(role, True) for tool in self.offered[other])
         return {*offered, *(node.tool for node in nodes if isinstance(node, ToolNode))}
 
     def schema_of(self, ref: SchemaRef) -> Json:
@@ -105,7 +184,7 @@ class Version(Spec):
         return PlanNode(
             kind=FlowNode.activity if delegates else node.activity,
             label=f"repeat {node.label(name)}" if node.repeats else node.label(name),
-            effectful=bool(tool and tool.effect != "read"),
+            effectful=bool(tool and tool.is_effectful),
             join_all=node.join == "all",
             incoming=[number for number, _ in flow.incoming[name]],
             guards=plain if gated else [],

@@ -23,7 +23,7 @@ def export(tx: Tx, thread: Thread) -> Json:
 
 def recorded(tx: Tx, run: Run) -> Json:
     own = [step for step in steps.in_full(tx, run.id) if step.started_at]
-    started = [step.trace["started"] for step in own if step.trace and "started" in step.trace]
+    started = [id for step in own for id in (step.trace or {}).get("started", ())]
     given = (
         "id",
         "flow",
@@ -47,5 +47,8 @@ def recorded(tx: Tx, run: Run) -> Json:
         "reading": (run.form or {}).get("trace"),
         "reviews": [{name: getattr(review, name) for name in asked} for review in reviews.of_run(tx, run.id)],
         "events": [{"name": event.name, "data": event.data} for event in arrivals.of_run(tx, run.id)],
-        "runs": [recorded(tx, other) for other in (*runs.children(tx, run.id), *(runs.get(tx, id) for id in started))],
+        "runs": [
+            recorded(tx, other)
+            for other in (*runs.children(tx, run.id), *filter(None, (runs.find(tx, id) for id in started)))
+        ],
     }

@@ -62,6 +62,8 @@ def comment(tx: Tx, seen: Review, comment_id: str, by: str, text: str) -> Review
 def decide(tx: Tx, seen: Review, decision: Json) -> Review:
     """`decision` has `decision`, `by`, `edits`, `result` and `comment`. Sending the same one again changes nothing."""
     word = decision["decision"]
+    if word == "defer" and seen.kind == "approval":
+        return _defer(tx, seen, decision)
     if word not in DECISIONS[seen.kind]:
         raise Invalid([("decision", f"a review of kind {seen.kind} takes {' or '.join(DECISIONS[seen.kind])}")])
     with _locked(tx, seen) as (journal, review):
@@ -83,6 +85,17 @@ def decide(tx: Tx, seen: Review, decision: Json) -> Review:
         return review
 
 
+def _defer(tx: Tx, seen: Review, decision: Json) -> Review:
+    """It stays open, and goes to the back of its queue. Its deadline stands."""
+    with _locked(tx, seen) as (journal, review):
+        _require_free(review, decision["by"])
+        if not (review.decisions and decision.items() <= review.decisions[-1].items()):
+            reviews.record(journal, review, decision)
+            review.claimed_by, review.created_at = None, time.time()
+            reviews.save(tx, review)
+        return review
+
+
 def _person(by: str | None) -> str | None:
     return UNNAMED if by and by.startswith(UNNAMED) else by
 
@@ -95,7 +108,7 @@ def _record(journal: Journal, review: Review, decision: Json, values: Json) -> N
             raise error.under("result") from None
     if values != review.values:
         review.decisions = [{**earlier, "void": True} for earlier in review.decisions]
-    approvers = {_person(earlier["by"]) for earlier in review.decisions if not earlier.get("void")}
+    approvers = {_person(d["by"]) for d in review.decisions if d["decision"] == "approve" and not d.get("void")}
     if decision["decision"] == "approve" and _person(decision["by"]) in approvers:
         return
     review.values, review.claimed_by = values, None

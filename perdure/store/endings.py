@@ -8,7 +8,7 @@ from perdure.spec.messages import Message, failure, result_message
 from perdure.spec.steps import step_key
 from perdure.spec.values import Json, dumps, preview
 from perdure.spec.wording import choose
-from perdure.store import effects, inbox, notes, reviews, runs, steps, tables, threads, waits
+from perdure.store import effects, inbox, letters, notes, reviews, runs, steps, tables, threads, waits
 from perdure.store.journal import Journal, newest_messages, writing
 from perdure.store.live import stop_topic
 from perdure.store.runs import Run
@@ -51,7 +51,7 @@ def begin_unwinding(tx: Tx, run: Run, error: Json | None) -> None:
             _call_off(journal)
 
 
-def finish(tx: Tx, run: Run, ending: Ending, usage: Json | None = None) -> None:
+def finish(tx: Tx, run: Run, ending: Ending) -> None:
     with writing(tx, run) as journal:
         if run.ended_at is not None:
             return
@@ -67,7 +67,7 @@ def finish(tx: Tx, run: Run, ending: Ending, usage: Json | None = None) -> None:
         if reply:
             reply.metadata = run.metadata
             journal.say(reply)
-        usage = usage or steps.total_usage(steps.outline(tx, run.id))
+        usage = steps.total_usage(tx, run.id)
         journal.change(
             status=ending.status,
             reply=reply and {"content": reply.content, "citations": reply.citations, "partial": reply.partial},
@@ -83,11 +83,13 @@ def finish(tx: Tx, run: Run, ending: Ending, usage: Json | None = None) -> None:
         journal.emit(f"turn.{ending.status}", run.public())
     if ending.form is not None:
         tx.update(tables.threads, run.thread_id, form=ending.form or None)
+    if run.hops:
+        letters.settle(tx, run)
     if run.parent_id:
         waits.wake(tx, f"flow {run.parent_id} {run.parent_key}", "returned")
         with writing(tx, runs.get(tx, run.parent_id)) as parent:
             waits.settle(parent)
-    elif run.origin and not run.conversation:
+    elif run.origin and not run.conversation and (not run.hops or (reply and not reply.partial)):
         _report(tx, run, run.origin)
 
 

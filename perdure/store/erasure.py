@@ -4,16 +4,17 @@ Rows go at once. What lies outside the store is noted as a purge in the same tra
 """
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 from sqlalchemy import exists, or_, select
 
 from perdure.spec.errors import Conflict
 from perdure.spec.values import digest
-from perdure.store import audit, corrections, threads
+from perdure.store import audit, corrections, threads, workspaces
 from perdure.store import tables as t
+from perdure.store.purges import owe
 from perdure.store.threads import Thread
-from perdure.store.transaction import AnyRow, Tx, new_id
+from perdure.store.transaction import Tx
 
 # Every process then empties its caches.
 ERASED = "erased"
@@ -22,26 +23,10 @@ UNTAUGHT = "untaught"
 BATCH = 100
 
 
-def owe(
-    tx: Tx, batch: str, tenant: str, kind: Literal["history", "file", "index", "memory"], targets: Sequence[str]
-) -> None:
-    tx.insert(
-        t.purges, *({"id": new_id(), "batch": batch, "tenant": tenant, "kind": kind, "target": x} for x in targets)
-    )
-
-
-def owed(tx: Tx, batch: str | None) -> Sequence[AnyRow]:
-    query = select(t.purges).order_by(t.purges.c.id).limit(BATCH)
-    return tx.rows(query.where(t.purges.c.batch == batch) if batch else query)
-
-
-def paid(tx: Tx, ids: Sequence[str]) -> None:
-    tx.run(t.purges.delete().where(t.purges.c.id.in_(ids)))
-
-
 def _forget_threads(tx: Tx, batch: str, found: Sequence[Thread]) -> int:
     for thread in found:
         threads.lock(tx, thread.id)
+        workspaces.empty(tx, batch, thread)
         owe(tx, batch, thread.tenant, "history", thread.every_workflow_id)
         tx.run(t.inbox.delete().where(t.inbox.c.target == thread.id))
         if thread.kind == "conversation":
@@ -83,7 +68,9 @@ def forget_some_of_user(tx: Tx, batch: str, tenant: str, user: str) -> int:
 
     count = _forget_threads(tx, batch, threads.where(tx, *theirs(t.threads), limit=BATCH))
     count += _forget_files(tx, batch, *theirs(t.files)) + _forget_memory(tx, batch, tenant, user)
-    return count + sum(tx.run(table.delete().where(*theirs(table))) for table in (t.job_items, t.receipts, t.meters))
+    return count + sum(
+        tx.run(table.delete().where(*theirs(table))) for table in (t.job_items, t.receipts, t.meters, t.letters)
+    )
 
 
 def _forget_memory(tx: Tx, batch: str, tenant: str, user: str) -> int:
@@ -119,8 +106,12 @@ def forget_some_expired(tx: Tx, cutoff: float) -> int:
             count += _forget_threads(tx, "retention", threads.where(tx, thread.family == root.id))
     file = t.files.c
     may_use = (thread.tenant == file.tenant, or_(file.owner.is_(None), thread.owner == file.owner))
-    count += _forget_files(
-        tx, "retention", file.created_at < cutoff, ~exists().where(*may_use, thread.created_at < cutoff)
+    unused = (~exists().where(*may_use, thread.created_at < cutoff), ~exists().where(t.workspaces.c.file_id == file.id))
+    count += _forget_files(tx, "retention", file.created_at < cutoff, *unused)
+    tx.run(
+        t.letters.delete().where(
+            t.letters.c.run_id.is_(None), t.letters.c.status != "open", t.letters.c.created_at < cutoff
+        )
     )
     waiting = exists().where(t.job_items.c.job_id == t.jobs.c.id, t.job_items.c.outcome.is_(None))
     tx.run(t.jobs.delete().where(t.jobs.c.created_at < cutoff, ~waiting))

@@ -23,9 +23,7 @@ class File(Struct, frozen=True):
     owner: str | None
 
 
-_BY_ID = select(*(files.c[name] for name in File.__struct_fields__)).where(
-    files.c.id == bindparam("id"), files.c.tenant == bindparam("tenant")
-)
+_BY_ID = select(*(files.c[name] for name in File.__struct_fields__)).where(files.c.id == bindparam("id"))
 
 
 def object_store(place: str | Path) -> ObjectStore:
@@ -49,9 +47,10 @@ class Files:
         await self._objects.put_async(file.id, data)
         await self._db.write(lambda tx: tx.insert_new(files, structs.asdict(file) | ownership(file)))
 
-    async def find(self, tenant: str, file_id: str) -> File:
-        row = await self._db.read(lambda tx: tx.row(_BY_ID, id=file_id, tenant=tenant)) if file_id.isalnum() else None
-        if row is None:
+    async def find(self, tenant: str | None, file_id: str) -> File:
+        """With no tenant, the caller has checked a signed link."""
+        row = await self._db.read(lambda tx: tx.row(_BY_ID, id=file_id)) if file_id.isalnum() else None
+        if row is None or tenant not in (None, row.tenant):
             raise NotFound("file", file_id)
         return File(*row)
 

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from perdure.spec.errors import Conflict
 from perdure.spec.messages import Message
-from perdure.store import inbox, runs, steps, tables, threads, waits
+from perdure.store import inbox, runs, steps, tables, threads, waits, workspaces
 from perdure.store.endings import TERMINATED, Ending, finish, request_cancel
 from perdure.store.journal import last_event, writing
 from perdure.store.runs import Run
@@ -69,7 +69,8 @@ def withdraw(tx: Tx, accepted: Accepted) -> bool:
     if last.id != accepted.run.id or last.status != "queued":
         return False
     inbox.remove(tx, [accepted.entry.id])
-    table, row_id = (tables.threads, last.thread_id) if last.number == 1 else (tables.runs, last.id)
+    is_empty = last.number == 1 and not workspaces.listing(tx, last.thread_id)
+    table, row_id = (tables.threads, last.thread_id) if is_empty else (tables.runs, last.id)
     tx.run(table.delete().where(table.c.id == row_id))
     return True
 
@@ -101,7 +102,7 @@ def begin_next(tx: Tx, thread_id: str, execution: str) -> tuple[Thread, Run | No
 def report_wait(tx: Tx, run_id: str, keys: list[str]) -> None:
     with writing(tx, runs.get(tx, run_id)) as journal:
         if journal.run.ended_at is None:
-            journal.change(parked=keys, usage=steps.total_usage(steps.outline(tx, run_id)))
+            journal.change(parked=keys, usage=steps.total_usage(tx, run_id))
             waits.settle(journal)
 
 

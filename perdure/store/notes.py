@@ -1,7 +1,8 @@
 """A conversation's notes, which outlive its window.
 
 They may hold `entities`; a `summary` of the messages up to `through`; `read`, the last message in which a model has
-looked for entities; the `snapshot` that it began from; and `wanted`, a summary that is still to be made.
+looked for entities; the `snapshot` that it began from; `roles`, who has been handed each node;
+and `wanted`, a summary that is still to be made.
 """
 
 from perdure.spec.values import Json
@@ -11,7 +12,7 @@ from perdure.store.transaction import Tx, new_id
 
 
 def without_summary(notes: Json) -> Json:
-    return {name: value for name, value in notes.items() if name in ("entities", "snapshot")}
+    return {name: value for name, value in notes.items() if name in ("entities", "snapshot", "roles", "message")}
 
 
 def for_fork(latest: Json, of_last_turn: Json, last_message: int) -> Json:
@@ -30,6 +31,10 @@ def change(tx: Tx, /, thread_id: str, entities: Json | None = None, **fields: ob
         notes["entities"] = known | newer
     tx.update(tables.threads, thread_id, notes=notes)
     return notes
+
+
+def hand_over(tx: Tx, thread_id: str, node: str, role: str) -> None:
+    change(tx, thread_id, roles=(threads.get(tx, thread_id).notes or {}).get("roles", {}) | {node: role})
 
 
 def learn(tx: Tx, run: Run, entities: Json) -> None:

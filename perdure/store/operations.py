@@ -7,7 +7,7 @@ from perdure.spec.errors import Conflict
 from perdure.spec.messages import Message
 from perdure.spec.values import Json, digest
 from perdure.spec.version import Version
-from perdure.store import effects, inbox, lifecycle, notes, runs, steps, threads, waits
+from perdure.store import effects, inbox, lifecycle, notes, runs, steps, threads, waits, workspaces
 from perdure.store import tables as t
 from perdure.store.endings import add_notice, request_cancel
 from perdure.store.journal import writing
@@ -120,6 +120,7 @@ def fork(tx: Tx, source: Thread, last: Run, name: str, request_id: str) -> Threa
     said = tx.rows(select(t.messages).where(t.messages.c.thread_id == source.id).order_by(t.messages.c.seq))
     rows = [row._asdict() | {"thread_id": thread.id, "run_id": ids[row.run_id]} for row in said if row.run_id in ids]
     tx.insert(t.messages, *rows)
+    workspaces.copy(tx, source, thread)
     asked = [step.output["form"] for step in steps.node_ends(tx, last.id) if step.outcome == "asked"]
     known = notes.for_fork(
         source.notes or {}, last.notes or {}, max((row.seq for row in said if row.run_id in ids), default=0)

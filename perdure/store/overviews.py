@@ -56,7 +56,7 @@ def activity(tx: Tx, tenant: str, start: float, width: float, count: int) -> lis
     figures = {
         "runs": func.sum(case((_run.parent_id.is_(None), 1), else_=0)),
         "failed": func.sum(case((_run.parent_id.is_(None) & (_run.status == "failed"), 1), else_=0)),
-        "tokens": func.sum(_run.tokens),
+        "tokens": func.sum(case((_run.parent_id.is_(None), _run.tokens), else_=0)),
     }
     mean = func.avg(case((_run.parent_id.is_(None) & (took < WAITED_SECONDS), took)))
     query = select(stretch(_run.ended_at), mean, *figures.values()).where(own[0], _run.ended_at >= start)

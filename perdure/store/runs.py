@@ -57,6 +57,10 @@ class Run(Struct, kw_only=True):
     form: Json | None = None
     # Its conversation's notes as they were when it began.
     notes: Json | None = None
+    # For each `node/role`, the steps of its approved plan.
+    plans: Json | None = None
+    # How many messages between roles led to it.
+    hops: int = 0
     # The reply's text as streamed so far.
     shown: str | None = None
     reply: Json | None = None
@@ -80,7 +84,7 @@ class Run(Struct, kw_only=True):
 
     @property
     def identity(self) -> Identity:
-        return Identity(self.tenant, self.owner, self.locale, self.attributes)
+        return Identity(self.tenant, self.owner, self.locale, self.attributes, (self.notes or {}).get("message"))
 
     @property
     def halted(self) -> bool:
@@ -138,7 +142,8 @@ def still_open(tx: Tx, thread_id: str) -> list[Run]:
 
 
 def last(tx: Tx, thread_id: str) -> Run:
-    (row,) = tx.rows(_LAST, thread=thread_id)
+    if (row := tx.row(_LAST, thread=thread_id)) is None:
+        raise NotFound("turn of", "this conversation")
     return from_row(row)
 
 

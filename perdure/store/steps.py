@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
-from sqlalchemy import and_, bindparam, select
+from sqlalchemy import and_, bindparam, select, union_all
 
 from perdure.spec.errors import NotFound
 from perdure.spec.messages import Message
@@ -33,8 +33,6 @@ class Record:
     shown: str | None = None
     # The budgets that its tokens count against.
     budgets: list[Meter] = field(default_factory=list)
-    # Other writes that go with it.
-    also: list[Callable[[Tx], object]] = field(default_factory=list)
 
 
 _OF_RUN = t.steps.c.run_id == bindparam("run")
@@ -53,6 +51,9 @@ _OUTLINE = (
     .where(_OF_RUN)
     .order_by(t.steps.c.created_at)
 )
+_USED = union_all(
+    select(t.steps.c.usage).where(_OF_RUN), select(t.runs.c.usage).where(t.runs.c.parent_id == bindparam("run"))
+)
 
 
 def look_up(tx: Tx, step: Step) -> tuple[Run, StepResult | None]:
@@ -61,7 +62,9 @@ def look_up(tx: Tx, step: Step) -> tuple[Run, StepResult | None]:
     return runs.from_row(row), None if row.result is None else msgspec.convert(row.result, StepResult)
 
 
-def commit(tx: Tx, run: Run, step: Step, record: Record, started_at: float) -> StepResult:
+def commit(
+    tx: Tx, run: Run, step: Step, record: Record, started_at: float, also: Sequence[Callable[[Tx], object]] = ()
+) -> StepResult:
     with writing(tx, run) as journal:
         row = {
             "run_id": run.id,
@@ -88,7 +91,7 @@ def commit(tx: Tx, run: Run, step: Step, record: Record, started_at: float) -> S
             meters.add(tx, record.budgets, record.usage["input_tokens"] + record.usage["output_tokens"])
         if record.result.outcome:
             journal.emit("step", {"node": step.node, "outcome": record.result.outcome})
-    for write in record.also:
+    for write in also:
         write(tx)
     return record.result
 
@@ -122,8 +125,9 @@ def forget(tx: Tx, run_id: str, keys: Collection[str]) -> None:
     tx.run(t.steps.delete().where(_OF_RUN, t.steps.c.key.in_(keys)), run=run_id)
 
 
-def total_usage(steps: Sequence[AnyRow]) -> Json:
-    used = [step.usage for step in steps if step.usage]
+def total_usage(tx: Tx, run_id: str) -> Json:
+    """With that of its sub-flows and delegates."""
+    used = [row.usage for row in tx.rows(_USED, run=run_id) if row.usage]
     return {
         "input_tokens": sum(usage["input_tokens"] for usage in used),
         "output_tokens": sum(usage["output_tokens"] for usage in used),

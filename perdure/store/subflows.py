@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import bindparam, select
 
-from perdure.spec.values import digest
+from perdure.spec.values import Json, digest
 from perdure.store import lifecycle, notes, threads, waits
 from perdure.store.journal import writing
 from perdure.store.runs import Run, find
@@ -28,7 +28,16 @@ def outputs(tx: Tx, run: Run, key: str, start: int = 0) -> list[Any]:
     return [row.output for row in tx.rows(_OUTPUTS, run=run.id, key=key, start=start)]
 
 
-def _offspring(tx: Tx, parent: Run, key: str, position: int, flow: str, input: Any, attached: bool) -> str:
+def finished_outputs(tx: Tx, run: Run, key: str) -> dict[int, Any]:
+    query = _PASSES.with_only_columns(runs.c.position, runs.c.output).where(runs.c.status == "completed")
+    return {row.position: row.output for row in tx.rows(query, run=run.id, key=key)}
+
+
+def inherited(parent: Run) -> Json:
+    return {name: value for name, value in notes.without_summary(parent.notes or {}).items() if name != "roles"}
+
+
+def offspring(tx: Tx, parent: Run, key: str, position: int, flow: str, input: Any, attached: bool, **own: Any) -> str:
     """It has its parent's user, version and metadata, and an id that a second attempt would give it too."""
     id = digest(parent.id, key, position)
     if (earlier := find(tx, id)) and earlier.redo:
@@ -39,7 +48,9 @@ def _offspring(tx: Tx, parent: Run, key: str, position: int, flow: str, input: A
     thread = threads.find_or_begin(tx, parent.tenant, "flow", f"{flow}:{id}", parent.owner, family)
     run = Run.new(id, thread, flow, parent.version, parent.locale, parent.attributes, input, parent.metadata)
     run.origin, run.level, run.restored = parent.origin, parent.level, parent.restored
-    run.traceparent, run.notes = parent.traceparent, parent.notes and notes.without_summary(parent.notes)
+    run.traceparent, run.notes, run.hops = parent.traceparent, inherited(parent) or None, parent.hops
+    for name, value in own.items():
+        setattr(run, name, value)
     if attached:
         run.root_id, run.parent_id, run.parent_key, run.position = parent.root_id, parent.id, key, position
         run.paused = parent.paused
@@ -50,7 +61,7 @@ def _offspring(tx: Tx, parent: Run, key: str, position: int, flow: str, input: A
 def start(tx: Tx, parent: Run, key: str, flow: str, input: Any) -> str | None:
     """The id of the background run, or None if the parent takes no more steps."""
     with writing(tx, parent):
-        return None if parent.halted else _offspring(tx, parent, key, 0, flow, input, attached=False)
+        return None if parent.halted else offspring(tx, parent, key, 0, flow, input, attached=False)
 
 
 def launch(tx: Tx, parent: Run, key: str, flow: str, inputs: Mapping[int, Any], seen_ended: int) -> bool:
@@ -59,7 +70,7 @@ def launch(tx: Tx, parent: Run, key: str, flow: str, inputs: Mapping[int, Any], 
         if parent.halted or sum(row.ended_at is not None for row in passes(tx, parent, key)) != seen_ended:
             return False
         for position, input in inputs.items():
-            _offspring(tx, parent, key, position, flow, input, attached=True)
+            offspring(tx, parent, key, position, flow, input, attached=True)
         waits.park(journal, key, "flow", f"flow {parent.id} {key}")
         return True
 

@@ -151,6 +151,8 @@ runs = _owned(
     Column("parked", ExactJson),
     Column("form", ExactJson),
     Column("notes", ExactJson),
+    Column("plans", ExactJson),
+    _required("hops", Integer),
     Column("shown", ExactJson),
     Column("reply", ExactJson),
     Column("output", ExactJson),
@@ -290,6 +292,41 @@ files = _owned(
     _required("size", BigInteger),
     Index("files_by_owner", "tenant", "owner"),
 )
+
+workspaces = _owned(
+    "workspaces",
+    _parent("thread", key=True),
+    _key("path"),
+    _parent("file"),
+    _required("own", Boolean),
+    Index("workspaces_by_file", "file_id"),
+)
+
+letters = _owned(
+    "letters",
+    _key("id"),
+    Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE")),
+    _required("chain"),
+    Column("conversation", Text),
+    _required("kind"),
+    _required("type"),
+    _required("sender"),
+    Column("recipient", Text),
+    Column("data", ExactJson),
+    _required("hops", Integer),
+    _required("level", Integer),
+    _required("status"),
+    Column("reason", Text),
+    Column("detail", ExactJson),
+    Column("due_at", Double),
+    Index("letters_by_run", "run_id"),
+    Index("letters_by_chain", "chain"),
+    Index("letters_by_age", "tenant", "created_at"),
+    Index("letters_by_status", "tenant", "status", "created_at"),
+    Index("letters_by_due", "due_at"),
+)
+
+pauses = _owned("pauses", _key("id"))
 
 # One for each tenant that has ever had a document.
 libraries = Table("libraries", metadata, _key("id"), _required("revision"))

@@ -62,14 +62,14 @@ class Api:
         decided: Json = self.post(f"/v1/reviews/{review['id']}/decision", decision=decision, **fields)
         return decided
 
-    def settled(self, run: Json) -> Json:
+    def settled(self, run: Json, timeout: float = 30) -> Json:
         """The turn or run, with its steps, once it has ended or waits."""
 
         def at_rest() -> Json | None:
             found: Json = self.get(f"/v1/runs/{run['id']}")
             return None if found["status"] in ("queued", "running") else found
 
-        return until(at_rest)
+        return until(at_rest, timeout)
 
 
 def _body(response: httpx2.Response) -> Any:

@@ -20,6 +20,7 @@ from perdure.spec.version import Version
 from perdure.store.runs import NO_USAGE
 from perdure.tools.context import Denied, ToolContext, ToolError
 from perdure.tools.define import Tool
+from perdure.tools.middleware import Middleware
 from perdure.tools.toolbox import Toolbox
 
 
@@ -102,10 +103,15 @@ class Recording(Models):
     def stand_in_for(self, loaded: Loaded, empty_folder: Path) -> Loaded:
         """The app with no hooks, no knowledge to index, no real tools, and no time to wait out."""
         version = loaded.version.model_copy(deep=True)
-        for name in ("id", "flows"):
+        for name in ("id", "flows", "offered"):
             vars(version).pop(name, None)
         for node in (node for flow in version.app.flows.values() for node in flow.nodes.values()):
             if isinstance(node, WaitNode) and isinstance(node.wait, float):
                 node.wait = 0.001
         tools = {name: self.tool(tool) for name, tool in loaded.toolbox.tools.items()}
-        return Loaded(empty_folder, version, Toolbox(tools, [], loaded.toolbox.models), [])
+        return Loaded(
+            empty_folder,
+            version,
+            Toolbox(tools, [], loaded.toolbox.models, dict.fromkeys(loaded.toolbox.middleware, Middleware())),
+            [],
+        )

@@ -51,6 +51,14 @@ class Memories(Protocol):
     ) -> list[dict[str, Any]]: ...
 
 
+class WorkspaceFiles(Protocol):
+    """The files of the conversation, or of a run that has none."""
+
+    async def paths(self) -> list[str]: ...
+    async def read(self, path: str) -> bytes: ...
+    async def write(self, path: str, data: bytes) -> None: ...
+
+
 @dataclass(frozen=True, kw_only=True)
 class ToolContext:
     """Who the call is for. A parameter of this type is hidden from the model, which cannot set any of it."""
@@ -60,6 +68,7 @@ class ToolContext:
     idempotency_key: str
     files: UserFiles
     memory: Memories
+    workspace: WorkspaceFiles
     entities: dict[str, str | None]
     locale: str
     attributes: dict[str, Any]

@@ -19,6 +19,7 @@ from perdure.spec.values import Json
 from perdure.tools.context import ToolContext
 from perdure.tools.define import Tool
 from perdure.tools.hooks import AppContext, Hook
+from perdure.tools.middleware import Middleware
 
 DEFAULT_CONCURRENCY = 200
 
@@ -77,6 +78,7 @@ class Toolbox:
     tools: dict[str, Tool] = field(default_factory=dict)
     hooks: list[Hook] = field(default_factory=list)
     models: dict[str, TypeAdapter[Any]] = field(default_factory=dict)
+    middleware: dict[str, Middleware] = field(default_factory=dict)
     _schemas: dict[str, Json] = field(default_factory=dict)
     _busy: int = 0
     _caps: Caps = field(default_factory=Caps)

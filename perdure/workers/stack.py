@@ -90,6 +90,7 @@ async def running(
             raise Fault("bad_setting", "Set PERDURE_TEMPORAL_ADDRESS and PERDURE_DATABASE_URL, or use `perdure dev`.")
         listener = None if port is None else parts.enter_context(_bound(host, port))
         url = f"http://{host}:{listener.getsockname()[1]}" if listener else ""
+        settings.public_url = settings.public_url or (url if Part.EMBEDDED in wanted else "")
         services = await parts.enter_async_context(Services.open(settings))
         background(services.publish(loaded, "tools" in kinds, searches=Part.API in wanted or "retrieval" in kinds))
         if settings.temporal_address is None:

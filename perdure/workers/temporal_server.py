@@ -120,7 +120,15 @@ class TemporalServer:
     @asynccontextmanager
     async def running(self) -> AsyncIterator["TemporalServer"]:
         try:
-            await self.start()
+            # A port that was free when it was chosen may be taken a moment later.
+            for attempts_left in (2, 1, 0):
+                try:
+                    await self.start()
+                    break
+                except Unavailable as error:
+                    if not attempts_left or "address already in use" not in error.message:
+                        raise
+                    self._command = []
             yield self
         finally:
             await self.stop()

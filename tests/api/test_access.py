@@ -7,6 +7,8 @@ from perdure.testing import Call, until
 from tests.support import DESK, bearer, fresh, key, perdure, results_in, token, upload
 
 EDITED = (DESK / "app.yaml").read_text().replace("You are tuned.", "You are edited.")
+# These begin a conversation of the caller's own.
+BEGINNING = [("post", f"/v1/conversations/{{id}}/{part}") for part in ("messages", "files")]
 
 
 def routes(desk):
@@ -41,7 +43,9 @@ def test_no_route_reaches_another_tenants_things(either_desk, model):
         "memory": desk.post("/v1/memory/note_v1", user=user, data={"text": "mine"})["id"],
         "snapshots": desk.post("/v1/snapshots", user=user, name="mine")["id"],
         "decisions": desk.get("/v1/decisions", run_id=turn["id"])["data"][0]["id"],
+        "messages": desk.post("/v1/messages", type="nobody.listens", user=user)["data"][0]["id"],
         "intents": "x",
+        "roles": "x",
         "users": user,
     }
     bodies = {
@@ -57,7 +61,7 @@ def test_no_route_reaches_another_tenants_things(either_desk, model):
         if "{" not in pattern:
             listed = desk.http.get(pattern, headers=stranger).text if method == "get" else ""
             assert not any(id in listed for id in ids.values() if id != "x"), pattern
-        elif (method, pattern) != ("post", "/v1/conversations/{id}/messages"):  # That begins the stranger's own.
+        elif (method, pattern) not in BEGINNING:
             path = re.sub("{.*?}", ids[pattern.split("/")[2]], pattern.replace("{schema}/{id}", "note_v1/{id}"))
             reply = desk.http.request(method, path, headers=stranger, json=bodies.get(pattern.split("/")[-1]))
             assert reply.status_code == (200 if "/users/" in path else 404), (method, pattern)

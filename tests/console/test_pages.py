@@ -21,6 +21,8 @@ PAGES = [
     "/keys",
     "/audit",
     "/memory",
+    "/messages",
+    "/skills",
 ]
 
 

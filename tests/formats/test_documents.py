@@ -100,7 +100,7 @@ def test_hidden_sheets_and_slides_stay_out():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
 def test_html_gives_its_text_and_no_script(encoding):
-    page = f'<html><head><meta charset="{encoding}"><script>run()</script></head><body><form><h1>退货政策</h1><p>订单签收后三十天内可以退货。</p></form>'  # noqa: E501
+    page = f'<html><head><meta charset="{encoding}"><script>run()</script></head><body><form><h1>退货政策</h1><p>订单签收后三十天内可以退货。</p></form>'
     assert passages("a.html", page.encode(encoding)) == [(None, "退货政策", "订单签收后三十天内可以退货。")]
 
 

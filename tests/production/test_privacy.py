@@ -74,7 +74,7 @@ def leak(how: str) -> None:
     text = f"{os.environ['BANK_TOKEN']} {os.environ['OPENAI_API_KEY']} postgresql://me:hunter2@db"
     raise ToolError("leak", text) if how == "openly" else RuntimeError(text)
 '''
-    yaml = "name: a\nroles: {a: {tools: [leak]}}\nflows:\n  f: {nodes: {n: {tool: leak, with: {how: openly}}}, edges: [{from: input, to: n}]}"  # noqa: E501
+    yaml = "name: a\nroles: {a: {tools: [leak]}}\nflows:\n  f: {nodes: {n: {tool: leak, with: {how: openly}}}, edges: [{from: input, to: n}]}"
     monkeypatch.setenv("BANK_TOKEN", "t0ps3cr3tvalue")
     monkeypatch.setenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "true")
     model.script([Call("leak", how="openly"), Call("leak", how="by accident")], "Oh.")
@@ -94,7 +94,7 @@ def leak(how: str) -> None:
 @pytest.mark.parametrize("store", ["sqlite", "postgres"])
 def test_erasing_a_user_leaves_nothing_of_theirs_and_all_of_the_others(start, model, tmp_path, store, request):
     url = request.getfixturevalue("new_postgres")() if store == "postgres" else None
-    yaml = "name: a\nlanguage: en\nrag: {rerank_model: false}\nchat: a\nroles: {a: {}}\nflows:\n  f: {nodes: {n: {review: q, with: '{{ input }}'}}, edges: [{from: input, to: n}]}"  # noqa: E501
+    yaml = "name: a\nlanguage: en\nrag: {rerank_model: false}\nchat: a\nroles: {a: {}}\nflows:\n  f: {nodes: {n: {review: q, with: '{{ input }}'}}, edges: [{from: input, to: n}]}"
     model.respond = lambda request: "Noted."
     users = {f"gone\"'{fresh()}": "quetzal", "stays": "wombat"}
     gone = next(iter(users))

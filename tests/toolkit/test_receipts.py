@@ -54,7 +54,7 @@ def test_text_pdfs_photos_and_scans_read_alike(turn, format):
 
 
 def test_a_chinese_invoice():
-    text = "增值税普通发票 / 开票日期：2026年12月08日 / 名称：示例科技有限公司 / 合计 ¥1132.08 ¥67.92 / 价税合计（大写） ⊗壹仟贰佰圆整 （小写）¥1200.00 / 名称：示例餐饮有限公司"  # noqa: E501
+    text = "增值税普通发票 / 开票日期：2026年12月08日 / 名称：示例科技有限公司 / 合计 ¥1132.08 ¥67.92 / 价税合计（大写） ⊗壹仟贰佰圆整 （小写）¥1200.00 / 名称：示例餐饮有限公司"
     found = reading(text)
     assert (found.total, found.currency, found.date) == (1200, "CNY", date(2026, 12, 8))
     assert found.merchant == "示例餐饮有限公司" and found.confidence >= 0.9

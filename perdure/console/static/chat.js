@@ -38,7 +38,7 @@ function follow() {
     text.append(event.text);
     show();
   });
-  on("turn.started turn.waiting turn.completed turn.failed turn.cancelled tool.called tool.finished review.closed notice", refreshSoon);
+  on("turn.started turn.waiting turn.completed turn.failed turn.cancelled tool.called tool.finished plan.updated review.closed notice", refreshSoon);
   // The browser reconnects by itself after a dropped connection, but gives up after an error status.
   source.onerror = () => {
     if (source.readyState !== EventSource.CLOSED) return;

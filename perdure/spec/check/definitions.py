@@ -8,6 +8,7 @@ from perdure.spec.check.expressions import Expressions, ambient
 from perdure.spec.check.memory import above_memory, data_shape
 from perdure.spec.check.problems import Problem, Where, above_level, bad_schema, missing_deadline, unknown
 from perdure.spec.check.shapes import ANY, Shape
+from perdure.spec.check.teams import check_abilities
 from perdure.spec.errors import Fault
 from perdure.spec.templates import names_in
 from perdure.spec.tools import SEARCH_KNOWLEDGE, ToolSpec
@@ -23,7 +24,7 @@ def check_definitions(version: Version) -> Iterator[Problem]:
     yield from unknown(("limits", "busy", "chat"), "flow or role", lighter, app.flows.keys() | app.roles.keys())
     if not app.roles and not app.flows:
         yield Problem(("name",), "The app has no roles and no flows.", "Add a role under `roles:`.")
-    elif not app.chat_target and not app.flows:
+    elif not app.chat_target and not app.flows and not any(role.subscribes for role in app.roles.values()):
         cause = "The app has several roles, and does not say which one answers messages."
         yield Problem(("roles",), cause, f"Add a line such as `chat: {next(iter(app.roles))}`.")
     yield from _models(version)
@@ -58,6 +59,7 @@ def _role(where: Where, version: Version, name: str, role: Role) -> Iterator[Pro
     for index, memory in enumerate(role.memory):
         at = (*where, "memory", index)
         yield from list(unknown(at, "memory", memory, version.app.memory)) or above_memory(at, version, memory, name)
+    yield from check_abilities(where, version, name)
     if isinstance(role.window.summary, str):
         yield from unknown((*where, "window"), "model", role.window.summary, {"default", *version.app.models})
     if SEARCH_KNOWLEDGE.name in role.tools and role.knowledge_scope is None:

@@ -12,7 +12,12 @@ from perdure.spec.errors import Fault, suggest
 from perdure.spec.templates import compiled, condition_source
 
 CALLER = Shape.of_fields(
-    {"user": {"type": ["string", "null"]}, "locale": {"type": "string"}, "attributes": {"type": "object"}}
+    {
+        "user": {"type": ["string", "null"]},
+        "locale": {"type": "string"},
+        "attributes": {"type": "object"},
+        "message": {},
+    }
 )
 _FILTER_TYPES = {
     **dict.fromkeys(("length", "count", "int"), "integer"),

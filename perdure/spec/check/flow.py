@@ -15,6 +15,7 @@ from perdure.spec.flows import (
     Edge,
     FedNode,
     FlowNode,
+    GroupNode,
     RememberNode,
     RepeatableNode,
     ReplyNode,
@@ -106,6 +107,9 @@ class FlowCheck:
         self._outputs[name] = Shape({"type": "array", "items": output}) if node.repeats and not loop else output
         if loop and loop.until:
             self._expressions(visible, result=output).condition((*where, "loop", "until"), loop.until)
+        if isinstance(node, GroupNode) and node.until:
+            said = {"last": Shape.of_fields({"role": ANY, "content": ANY}), "messages": Shape.of_type("array")}
+            self._expressions(visible, **said).condition((*where, "until"), node.until)
         if isinstance(node, ClassifyNode):
             self._check_routes(where, name, node)
 

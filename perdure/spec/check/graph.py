@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from perdure.spec.check.memory import above_memory
 from perdure.spec.check.problems import Problem, Where, above_level, bad_schema, missing_deadline, unknown
+from perdure.spec.check.teams import check_publish, check_team_node
 from perdure.spec.flows import (
     INPUT,
     ActingNode,
@@ -14,7 +15,10 @@ from perdure.spec.flows import (
     ClassifyNode,
     Flow,
     FlowNode,
+    GroupNode,
     OutsideEvent,
+    PipelineNode,
+    PublishNode,
     RecallNode,
     RememberNode,
     RepeatableNode,
@@ -49,6 +53,8 @@ def check_names(where: Where, version: Version, flow: Flow) -> Iterator[Problem]
                 yield from unknown((*at, "tool"), "tool", node.tool, version.tools)
             case RememberNode(remember=memory) | RecallNode(recall=memory):
                 yield from unknown((*at, node.kind), "memory", memory, version.app.memory)
+            case GroupNode() | PipelineNode():
+                yield from check_team_node(at, version, node)
             case FlowNode():
                 yield from unknown((*at, "flow"), "flow", node.flow, version.app.flows)
             case StartNode():
@@ -98,7 +104,11 @@ def check_rules(where: Where, version: Version, flow: Flow) -> Iterator[Problem]
     """Needs every name to be known."""
     for name, node in flow.nodes.items():
         at = (*where, "nodes", name)
-        if isinstance(node, ToolNode):
+        if isinstance(node, PublishNode):
+            yield from check_publish(at, version, node)
+        elif isinstance(node, ToolNode):
+            if version.tools[node.tool].builtin not in (None, "search", "remember"):
+                yield Problem((*at, "tool"), f"{node.tool!r} comes with a role's ability.", "Use that role.")
             yield from above_level((*at, "tool"), version, node.tool, flow.role_of(node))
         elif isinstance(node, RetrieveNode):
             role = flow.role_of(node)

@@ -6,8 +6,11 @@ from perdure.spec.flows import (
     AskNode,
     ClassifyNode,
     FlowNode,
+    GroupNode,
     Node,
     OutsideEvent,
+    PipelineNode,
+    PublishNode,
     RecallNode,
     RememberNode,
     RetrieveNode,
@@ -41,6 +44,10 @@ def output_shape(version: Version, node: Node, given: Shape = ANY) -> Shape:
         case RecallNode():
             records = {"type": "array", "items": record_shape(data_shape(version, node.recall))}
             return Shape.of_fields({"results": records, "found": _FLAG})
+        case PublishNode():
+            return Shape.of_fields({"runs": {"type": "array"}, "dead": {"type": "array"}})
+        case GroupNode() | PipelineNode():
+            return Shape.of_fields({"content": ANY, "messages": {"type": "array"}, "stopped_by": _TEXT})
         case ToolNode():
             return Shape(version.tools[node.tool].returns)
         case FlowNode():

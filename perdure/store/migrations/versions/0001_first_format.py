@@ -144,6 +144,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
+        "pauses",
+        sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
         "purges",
         sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("batch", sa.Text(), nullable=False),
@@ -332,6 +340,8 @@ def upgrade() -> None:
         sa.Column("parked", sa.Text(), nullable=True),
         sa.Column("form", sa.Text(), nullable=True),
         sa.Column("notes", sa.Text(), nullable=True),
+        sa.Column("plans", sa.Text(), nullable=True),
+        sa.Column("hops", sa.Integer(), nullable=False),
         sa.Column("shown", sa.Text(), nullable=True),
         sa.Column("reply", sa.Text(), nullable=True),
         sa.Column("output", sa.Text(), nullable=True),
@@ -382,6 +392,20 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("document_id"),
     )
     op.create_table(
+        "workspaces",
+        sa.Column("thread_id", sa.Text(), nullable=False),
+        sa.Column("path", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("file_id", sa.Text(), nullable=False),
+        sa.Column("own", sa.Boolean(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["file_id"], ["files.id"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["thread_id"], ["threads.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("thread_id", "path"),
+    )
+    op.create_index("workspaces_by_file", "workspaces", ["file_id"], unique=False)
+    op.create_table(
         "arrivals",
         sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("run_id", sa.Text(), nullable=False),
@@ -413,6 +437,34 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("run_id", "key", "generation"),
     )
+    op.create_table(
+        "letters",
+        sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=True),
+        sa.Column("chain", sa.Text(), nullable=False),
+        sa.Column("conversation", sa.Text(), nullable=True),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("type", sa.Text(), nullable=False),
+        sa.Column("sender", sa.Text(), nullable=False),
+        sa.Column("recipient", sa.Text(), nullable=True),
+        sa.Column("data", sa.Text(), nullable=True),
+        sa.Column("hops", sa.Integer(), nullable=False),
+        sa.Column("level", sa.Integer(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("detail", sa.Text(), nullable=True),
+        sa.Column("due_at", sa.Double(), nullable=True),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("letters_by_age", "letters", ["tenant", "created_at"], unique=False)
+    op.create_index("letters_by_chain", "letters", ["chain"], unique=False)
+    op.create_index("letters_by_due", "letters", ["due_at"], unique=False)
+    op.create_index("letters_by_run", "letters", ["run_id"], unique=False)
+    op.create_index("letters_by_status", "letters", ["tenant", "status", "created_at"], unique=False)
     op.create_table(
         "reviews",
         sa.Column("id", sa.Text(), autoincrement=False, nullable=False),

@@ -1,0 +1,119 @@
+"""A run's workspace: the built-in tools, the sandbox, and `ToolContext.workspace`."""
+
+import asyncio
+import logging
+
+from perdure import plugins
+from perdure.activities.context import RunContext, StepContext
+from perdure.formats.text import decode_text
+from perdure.rag.processes import CORES
+from perdure.runtime.workspace import Workspace, link_to
+from perdure.sandbox import Sandbox, SandboxJob
+from perdure.spec.errors import Fault
+from perdure.spec.messages import failure, success
+from perdure.spec.tools import ToolSpec
+from perdure.spec.values import Json
+from perdure.store import workspaces
+from perdure.store.database import StoreDown
+from perdure.tools.context import ToolError
+
+log = logging.getLogger(__name__)
+
+PART_CHARACTERS = 10_000
+OUTPUT_BYTES = 20_000
+
+
+async def workspace_of(ctx: RunContext) -> Workspace:
+    return Workspace(ctx.services, await ctx.services.db.read(workspaces.home_of, ctx.run))
+
+
+async def workspace_tool(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> Json:
+    workspace = await workspace_of(ctx)
+    if spec.builtin == "workspace_list":
+        return success([{"path": path, "bytes": file.size} for path, file in (await workspace.files()).items()])
+    if spec.builtin == "workspace_write":
+        ctx.also.append(await workspace.prepare({arguments["path"]: arguments["text"].encode()}))
+        return success(None)
+    file = await workspace.find(arguments["path"])
+    if spec.builtin == "workspace_link":
+        return success({"url": link_to(ctx.services, file)})
+    text, start = (
+        await asyncio.to_thread(decode_text, await ctx.services.files.read(file)),
+        int(arguments.get("start", 0)),
+    )
+    end = min(start + PART_CHARACTERS, len(text))
+    cut = {"cut": f"Only characters {start} to {end} of {len(text)} are shown."} if start or end < len(text) else {}
+    return success({**cut, "text": text[start:end]})
+
+
+def _sandbox(name: str | None) -> Sandbox:
+    from perdure.sandbox.bubblewrap import Bubblewrap
+
+    return plugins.require("sandboxes", name) if name else Bubblewrap()
+
+
+async def run_python(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> Json:
+    """Its files are committed with the step, so an attempt that dies leaves nothing half done."""
+    services, limits, workspace = ctx.services, ctx.version.app.roles[str(role)].sandbox, await workspace_of(ctx)
+    assert limits is not None
+    skills = {
+        f"{name}/{path}": text.encode()
+        for name, s in ctx.version.skills_of(str(role)).items()
+        for path, text in s.files.items()
+    }
+    async with services.caps.held("sandbox", CORES, ctx.run.tenant):
+        before = await workspace.contents()
+        job = SandboxJob(
+            arguments["code"], before, skills, limits.timeout, limits.memory_mb << 20, workspace.quota, OUTPUT_BYTES
+        )
+        try:
+            result = await _sandbox(services.settings.sandbox).run(job)
+        except ToolError as error:
+            return failure(error.code, error.message)
+        except Fault:
+            raise
+        except Exception as error:
+            log.exception("The sandbox failed")
+            return failure(
+                "sandbox_failed", f"The sandbox raised {type(error).__name__}; the worker's log has the details."
+            )
+    cut = f"Only the first {len(result.output):,} of {result.printed:,} bytes of output are shown."
+    told: Json = {"cut": cut} if result.printed > len(result.output) else {}
+    told["output"] = result.output.decode(errors="replace")
+    if result.error:
+        return {
+            "status": "error",
+            "error": {"code": "code_failed", "message": f"{result.error} No file was changed.", **told},
+        }
+    changes = {
+        path: result.files.get(path) for path in before | result.files if before.get(path) != result.files.get(path)
+    }
+    ctx.also.append(await workspace.prepare(changes))
+    return success(
+        told
+        | {"saved": [p for p in changes if p in result.files], "deleted": [p for p in changes if p not in result.files]}
+    )
+
+
+class ToolWorkspace:
+    def __init__(self, ctx: RunContext) -> None:
+        self._ctx = ctx
+
+    async def paths(self) -> list[str]:
+        return list(await (await workspace_of(self._ctx)).files())
+
+    async def read(self, path: str) -> bytes:
+        try:
+            return await self._ctx.services.files.read(await (await workspace_of(self._ctx)).find(path))
+        except StoreDown:
+            raise
+        except Fault as fault:
+            raise ToolError(fault.code, fault.message) from None
+
+    async def write(self, path: str, data: bytes) -> None:
+        try:
+            await (await workspace_of(self._ctx)).write(path, data)
+        except StoreDown:
+            raise
+        except Fault as fault:
+            raise ToolError(fault.code, fault.message) from None

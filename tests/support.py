@@ -1,5 +1,6 @@
 """What several test modules share."""
 
+import asyncio
 import json
 import os
 import re
@@ -13,9 +14,13 @@ import httpx2
 import jsonschema_rs
 import psutil
 import pytest
+from filelock import FileLock
 
+from perdure.runtime.settings import Settings
+from perdure.spec.values import digest
 from perdure.testing import until
 from perdure.testing.harness import Api
+from perdure.workers.programs import install
 from perdure.workers.temporal_server import free_port
 
 ROOT = Path(__file__).parent.parent
@@ -241,3 +246,29 @@ def calling(*moves):
 
 def cast(model, **roles):
     model.respond = lambda request: (part := roles[role_asked(request)]) and (part(request) if callable(part) else part)
+
+
+def node_packages(name, *packages):
+    """A folder with these npm packages, and an environment with Node 22 from conda-forge. Both are kept in the cache."""
+    cache = Settings().cache_dir
+    with FileLock(cache / "node.lock"):
+        node = asyncio.run(install("nodejs=22", cache / "nodejs-22"))
+        folder, environment = (
+            cache / f"npm-{name}-{digest(packages)[:8]}",
+            CLEAN_ENVIRONMENT | {"PATH": f"{node}:{os.environ['PATH']}"},
+        )
+        if not (folder / "done").exists():
+            folder.mkdir(exist_ok=True)
+            command = [
+                node / "npm",
+                "install",
+                "--prefix",
+                folder,
+                "--no-audit",
+                "--no-fund",
+                "--ignore-scripts",
+                *packages,
+            ]
+            subprocess.run(command, env=environment, check=True)
+            (folder / "done").touch()
+    return folder, environment

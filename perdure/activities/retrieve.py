@@ -18,6 +18,7 @@ TOOL_RESULTS = 5
 async def search_as(ctx: StepContext, role: str | None, text: str, top_k: int, **narrowing: Any) -> list[Json]:
     app, run = ctx.version.app, ctx.run
     scope = app.roles[role].knowledge_scope if role else None
+    narrowing["service"] = app.roles[role].knowledge if role else None
     return (
         await ctx.services.knowledge.search(app, Query(run.tenant, run.owner, scope, text, top_k, **narrowing))
     ).results

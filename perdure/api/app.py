@@ -18,6 +18,7 @@ from perdure.api import (
     conversations,
     corrections,
     decisions,
+    directory,
     erasing,
     files,
     indexing,
@@ -52,6 +53,7 @@ _MODULES = (
     search,
     workspaces,
     teams,
+    directory,
     memory,
     snapshots,
     decisions,
@@ -91,7 +93,7 @@ class _CodecCors:
 
 def _is_untraced(scope: Any) -> bool:
     """The path of an erasure would name its user, and the console's may hold a login code."""
-    return not scope["path"].startswith("/v1/") or scope["path"].startswith("/v1/users/")
+    return not scope["path"].startswith(("/v1/", "/mcp", "/a2a", "/ag-ui")) or scope["path"].startswith("/v1/users/")
 
 
 def create_app(services: Services, parts: Parts, routers: Sequence[APIRouter]) -> FastAPI:

@@ -1,7 +1,7 @@
 """Conversations: send a message, read, follow and cancel."""
 
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from math import inf
 from typing import Annotated, Any, Literal
@@ -37,8 +37,8 @@ from perdure.spec.scalars import ExternalId
 from perdure.spec.values import Json, decode
 from perdure.spec.version import Version
 from perdure.spec.wording import locale_of
-from perdure.store import journal, notes, runs, snapshots, threads, workspaces
-from perdure.store.lifecycle import IfBusy
+from perdure.store import journal, notes, operations, runs, snapshots, threads, workspaces
+from perdure.store.lifecycle import Accepted, IfBusy
 from perdure.store.live import Event
 from perdure.store.runs import Run
 from perdure.store.threads import Thread
@@ -133,6 +133,51 @@ def _begin_from(tx: Tx, thread: Thread, snapshot_id: str, caller: Caller, run_id
         notes.change(tx, thread.id, **(snapshot.notes or {}), snapshot=snapshot.id)
 
 
+async def accept_message(
+    request: Request,
+    id: str,
+    body: NewMessage,
+    key: str | None,
+    role: str | None = None,
+    history: Sequence[tuple[str, str]] = (),
+    *sameness: str,
+) -> Accepted:
+    """`role` answers in place of the app's chat. `sameness` stands for a body that may differ when it is resent."""
+    caller: Caller = request.state.caller
+    services, user = services_of(request), caller.acting_for(body.user)
+    await intake.admit(request, user, key)
+    version = await services.version_for(caller.tenant, id)
+    if (flow := role or version.app.chat_target) not in version.flows:
+        raise Conflict("no_chat", "This app does not answer messages. Name a flow or role under `chat:` in app.yaml.")
+    lighter = None if role else parts_of(request).admission.lighter_chat()
+    flow = str(lighter if lighter in version.flows else flow)
+    if user is None and not isinstance(body.content, str):
+        existing = await services.db.read(threads.find, caller.tenant, "conversation", id)
+        user = existing.owner if existing else None
+    content = await resolve(body.content, services.files, caller.tenant, user)
+    _check_chat_input(services, version, flow, content)
+    noted = await receipt(request, key, *sameness)
+    file_ids = turn_input(content, {})["files"] if version.app.has_workspaces else ()
+    attached = [await services.files.find(caller.tenant, file_id) for file_id in file_ids]
+
+    def make(tx: Tx) -> tuple[Thread, Run]:
+        thread = threads.find_or_begin(tx, caller.tenant, "conversation", id, user)
+        if user not in (None, thread.owner):
+            other = Conflict("wrong_user", f"Conversation {id!r} was begun for another user, or for none.")
+            raise NotFound("conversation", id) if caller.owner else other
+        if body.snapshot:
+            _begin_from(tx, thread, body.snapshot, caller, noted.id)
+        if attached and runs.find(tx, noted.id) is None:
+            workspaces.attach(tx, thread, attached, services.current.app.limits.workspace_mb * 1_000_000)
+        locale = _locale(tx, thread, body.locale, text_of(content), version)
+        run = Run.new(noted.id, thread, flow, version.id, locale, caller.attributes, content, body.metadata)
+        if history:
+            operations.seed(tx, thread, run, history)
+        return thread, run
+
+    return await intake.take_on(request, flow, make, body.if_busy)
+
+
 @routes.post(
     "/conversations/{id}/messages",
     response_model=Turn,
@@ -150,34 +195,7 @@ async def send_message(
 
     Streams the turn's events under `Accept: text/event-stream`.
     """
-    services, user = services_of(request), caller.acting_for(body.user)
-    await intake.admit(request, user, idempotency_key)
-    version = await services.version_for(caller.tenant, id)
-    if (flow := version.app.chat_target) is None:
-        raise Conflict("no_chat", "This app does not answer messages. Name a flow or role under `chat:` in app.yaml.")
-    flow = lighter if (lighter := parts_of(request).admission.lighter_chat()) and lighter in version.flows else flow
-    if user is None and not isinstance(body.content, str):
-        existing = await services.db.read(threads.find, caller.tenant, "conversation", id)
-        user = existing.owner if existing else None
-    content = await resolve(body.content, services.files, caller.tenant, user)
-    _check_chat_input(services, version, flow, content)
-    noted = await receipt(request, idempotency_key)
-    file_ids = turn_input(content, {})["files"] if version.app.has_workspaces else ()
-    attached = [await services.files.find(caller.tenant, file_id) for file_id in file_ids]
-
-    def make(tx: Tx) -> tuple[Thread, Run]:
-        thread = threads.find_or_begin(tx, caller.tenant, "conversation", id, user)
-        if user not in (None, thread.owner):
-            other = Conflict("wrong_user", f"Conversation {id!r} was begun for another user, or for none.")
-            raise NotFound("conversation", id) if caller.owner else other
-        if body.snapshot:
-            _begin_from(tx, thread, body.snapshot, caller, noted.id)
-        if attached and runs.find(tx, noted.id) is None:
-            workspaces.attach(tx, thread, attached, services.current.app.limits.workspace_mb * 1_000_000)
-        locale = _locale(tx, thread, body.locale, text_of(content), version)
-        return thread, Run.new(noted.id, thread, flow, version.id, locale, caller.attributes, content, body.metadata)
-
-    accepted = await intake.take_on(request, flow, make, body.if_busy)
+    accepted = await accept_message(request, id, body, idempotency_key)
     if "text/event-stream" in request.headers.get("accept", ""):
         return following.as_stream(request, following.until_rest(request, accepted))
     turn = await following.at_rest(request, accepted) if wait else accepted.run.public()

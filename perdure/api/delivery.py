@@ -144,7 +144,10 @@ class Courier:
             return False
 
     async def count_workers(self, kind: str) -> int | None:
-        queue = TaskQueue(name=queue_of(self._db.task_queue, kind))
+        return await self.count_pollers(queue_of(self._db.task_queue, kind))
+
+    async def count_pollers(self, name: str) -> int | None:
+        queue = TaskQueue(name=name)
         request = DescribeTaskQueueRequest(
             namespace=self.client.namespace, task_queue=queue, task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY
         )

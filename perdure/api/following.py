@@ -20,6 +20,7 @@ from perdure.store.threads import Thread
 MAX_WAIT_SECONDS = 300
 # What a reader below an event's level is not shown.
 _ABOVE = {"arguments", "steps"}
+STREAM_HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 _ENDINGS = ("turn.completed", "turn.failed", "turn.cancelled")
 _STORED = "The database cannot be reached just now. This is stored, and will go on; do not send it again."
 CUT_OFF = {
@@ -117,5 +118,4 @@ def as_stream(request: Request, source: AsyncGenerator[Event | None]) -> Streami
                     data = encode({"type": event.type, "turn_id": event.run_id, **event.data, **hidden})
                     yield b"%sevent: %s\ndata: %s\n\n" % (number, event.type.encode(), data)
 
-    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return StreamingResponse(frames(), headers=headers, media_type="text/event-stream")
+    return StreamingResponse(frames(), headers=STREAM_HEADERS, media_type="text/event-stream")

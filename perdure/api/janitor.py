@@ -93,16 +93,18 @@ class Janitor:
 
     async def _delete_runs(self, workflow_id: str) -> int:
         """Asks for each run to be deleted, which Temporal does in its own time. Returns how many are still there."""
-        listed = [run.run_id async for run in self._client.list_workflows(f'WorkflowId = "{workflow_id}"')]
+        # Its calls to other workers have ids that begin with its own.
+        query = f'WorkflowId STARTS_WITH "{workflow_id}"'
+        listed = [(run.id, run.run_id) async for run in self._client.list_workflows(query)]
         left = 0
-        for run_id in (None, *listed):
+        for id, run_id in ((workflow_id, None), *listed):
             try:
-                handle = self._client.get_workflow_handle(workflow_id, run_id=run_id)
+                handle = self._client.get_workflow_handle(id, run_id=run_id)
                 run = await handle.describe()
                 left += 1
                 if run.status == WorkflowExecutionStatus.RUNNING:
                     await handle.terminate(reason="erased")
-                execution = WorkflowExecution(workflow_id=workflow_id, run_id=run.run_id)
+                execution = WorkflowExecution(workflow_id=id, run_id=run.run_id)
                 await self._client.workflow_service.delete_workflow_execution(
                     DeleteWorkflowExecutionRequest(namespace=self._client.namespace, workflow_execution=execution)
                 )

@@ -63,7 +63,7 @@ def status_of(error: Exception) -> int:
     return next((status for kind, status in kinds.items() if isinstance(error, kind)), 500)
 
 
-async def _handle(request: Request, error: Exception) -> Response:
+async def as_response(request: Request, error: Exception) -> Response:
     match error:
         case Fault():
             return _respond(status_of(error), error)
@@ -79,4 +79,4 @@ async def _handle(request: Request, error: Exception) -> Response:
 
 def install(app: FastAPI) -> None:
     for kind in (Fault, RequestValidationError, HTTPException, Exception):
-        app.add_exception_handler(kind, _handle)
+        app.add_exception_handler(kind, as_response)

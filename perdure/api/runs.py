@@ -141,16 +141,13 @@ async def find_run(request: Request, caller: Caller, run_id: str) -> tuple[Run, 
     return run, await db.read(threads.get, run.thread_id)
 
 
-@routes.post("/runs", response_model=RunDetail, responses={202: {"model": RunDetail, "description": "Started."}})
-async def start_run(
-    request: Request, body: NewRun, caller: Chatter, idempotency_key: IdempotencyKey = None, wait: bool = False
-) -> Response:
-    """Starts a flow. With `wait`, returns once it ends or waits."""
+async def accept_run(request: Request, body: NewRun, key: str | None, *sameness: str) -> Accepted:
+    caller: Caller = request.state.caller
     services, user = services_of(request), caller.acting_for(body.user)
-    await intake.admit(request, user, idempotency_key)
-    noted = await receipt(request, idempotency_key)
+    await intake.admit(request, user, key)
+    noted = await receipt(request, key, *sameness)
     version = await services.version_for(caller.tenant, noted.id)
-    open_to_all = [name for name, flow in version.app.flows.items() if flow.public]
+    open_to_all = [name for name, flow in version.flows.items() if flow.public]
     allowed = [*version.app.flows, *version.app.roles] if caller.may("admin") else open_to_all
     if body.flow not in version.app.flows | version.app.roles:
         raise Invalid([("flow", f"there is no flow {body.flow!r}. {suggest(body.flow, allowed)}")])
@@ -178,10 +175,18 @@ async def start_run(
             workspaces.attach(tx, thread, attached, services.current.app.limits.workspace_mb * 1_000_000)
         return thread, run
 
-    accepted = await intake.take_on(request, body.flow, make)
+    return await intake.take_on(request, body.flow, make)
+
+
+@routes.post("/runs", response_model=RunDetail, responses={202: {"model": RunDetail, "description": "Started."}})
+async def start_run(
+    request: Request, body: NewRun, caller: Chatter, idempotency_key: IdempotencyKey = None, wait: bool = False
+) -> Response:
+    """Starts a flow. With `wait`, returns once it ends or waits."""
+    accepted = await accept_run(request, body, idempotency_key)
     delay = (await following.at_rest(request, accepted))["error"] if wait else None
     try:
-        detail = await detail_of(request, caller, accepted.thread, noted.id)
+        detail = await detail_of(request, caller, accepted.thread, accepted.run.id)
     except StoreDown:  # It was accepted all the same.
         detail = summary_of(accepted.run) | {"steps": [], "temporal_url": None}
     at_rest = wait and detail["status"] not in ("queued", "running")

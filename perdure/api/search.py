@@ -10,7 +10,7 @@ from perdure.api.content import Text
 from perdure.api.indexing import Fields
 from perdure.api.views import View
 from perdure.api.wire import Body, Page, PathId, router, send, services_of
-from perdure.rag.search import EVERYTHING, Query
+from perdure.rag.search import EVERYTHING, Found, Query
 from perdure.spec.errors import Invalid, NotFound, suggest
 from perdure.spec.scalars import ExternalId
 
@@ -98,15 +98,20 @@ class Classification(View):
     confidence: float
 
 
-@routes.post("/rag/search", response_model=Results)
-async def search(request: Request, body: Search, caller: Searcher) -> Response:
-    services = services_of(request)
+async def search_for(request: Request, body: Search) -> Found:
+    services, caller = services_of(request), request.state.caller
     app = (await services.version_for(caller.tenant, "")).app
     if body.role is not None and body.role not in app.roles:
         raise Invalid([("role", f"there is no role {body.role!r}. {suggest(body.role, app.roles)}")])
     scope = app.roles[body.role].knowledge_scope if body.role else EVERYTHING
-    query = Query(caller.tenant, body.user, scope, body.query, body.top_k, body.filter, body.min_confidence)
-    return send(await services.knowledge.search(app, query))
+    service = app.roles[body.role].knowledge if body.role else None
+    query = Query(caller.tenant, body.user, scope, body.query, body.top_k, body.filter, body.min_confidence, service)
+    return await services.knowledge.search(app, query)
+
+
+@routes.post("/rag/search", response_model=Results)
+async def search(request: Request, body: Search, caller: Searcher) -> Response:
+    return send(await search_for(request, body))
 
 
 @routes.get("/rag/health", response_model=RagHealth)

@@ -84,7 +84,7 @@ async def _send(request: Request, caller: Caller, id: str, body: NewLetter, agai
     )
     # It stands for the API as a sender, and is never stored.
     sender = Run.new(id, nowhere, "", version.id, body.locale, caller.attributes, None, body.metadata)
-    sender.level, sender.origin = caller.level, again and again.conversation
+    sender.level, sender.origin = caller.level, again.conversation if again else None
     drafts = drafts_for(
         RunContext(services, sender, version),
         "",

@@ -28,7 +28,7 @@ FileName = Annotated[
     str, StringConstraints(pattern=r"^[^./\\\x00][^/\\\x00]*(/[^./\\\x00][^/\\\x00]*)*$", max_length=200)
 ]
 # These name servers, secrets and allowances, which are the operator's to choose.
-_FIXED = ("models", "rag", "language", "limits")
+_FIXED = ("models", "rag", "language", "limits", "services", "mcp", "tools", "agents")
 
 
 class Rollout(Body):

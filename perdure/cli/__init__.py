@@ -82,7 +82,7 @@ def init(template: str, dir: Path) -> None:
     """Start an app from an example.
 
     Args:
-        template: The example to copy: hello, support, claims, risk, tickets or analyst.
+        template: The example to copy: hello, support, claims, risk, tickets, analyst or shipping.
         dir: A folder that is new or empty.
     """
     from perdure.cli.examples import copy_example
@@ -211,6 +211,29 @@ def list_plugins() -> None:
     if not installed():
         print("No plugin is installed.")
     sys.exit(any(isinstance(plugin, str) for plugin in installed().values()))
+
+
+@cli.command
+def services(*, server: Server = LOCAL) -> None:
+    """List a running app's service directory, with each one's health. Exits with 1 if any is down."""
+    listed = server.connect().call("GET", "/v1/services")["data"]
+    for service in listed:
+        print(service["name"], service["kind"], service["status"], service["detail"] or "", sep="  ")
+    sys.exit(any(service["status"] != "ok" for service in listed))
+
+
+@cli.command
+def schema(of: Literal["app", "message", "stored-message"] = "app") -> None:
+    """Print a JSON Schema. That of app.yaml gives an editor completion.
+
+    Args:
+        of: app.yaml, a message that is sent, or one in a transcript.
+    """
+    import json
+
+    from perdure.api.directory import schema_named
+
+    print(json.dumps(schema_named(of), indent=2, ensure_ascii=False))
 
 
 replay = App(name="replay", help="Export real conversations and runs, and run them again against a changed app.")

@@ -80,8 +80,8 @@ def verify(file: Path | None = None, *, anchor: str | None = None, server: Serve
 
 def login(*, server: Server = LOCAL) -> None:
     """Print a link that signs a browser in to the console. It works once."""
-    remote = server.connect()
-    print(remote.url.rstrip("/") + remote.call("POST", "/v1/logins")["path"])
+    client = server.connect()
+    print(client.url.rstrip("/") + client.call("POST", "/v1/logins")["path"])
 
 
 def backup(folder: Path, *, data: Data = DATA) -> None:

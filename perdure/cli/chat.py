@@ -6,12 +6,12 @@ import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import quote
 
 from rich.console import Console
 from rich.text import Text
 
-from perdure.cli.remote import Remote
+from perdure.client import Client
+from perdure.client.types import ReviewView
 from perdure.spec.errors import Fault
 from perdure.spec.values import Json, dumps
 
@@ -24,10 +24,10 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
 
 
-def describe_reviews(remote: Remote, run_id: str) -> list[Json]:
+def describe_reviews(client: Client, run_id: str) -> list[ReviewView]:
     """Prints the run's open reviews, and returns them. A key that cannot review gets none."""
     try:
-        found: list[Json] = remote.call("GET", f"/v1/reviews?status=open&run_id={run_id}")["data"]
+        found = list(client.reviews(run_id=run_id))
     except Fault:
         found = []
     for review in found:
@@ -39,10 +39,9 @@ def describe_reviews(remote: Remote, run_id: str) -> list[Json]:
 
 
 class Chat:
-    def __init__(self, remote: Remote, conversation: str | None, user: str, locale: str | None) -> None:
-        self._remote = remote
+    def __init__(self, client: Client, conversation: str | None, user: str, locale: str | None) -> None:
+        self._client = client
         self._name = conversation or f"chat-{secrets.token_hex(3)}"
-        self._path = f"/v1/conversations/{quote(self._name, safe='')}"
         self._fields = {"user": user, "locale": locale}
         self._mid_line = False
         self._told = 0
@@ -52,7 +51,7 @@ class Chat:
     def run(self, message: str | None) -> None:
         if message is not None:
             sys.exit(0 if self._turn(message, stay=False) else 1)
-        self._remote.call("GET", "/healthz")
+        self._client.call("GET", "/healthz")
         notes.print(f"Conversation {self._name}, as user {self._fields['user']}. Ctrl-D leaves.")
         try:
             while True:
@@ -68,18 +67,15 @@ class Chat:
         try:
             self._turn(text, stay=sys.stdin.isatty())
         except KeyboardInterrupt:
-            self._note(f"The turn is {self._remote.call('POST', f'{self._path}/cancel')['status']}.")
+            self._note(f"The turn is {self._client.cancel(self._name)['status']}.")
 
     def _turn(self, text: str, stay: bool) -> bool:
         """False if the turn failed. With `stay`, it follows the turn through its waits."""
-        turn_id = None
-        for event in self._remote.turn_events(self._path, {"content": self._content(text), **self._fields}):
-            turn_id, self._told = turn_id or event["turn_id"], self._told or event["seq"]
-            if event["type"] == "notice":
-                self._tell(event)
-            if event["turn_id"] != turn_id:
-                continue
+        for event in self._client.stream(self._name, self._content(text), stay, **self._fields):
+            self._told = self._told or event["seq"]
             match event["type"]:
+                case "notice":
+                    self._tell(event)
                 case "delta":
                     console.print(printable(event["text"]), end="")
                     self._mid_line = True
@@ -99,7 +95,7 @@ class Chat:
         blocks, words = [], []
         for word in text.split(" "):
             if word.startswith("@") and (path := Path(word[1:]).expanduser()).is_file():
-                file = self._remote.upload(path, self._fields["user"])
+                file = self._client.upload(path, self._fields["user"])
                 blocks.append(
                     {"type": "image" if file["media_type"].startswith("image/") else "file", "file": file["id"]}
                 )
@@ -117,7 +113,7 @@ class Chat:
     def _listen(self) -> None:
         """Prints what is said between turns, such as the outcome of a background flow."""
         with suppress(Fault):
-            for event in self._remote.events(self._path, self._told):
+            for event in self._client.events(self._name, self._told):
                 if event["type"] == "notice":
                     self._tell(event)
 
@@ -126,13 +122,13 @@ class Chat:
         if turn["type"] != "turn.waiting":
             self._note(turn["error"]["message"] if turn["error"] else "Queued behind a turn that waits for a person.")
             return
-        for review in describe_reviews(self._remote, turn["id"]):
+        for review in describe_reviews(self._client, turn["id"]):
             words = {"approval": ("approve", "reject"), "tool_changed": ("retry", "failed")}.get(
                 review["kind"], ("done", "retry", "failed")
             )
             typed = console.input(f"As the reviewer, {' / '.join(words)}, or Enter to wait: ").lower() if stay else ""
             if chosen := [word for word in words if typed.strip() and word.startswith(typed.strip())]:
-                self._remote.call("POST", f"/v1/reviews/{review['id']}/decision", {"decision": chosen[0]})
+                self._client.call("POST", f"/v1/reviews/{review['id']}/decision", {"decision": chosen[0]})
 
     def _ended(self, turn: Json) -> bool:
         self._end_line()

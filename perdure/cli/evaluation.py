@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from perdure.cli.progress import errors, progress_bar
-from perdure.cli.remote import Remote
+from perdure.client import Client
 from perdure.evaluation import answers, intents, retrieval
 from perdure.evaluation.data import read_rows
 from perdure.llm.client import Models
@@ -102,12 +102,12 @@ def of_intents(
         return asyncio.run(measure())
 
 
-def of_answers(file: Path, remote: Remote, by_model: bool) -> Json:
+def of_answers(file: Path, client: Client, by_model: bool) -> Json:
     cases = read_rows(file, ["question"])
 
     def ask(case: Json) -> Json:
         body = {"content": str(case["question"]), "user": case.get("user") or None}
-        return dict(remote.call("POST", f"/v1/conversations/eval-{secrets.token_hex(8)}/messages", body))
+        return dict(client.call("POST", f"/v1/conversations/eval-{secrets.token_hex(8)}/messages", body))
 
     async def measure() -> Json:
         models = Models()

@@ -16,7 +16,7 @@ def copy_example(name: str, folder: Path) -> None:
     try:
         if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
             raise Fault("folder_in_use", f"{folder} is not empty. Name a new folder.")
-        ignore = shutil.ignore_patterns("__pycache__", ".*")
+        ignore = shutil.ignore_patterns("__pycache__", "node_modules", ".*")
         shutil.copytree(EXAMPLES / name, folder, ignore=ignore, copy_function=shutil.copyfile, dirs_exist_ok=True)
     except OSError as error:
         raise Fault("folder_in_use", f"{folder} cannot be written: {error.strerror}.") from None

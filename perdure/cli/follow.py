@@ -6,13 +6,16 @@ from pathlib import Path
 from msgspec import DecodeError
 
 from perdure.cli.chat import describe_reviews, notes, printable
-from perdure.cli.remote import PATIENCE, Dropped, Remote
+from perdure.client import Client, Dropped, RunDetail
 from perdure.formats.text import decode_text
 from perdure.spec.errors import Fault
-from perdure.spec.values import Json, decode, dumps
+from perdure.spec.values import decode, dumps
+
+# How long to wait for a server that may be restarting.
+PATIENCE = 120
 
 
-def run_flow(remote: Remote, flow: str, given: str, user: str | None, files: tuple[str, ...]) -> None:
+def run_flow(client: Client, flow: str, given: str, user: str | None, files: tuple[str, ...]) -> None:
     try:
         value = decode(decode_text(Path(given[1:]).read_bytes()) if given.startswith("@") else given)
     except (OSError, DecodeError) as error:
@@ -20,16 +23,18 @@ def run_flow(remote: Remote, flow: str, given: str, user: str | None, files: tup
     for field, _, path in (file.partition("=") for file in files):
         if not path or not isinstance(value, dict):
             raise Fault("bad_input", "Write --file FIELD=PATH, with an input that is a JSON object.")
-        value[field] = remote.upload(Path(path).expanduser(), user)["id"]
-    run = remote.call("POST", "/v1/runs", {"flow": flow, "input": value, "user": user})
+        value[field] = client.upload(Path(path).expanduser(), user)["id"]
+    run = client.run(flow, value, wait=False, user=user)
     notes.print(f"Run {run['id']}. Leaving does not stop it. {run['temporal_url'] or ''}")
-    run = _follow(remote, run)
+    run = _follow(client, run)
     if run["status"] != "completed":
-        raise Fault(run["status"], printable(f"The run {run['status']}: {(run['error'] or {}).get('message', '')}"))
+        raise Fault(
+            run["status"], printable(f"The run {run['status']}: {run['error']['message'] if run['error'] else ''}")
+        )
     print(printable(run["reply"]["content"] if run["output"] is None and run["reply"] else dumps(run["output"])))
 
 
-def _follow(remote: Remote, run: Json) -> Json:
+def _follow(client: Client, run: RunDetail) -> RunDetail:
     told: set[tuple[str, str]] = set()
     pause, last_heard = 0.02, time.monotonic()
     while True:
@@ -38,12 +43,12 @@ def _follow(remote: Remote, run: Json) -> Json:
                 told.add((step["node"], step["status"]))
                 notes.print(f"{step['node']}: {step['status']}")
                 if step.get("waits_for") in ("review", "flow"):
-                    describe_reviews(remote, run["id"])
+                    describe_reviews(client, run["id"])
         if run["ended_at"]:
             return run
         time.sleep(pause := min(pause * 1.5, 1))
         try:
-            run, last_heard = remote.call("GET", f"/v1/runs/{run['id']}"), time.monotonic()
+            run, last_heard = client.get_run(run["id"]), time.monotonic()
         except Dropped:
             if time.monotonic() - last_heard > PATIENCE:
                 raise

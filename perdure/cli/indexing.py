@@ -8,30 +8,30 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 from perdure.cli.progress import errors, progress_bar
-from perdure.cli.remote import Remote
+from perdure.client import Client
 from perdure.formats.folders import in_batches, visible_files
 from perdure.spec.errors import Fault
 from perdure.spec.values import Json, digest
 
 
-def _index(remote: Remote, files: dict[str, bytes], fields: Json) -> list[Json]:
+def _index(client: Client, files: dict[str, bytes], fields: Json) -> list[Json]:
     parts = [("file", (path.rpartition("/")[2], data)) for path, data in files.items()]
-    job = remote.send_form("/v1/rag/index?wait=true", parts, fields | {"path": list(files)})
+    job = client.send_form("/v1/rag/index?wait=true", parts, fields | {"path": list(files)})
     while job["status"] != "completed":
         if job["error"]:
             raise Fault("held_up", f"{job['error']['message']}\nWhat was sent is kept. Run this again for the rest.")
-        job = remote.call("GET", f"/v1/rag/jobs/{job['id']}?wait=true")
+        job = client.call("GET", f"/v1/rag/jobs/{job['id']}?wait=true")
     return list(job["data"])
 
 
-def sync_folder(remote: Remote, folder: Path, prefix: str, owner: str | None) -> None:
+def sync_folder(client: Client, folder: Path, prefix: str, owner: str | None) -> None:
     files = visible_files(folder)
     if not files:
         raise Fault("bad_input", f"{folder} is not a folder with files in it, so nothing was changed.")
     prefix, whose = f"/{prefix.strip('/')}/".replace("//", "/"), {"owner": owner} if owner else {}
     # Only what this very folder brought is ever removed.
     origin = f"sync {digest(str(folder.resolve()))[:12]}"
-    listed = remote.pages(f"/v1/rag/documents?{urlencode(whose | {'prefix': prefix})}")
+    listed = client.pages(f"/v1/rag/documents?{urlencode(whose | {'prefix': prefix})}")
     ours = {d["path"]: d["sha256"] for d in listed if d["origin"] == origin}
     paths, tally = {file: prefix + file.relative_to(folder).as_posix() for file in files}, Counter[str]()
 
@@ -46,7 +46,7 @@ def sync_folder(remote: Remote, folder: Path, prefix: str, owner: str | None) ->
                 paths[f]: data for f, data in batch.items() if ours.get(paths[f]) != hashlib.sha256(data).hexdigest()
             }
             tally["unchanged"] += len(batch) - len(new)
-            for outcome in _index(remote, new, whose | {"origin": origin}) if new else ():
+            for outcome in _index(client, new, whose | {"origin": origin}) if new else ():
                 if outcome["status"] == "failed":
                     refuse(outcome["path"], outcome["error"]["message"])
                     continue
@@ -54,7 +54,7 @@ def sync_folder(remote: Remote, folder: Path, prefix: str, owner: str | None) ->
                 if pages := outcome.get("unreadable_pages"):
                     errors.print(f"{outcome['path']}: no text could be made out on the pages {pages}.", style="yellow")
     for path in ours.keys() - paths.values():
-        remote.call("DELETE", f"/v1/rag/documents?{urlencode(whose | {'path': path})}")
+        client.call("DELETE", f"/v1/rag/documents?{urlencode(whose | {'path': path})}")
         tally["removed"] += 1
     print(", ".join(f"{tally[word]} {word}" for word in ("indexed", "unchanged", "removed", "failed")))
     sys.exit(bool(tally["failed"]))

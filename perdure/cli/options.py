@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from perdure.spec.errors import Fault
+
 if TYPE_CHECKING:
-    from perdure.cli.remote import Remote
+    from perdure.client import Client
 
 Data = Annotated[Path, Parameter(env_var="PERDURE_DATA_DIR")]
 DATA = Path(".perdure")
@@ -28,10 +30,15 @@ class Server:
     key: Annotated[str | None, Parameter(env_var="PERDURE_API_KEY")] = None
     data: Data = DATA
 
-    def connect(self) -> "Remote":
-        from perdure.cli.remote import Remote
+    def connect(self) -> "Client":
+        from perdure.client import Client
 
-        return Remote(self.url, self.key, self.data)
+        if (key := self.key or self._kept("admin.key")) is None:
+            raise Fault("no_key", "No API key. Pass --key, or run this in the folder where `perdure dev` runs.")
+        return Client(self.url or self._kept("api.url") or "http://127.0.0.1:8000", key)
+
+    def _kept(self, name: str) -> str | None:
+        return (self.data / name).read_text().strip() if (self.data / name).is_file() else None
 
 
 LOCAL = Server()

@@ -9,18 +9,18 @@ from urllib.parse import quote
 import msgspec
 
 from perdure.cli.chat import printable
-from perdure.cli.remote import Remote
+from perdure.client import Client
 from perdure.spec.errors import Fault
 from perdure.spec.values import digest, encode
 
 
-def export_cases(remote: Remote, folder: Path, conversations: Sequence[str], runs: Sequence[str]) -> None:
+def export_cases(client: Client, folder: Path, conversations: Sequence[str], runs: Sequence[str]) -> None:
     wanted = [("conversation", name) for name in conversations] + [("run", name) for name in runs]
     if not wanted:
         raise Fault("bad_input", "Name at least one --conversation or --run.")
     folder.mkdir(parents=True, exist_ok=True)
     for kind, name in wanted:
-        case = remote.call("GET", f"/v1/{kind}s/{quote(name, safe='')}/export")
+        case = client.call("GET", f"/v1/{kind}s/{quote(name, safe='')}/export")
         stem = name if re.fullmatch(r"[a-z0-9_-]{1,100}", name) else digest(name)
         (path := folder / f"{kind}-{stem}.json").write_bytes(msgspec.json.format(encode(case)) + b"\n")
         print(path)

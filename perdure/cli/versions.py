@@ -8,14 +8,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from perdure.cli.remote import Remote
+from perdure.client import Client
 from perdure.runtime.findings import read_text
 from perdure.runtime.intent_examples import MAX_MEGABYTES
 from perdure.runtime.loader import load_app
 from perdure.spec.values import Json, dumps
 
 
-def publish_folder(remote: Remote, folder: Path, percent: int) -> None:
+def publish_folder(client: Client, folder: Path, percent: int) -> None:
     loaded = load_app(folder)
     app = loaded.version.app
     named = [role.instructions_file for role in app.roles.values()] + [
@@ -26,7 +26,7 @@ def publish_folder(remote: Remote, folder: Path, percent: int) -> None:
     for name, skill in loaded.version.skills.items():
         main = f"---\nname: {name}\ndescription: {dumps(skill.description)}\n---\n{skill.instructions}"
         files |= {f"skills/{name}/{path}": text for path, text in (skill.files | {"SKILL.md": main}).items()}
-    report(remote.call("POST", "/v1/versions", {"files": files, "percent": percent}))
+    report(client.call("POST", "/v1/versions", {"files": files, "percent": percent}))
 
 
 def report(published: Json) -> None:
@@ -37,9 +37,9 @@ def report(published: Json) -> None:
     print("Version {id} serves {percent}% of new turns and runs.".format(**published))
 
 
-def list_versions(remote: Remote) -> None:
+def list_versions(client: Client) -> None:
     table = Table("Version", "Share", "Published", "By", "Runs", "Mean ms", "Tokens", box=None)
-    for row in remote.call("GET", "/v1/versions")["data"]:
+    for row in client.call("GET", "/v1/versions")["data"]:
         when = f"{datetime.fromtimestamp(float(row['published_at'])):%Y-%m-%d %H:%M}" if row["published_at"] else ""
         share = "" if row["status"] == "retired" else f"{row['percent']}%"
         runs = ", ".join(f"{count} {status}" for status, count in row["runs"].items())

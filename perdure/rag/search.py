@@ -39,6 +39,8 @@ class Query:
     top_k: int
     filter: Json = field(default_factory=dict)
     min_confidence: float | None = None
+    # The remote service to ask instead.
+    service: str | None = None
 
 
 @dataclass

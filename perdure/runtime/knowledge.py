@@ -58,7 +58,12 @@ class Knowledge:
 
     async def search(self, app: App, query: Query) -> Found:
         with tracing.operation("retrieval", "knowledge", {"data_source.id": "knowledge"}) as span:
-            found = await self.searcher.search(query, self._networks.reranker_of(app))
+            if query.service:
+                from perdure.remote import knowledge
+
+                found = Found(await knowledge.search(query.service, app.services[query.service], query))
+            else:
+                found = await self.searcher.search(query, self._networks.reranker_of(app))
             span.set_attributes({"perdure.results": len(found.results), "perdure.cached": found.cached})
             span.set_attributes({f"perdure.{name}": value for name, value in found.debug.items()})
             tracing.add_content(span, lambda: {"retrieval.query.text": query.text})

@@ -9,6 +9,7 @@ from typing import Any, get_args, get_origin
 from pydantic import ValidationError
 
 from perdure import plugins
+from perdure.runtime import remotes
 from perdure.runtime.findings import BadApp, Finding, read_text
 from perdure.runtime.intent_examples import group, read_examples
 from perdure.runtime.skills import read_skills
@@ -20,6 +21,7 @@ from perdure.spec.app import OUT_OF_SCOPE, App
 from perdure.spec.builtins import builtin_tools
 from perdure.spec.check import Problem, check
 from perdure.spec.check.problems import Where, unknown
+from perdure.spec.check.remotes import check_services
 from perdure.spec.errors import dotted, suggest
 from perdure.spec.scalars import Spec
 from perdure.spec.version import Version
@@ -43,8 +45,9 @@ def load_app(folder: Path, toolbox: Toolbox | None = None) -> Loaded:
         raise BadApp(Finding(folder / "app.yaml", 1, "There is no app.yaml here.", fix))
     source = YamlFile(folder / "app.yaml")
     app = _parse(source)
-    toolbox = toolbox or load_tools(folder)
-    findings = list(_read_instructions(source, app))
+    toolbox, findings = _toolbox_for(source, app, toolbox)
+    remotes.resolve_names(app, toolbox)
+    findings += _read_instructions(source, app)
     examples = {name: _examples(source, name, intents, findings) for name, intents in app.intents.items()}
     named = {ref for ref in _schema_refs(app) if isinstance(ref, str)}
     schemas = {name: schema for name in sorted(named) if (schema := toolbox.schema_of(name))}
@@ -60,7 +63,9 @@ def load_app(folder: Path, toolbox: Toolbox | None = None) -> Loaded:
         skills=read_skills(folder, findings),
         examples={name: found for name, found in examples.items() if found},
     )
-    findings += [_placed(source, toolbox, problem) for problem in check(version)]
+    # How an MCP server words its tools is not the app's to mend.
+    foreign = {("tools", tool) for tool, server in toolbox.served.items() if server in app.mcp}
+    findings += [_placed(source, toolbox, p) for p in check(version) if not (p.warning and p.where in foreign)]
     for name, model in app.models.items():
         unknowns = unknown(("models", name, "provider"), "provider", model.provider, plugins.offered("providers"))
         findings += [_placed(source, toolbox, problem) for problem in unknowns]
@@ -68,6 +73,25 @@ def load_app(folder: Path, toolbox: Toolbox | None = None) -> Loaded:
     if any(not finding.warning for finding in findings):
         raise BadApp(*findings)
     return Loaded(folder, version, toolbox, findings)
+
+
+class OtherServices(BadApp):
+    """The app names other services than those that its toolbox was made for."""
+
+
+def _toolbox_for(source: YamlFile, app: App, given: Toolbox | None) -> tuple[Toolbox, list[Finding]]:
+    """With a toolbox given, no service is started or called, so an app sent over HTTP can reach none."""
+    folder, wanted = source.path.parent, remotes.fingerprint(app)
+    if given and given.remotes != wanted:
+        cause = "`services`, `mcp`, `tools` and `agents` can be changed only in the app folder on the server."
+        raise OtherServices(Finding(source.path, source.line(("services",)), cause, "Change them there."))
+    toolbox, problems = given or load_tools(folder), list(check_services(app))
+    if wanted and not given and not problems:
+        toolbox.remotes, problems = wanted, list(remotes.add_remote_tools(app, folder, toolbox))
+    findings = [Finding(source.path, source.line(p.where), p.cause, p.fix, p.warning) for p in problems]
+    if any(not finding.warning for finding in findings):
+        raise BadApp(*findings)
+    return toolbox, findings
 
 
 def _schema_refs(app: App) -> Iterator[object]:
@@ -84,7 +108,10 @@ def _schema_refs(app: App) -> Iterator[object]:
 
 
 def _placed(source: YamlFile, toolbox: Toolbox, problem: Problem) -> Finding:
-    if problem.where[0] == "tools":
+    if problem.where[0] == "tools" and (declared := toolbox.served.get(str(problem.where[1]))):
+        part = next(part for part in ("tools", "agents", "mcp") if source.has((part, declared)))
+        file, line = source.path, source.line((part, declared))
+    elif problem.where[0] == "tools":
         file, line = place_of(toolbox.tools[str(problem.where[1])], source.path.parent)
     else:
         file, line = source.path, source.line(problem.where)
@@ -113,6 +140,8 @@ def _explained(source: YamlFile, error: Any) -> tuple[Where, Finding]:
         cause, fix = f"Unknown key {location[-1]!r}.", suggest(location[-1], _keys_at(location))
     elif error["type"] == "missing":
         cause, fix = f"{dotted(where) or 'The app'} has no {location[-1]!r}.", f"Add `{location[-1]}:`."
+    elif location[0] == "services" and location[-1] == "[key]":
+        cause, fix = f"{location[1]!r} is no service's name.", "Name it as team.project.service, in lower case."
     elif location[0] == "memory" and location[-1] == "[key]":
         cause, fix = f"{location[1]!r} does not end in a version.", "Name it like preference_v1."
     else:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Any
 
 from perdure.limits.caps import Caps
@@ -41,6 +42,7 @@ log = logging.getLogger(__name__)
 class Services:
     # The app folder's version. It serves every tenant that has published none of its own.
     current: Version
+    folder: Path
 
     def __init__(self, settings: Settings, db: Database) -> None:
         self.settings = settings
@@ -97,7 +99,7 @@ class Services:
                 await self.networks.get("embed", await self.knowledge.library.active())
         if runs_tools and loaded.toolbox is not self.toolbox:
             await self._start_tools(loaded.toolbox, AppContext(loaded.folder, self.settings.data_dir.resolve() / "app"))
-        self.toolbox, self.current = loaded.toolbox, version
+        self.toolbox, self.current, self.folder = loaded.toolbox, version, loaded.folder
         if released:
             await self.db.write(releases.follow_folder, released.id)
         for found in await self.stranded():

@@ -3,7 +3,8 @@
 import re
 from pathlib import Path
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from perdure.formats.folders import visible_files
 from perdure.runtime.findings import BadApp, Finding, read_text

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field, StringConstraints
 
 from perdure.spec.scalars import Duration, Name, Spec
-from perdure.spec.tools import Terms
+from perdure.spec.tools import Terms, as_terms
 
 MESSAGE_TYPE = r"^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$"
 MessageType = Annotated[str, StringConstraints(pattern=MESSAGE_TYPE, max_length=100)]
@@ -30,14 +30,16 @@ class SandboxLimits(Spec):
     memory_mb: int = Field(2048, ge=256, le=65_536)
 
 
+def _switched(value: object) -> object:
+    return ({} if value else None) if isinstance(value, bool) else value
+
+
 class PlanTerms(Terms):
     queue: Name
 
 
-Sandboxed = Annotated[
-    SandboxLimits | None, BeforeValidator(lambda v: ({} if v else None) if isinstance(v, bool) else v)
-]
-Planned = Annotated[PlanTerms | None, BeforeValidator(lambda v: {"queue": v} if isinstance(v, str) else v)]
+Sandboxed = Annotated[SandboxLimits | None, BeforeValidator(_switched, SandboxLimits | bool | None)]
+Planned = Annotated[PlanTerms | None, BeforeValidator(as_terms, PlanTerms | str | None)]
 
 
 class Skill(Spec):

@@ -8,6 +8,7 @@ from perdure.spec.abilities import Messaging, Planned, Sandboxed, TypePattern
 from perdure.spec.flows import Flow, SchemaRef
 from perdure.spec.limits import Limits
 from perdure.spec.memory import Entity, MemorySchema, VersionedName, Window
+from perdure.spec.remotes import McpServer, RemoteAgent, RemoteTool, Service, ServiceName
 from perdure.spec.scalars import Duration, Level, Name, Retries, Spec
 from perdure.spec.values import Json
 from perdure.spec.wording import Wording
@@ -23,6 +24,7 @@ class Model(Spec):
     model: str = "${OPENAI_MODEL}"
     # A plugin that answers in place of a server.
     provider: str | None = None
+    service: str | None = None
     base_url: str | None = None
     api_key: str | None = None
     headers: dict[str, str] = {}
@@ -52,6 +54,10 @@ class Role(Spec):
     # Fields of its steps' outputs, each with the lower level that may read it all the same.
     grants: dict[str, Level] = {}
     knowledge_scope: str | None = None
+    # A service that is searched in place of the app's own knowledge.
+    knowledge: str | None = None
+    # Whether any caller may address it, and not only admin keys.
+    public: bool = False
     tools: list[str] = []
     delegates: list[str] = []
     handoffs: list[str] = []
@@ -98,6 +104,10 @@ class App(Spec):
     rag: Rag = Field(default_factory=Rag)
     limits: Limits = Field(default_factory=Limits)
     messages: Messaging = Field(default_factory=Messaging)
+    services: dict[ServiceName, Service] = {}
+    mcp: dict[Name, McpServer] = {}
+    tools: dict[str, RemoteTool] = {}
+    agents: dict[Name, RemoteAgent] = {}
     models: dict[Name, Model] = {}
     intents: dict[Name, Intents] = {}
     entities: dict[Name, Entity] = {}

@@ -341,7 +341,7 @@ class Edge(Spec):
     outcome: Literal["ok", "error", "rejected"] = "ok"
     contract: dict[str, Json] = {}
 
-    @field_validator("when", mode="before")
+    @field_validator("when", mode="before", json_schema_input_type=str | bool | None)
     @classmethod
     def _yaml_boolean(cls, value: object) -> object:
         return str(value).lower() if isinstance(value, bool) else value

@@ -1,8 +1,8 @@
 """The `limits:` of app.yaml."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, model_validator
+from pydantic import Field, WithJsonSchema, model_validator
 
 from perdure.spec.scalars import Duration, Spec
 
@@ -24,10 +24,13 @@ class Rate(Spec):
         return {"count": count, "per": per if per[:1].isdigit() else f"1{per}"}
 
 
+WrittenRate = Annotated[Rate | None, WithJsonSchema({"type": ["string", "null"], "examples": ["600/m"]})]
+
+
 class Allowance(Spec):
     # Of messages and runs.
-    requests: Rate | None = None
-    tokens: Rate | None = None
+    requests: WrittenRate = None
+    tokens: WrittenRate = None
 
 
 class Busy(Spec):

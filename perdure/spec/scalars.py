@@ -4,10 +4,11 @@ import re
 from datetime import timedelta
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, WithJsonSchema
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _PART = r"(\d+(?:\.\d+)?)\s*(ms|[smhdw])\s*"
+_DURATION = {"type": ["number", "string"], "description": "Seconds, or text such as 500ms, 30s, 1h30m or 2d."}
 
 
 def _seconds(value: Any) -> Any:
@@ -21,7 +22,7 @@ def _seconds(value: Any) -> Any:
     return value
 
 
-Duration = Annotated[float, Field(gt=0, le=10 * 365 * 86400), BeforeValidator(_seconds)]
+Duration = Annotated[float, Field(gt=0, le=10 * 365 * 86400), BeforeValidator(_seconds), WithJsonSchema(_DURATION)]
 TOP_LEVEL = 5
 Level = Annotated[int, Field(ge=0, le=TOP_LEVEL)]
 Retries = Annotated[int, Field(ge=0, le=20)]

@@ -21,6 +21,11 @@ class Terms(Spec):
     default: Literal["approve", "reject"] | None = None
 
 
+def as_terms(value: object) -> object:
+    """A queue's name alone stands for the default terms."""
+    return {"queue": value} if isinstance(value, str) else value
+
+
 class Approval(Terms):
     """Calls need people of `queue` to agree: all calls, or those whose arguments meet `when`."""
 

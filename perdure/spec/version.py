@@ -52,7 +52,7 @@ class Version(Spec):
     def flows(self) -> dict[str, Flow]:
         """The app's flows; each role as a flow of one node; and as `flow.node`, one pass of a node that repeats."""
         flows = {
-            name: _lone("answer", RoleNode(role=name), input=role.input, subscribes=role.subscribes)
+            name: _lone("answer", RoleNode(role=name), input=role.input, subscribes=role.subscribes, public=role.public)
             for name, role in self.app.roles.items()
         }
         for name, flow in self.app.flows.items():

@@ -146,3 +146,10 @@ def before_turn(tx: Tx, thread_id: str, is_open: bool) -> int:
     began = select(events.c.seq).where(events.c.thread_id == thread_id, events.c.type == "turn.started")
     row = tx.row(began.order_by(events.c.seq.desc()).limit(1)) if is_open else None
     return row.seq - 1 if row else last_event(tx, thread_id)
+
+
+def before_run(tx: Tx, run: Run) -> int:
+    """The event after which all of this run's come."""
+    query = select(events.c.seq).where(events.c.thread_id == run.thread_id, events.c.run_id == run.id)
+    row = tx.row(query.order_by(events.c.seq).limit(1))
+    return row.seq - 1 if row else last_event(tx, run.thread_id)

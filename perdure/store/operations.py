@@ -1,5 +1,7 @@
 """What an operator does to work under way: pause, retry, fork, and take over."""
 
+from collections.abc import Sequence
+
 from msgspec import structs
 from sqlalchemy import select
 
@@ -13,7 +15,7 @@ from perdure.store.endings import add_notice, request_cancel
 from perdure.store.journal import writing
 from perdure.store.runs import Run
 from perdure.store.threads import Thread
-from perdure.store.transaction import Tx
+from perdure.store.transaction import Tx, new_id, ownership
 
 
 def set_paused(tx: Tx, thread: Thread, paused: bool) -> None:
@@ -127,6 +129,32 @@ def fork(tx: Tx, source: Thread, last: Run, name: str, request_id: str) -> Threa
     )
     tx.update(t.threads, thread.id, locale=source.locale, form=asked[0] if asked else None, notes=known)
     return thread
+
+
+def seed(tx: Tx, thread: Thread, like: Run, history: Sequence[tuple[str, str]]) -> None:
+    """Gives a new conversation the turns that its client says came before."""
+    threads.lock(tx, thread.id)
+    if runs.counts(tx, thread.id)[0]:
+        return
+    turns: list[tuple[Run, list[Message]]] = []
+    for role, text in history:
+        if role == "user":
+            ended: Json = {"number": len(turns) + 1, "input": text, "status": "completed", "ended_at": like.created_at}
+            turns.append(
+                (
+                    structs.replace(like, id=(id := new_id()), root_id=id, **ended),
+                    [Message("user", "input", like.owner, text)],
+                )
+            )
+        elif turns:
+            turns[-1][1].append(Message("assistant", "reply", "client", text))
+    tx.insert(t.runs, *(structs.asdict(run) for run, _ in turns))
+    said = [
+        {"run_id": run.id, "type": message.type, "body": message} for run, messages in turns for message in messages
+    ]
+    tx.insert(
+        t.messages, *(row | {"thread_id": thread.id, "seq": seq} | ownership(like) for seq, row in enumerate(said, 1))
+    )
 
 
 def continue_form(tx: Tx, run: Run, asker: Run, form: Json) -> None:

@@ -90,6 +90,11 @@ class Run(Struct, kw_only=True):
     def halted(self) -> bool:
         return self.ended_at is not None or self.cancelled_at is not None or self.unwinding
 
+    @property
+    def flow_speaks_text(self) -> bool:
+        """Its output is only its reply, as that of a role alone is."""
+        return bool(self.reply and isinstance(self.output, dict) and self.output.keys() >= {"content", "citations"})
+
     def public(self) -> Json:
         return {
             "id": self.id,

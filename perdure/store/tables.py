@@ -326,6 +326,8 @@ letters = _owned(
     Index("letters_by_due", "due_at"),
 )
 
+bookmarks = _owned("bookmarks", _key("id"), _parent("run"), Index("bookmarks_by_run", "run_id"))
+
 pauses = _owned("pauses", _key("id"))
 
 # One for each tenant that has ever had a document.

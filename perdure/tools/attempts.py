@@ -9,7 +9,7 @@ from perdure.spec.errors import Invalid
 from perdure.spec.messages import failure, success
 from perdure.spec.values import Json, encode
 from perdure.telemetry.redaction import redact
-from perdure.tools.context import Denied, ToolContext, ToolError
+from perdure.tools.context import Denied, ToolContext, ToolError, Unsure
 from perdure.tools.define import Tool
 from perdure.tools.toolbox import Slot
 
@@ -43,6 +43,9 @@ def read_ending(tool: Tool, task: "asyncio.Future[Any]") -> Attempt:
     except ToolError as error:
         status = "denied" if isinstance(error, Denied) else "error"
         return Attempt(failure(str(error.code), redact(str(error.message)), status), retryable=error.retryable)
+    except Unsure as error:
+        log.warning("Tool %s failed: %s", name, error.message, exc_info=error.__cause__)
+        return Attempt(failure(error.code, error.message), certain=False, retryable=True)
     except (Exception, asyncio.CancelledError) as error:
         # An exception's text may hold secrets, so it goes to the log and not to the model or the customer.
         log.error("Tool %s raised an exception", name, exc_info=error)

@@ -18,6 +18,15 @@ class ToolError(Exception):
         self.retryable = retryable
 
 
+class Unsure(Exception):
+    """A call that may or may not have taken effect. Unlike another exception's, its message is safe to show."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+
+
 class Denied(ToolError):
     """The caller may not do this."""
 
@@ -82,6 +91,10 @@ class ToolContext:
     def user(self) -> str:
         if self._user is None:
             raise Denied("no_user", "This needs a signed-in user, and the request names none.")
+        return self._user
+
+    @property
+    def user_if_any(self) -> str | None:
         return self._user
 
     def wait(self, call: Coroutine[Any, Any, T]) -> T:

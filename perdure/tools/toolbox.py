@@ -79,6 +79,9 @@ class Toolbox:
     hooks: list[Hook] = field(default_factory=list)
     models: dict[str, TypeAdapter[Any]] = field(default_factory=dict)
     middleware: dict[str, Middleware] = field(default_factory=dict)
+    # Names the services that it was made for; and for each of their tools, its server, tool or agent in app.yaml.
+    remotes: str = ""
+    served: dict[str, str] = field(default_factory=dict)
     _schemas: dict[str, Json] = field(default_factory=dict)
     _busy: int = 0
     _caps: Caps = field(default_factory=Caps)

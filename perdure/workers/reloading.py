@@ -6,7 +6,7 @@ from pathlib import Path
 
 from watchfiles import Change, DefaultFilter, awatch
 
-from perdure.runtime.loader import Loaded, load_app
+from perdure.runtime.loader import Loaded, OtherServices, load_app
 from perdure.runtime.services import Services
 from perdure.spec.errors import Fault
 
@@ -24,13 +24,16 @@ async def reload_on_change(services: Services, loaded: Loaded) -> None:
     def matters(change: Change, name: str) -> bool:
         # Tools may keep a database or a log in the folder, and writing to those is no edit.
         path = Path(name)
-        ours = path.suffix in _SOURCES or path.is_relative_to(folder / "knowledge")
+        ours = path.suffix in _SOURCES or any(path.is_relative_to(folder / part) for part in ("knowledge", "skills"))
         return usual(change, name) and not path.is_relative_to(data) and ours
 
     async for changes in awatch(folder, watch_filter=matters, step=100):
         code_changed |= any(name.endswith(".py") for _, name in changes)
         try:
-            edited = await asyncio.to_thread(load_app, folder, None if code_changed else loaded.toolbox)
+            try:
+                edited = await asyncio.to_thread(load_app, folder, None if code_changed else loaded.toolbox)
+            except OtherServices:
+                edited = await asyncio.to_thread(load_app, folder)
             await services.publish(edited)
         except Fault as fault:
             log.error("The edit was refused, and version %s goes on serving.\n%s", services.current.id, fault.message)

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from pydantic import SecretStr
 from temporalio.client import Client
 
-from perdure import console
+from perdure import console, protocols
 from perdure.activities.flights import Flights
 from perdure.activities.registry import activities
 from perdure.api.app import ROUTERS, create_app
@@ -115,7 +115,9 @@ async def running(
         if Part.RELOAD in wanted:
             background(reload_on_change(services, loaded))
         if listener:
-            app = create_app(services, shared, [*ROUTERS, *console.ROUTERS] if Part.API in wanted else ())
+            app = create_app(
+                services, shared, [*ROUTERS, *protocols.ROUTERS, *console.ROUTERS] if Part.API in wanted else ()
+            )
             await parts.enter_async_context(_serving(app, listener, 1 if Part.EMBEDDED in wanted else patience, tasks))
         key = settings.api_key.get_secret_value() if settings.api_key else ""
         yield Stack(url, key, services, client, shared, tasks)

@@ -13,12 +13,13 @@ from perdure.runtime.services import Services
 from perdure.spec.steps import WorkerKind, queue_of
 from perdure.workflows.announcement import Announcement
 from perdure.workflows.conversation import Conversation, Flow
+from perdure.workflows.foreign import ForeignCall
 from perdure.workflows.ingestion import Ingestion
 from perdure.workflows.notes import Notes
 
 T = TypeVar("T")
 
-WORKFLOWS = (Conversation, Flow, Ingestion, Announcement, Notes)
+WORKFLOWS = (Conversation, Flow, Ingestion, Announcement, Notes, ForeignCall)
 # Steps mostly wait on other servers, so many can be under way at once.
 MAX_STEPS = 2000
 

@@ -420,6 +420,17 @@ def upgrade() -> None:
     )
     op.create_index("arrivals_by_run", "arrivals", ["run_id", "name"], unique=False)
     op.create_table(
+        "bookmarks",
+        sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("bookmarks_by_run", "bookmarks", ["run_id"], unique=False)
+    op.create_table(
         "effects",
         sa.Column("run_id", sa.Text(), nullable=False),
         sa.Column("key", sa.Text(), autoincrement=False, nullable=False),

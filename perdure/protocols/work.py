@@ -1,0 +1,167 @@
+"""What every protocol does alike: choosing a role or flow, and beginning a turn or a run of it."""
+
+import base64
+import binascii
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from fastapi import Request
+from msgspec import DecodeError
+from pydantic import TypeAdapter
+from starlette.types import Message as Received
+from starlette.types import Receive
+
+from perdure.api.auth import Caller
+from perdure.api.conversations import NewMessage, accept_message
+from perdure.api.runs import NewRun, accept_run
+from perdure.api.wire import services_of
+from perdure.spec.errors import Invalid, NotFound
+from perdure.spec.flows import AskNode
+from perdure.spec.scalars import ExternalId
+from perdure.spec.schemas import parse
+from perdure.spec.values import Json, decode, digest, dumps
+from perdure.spec.version import Version
+from perdure.spec.wording import choose
+from perdure.store import runs
+from perdure.store.files import File
+from perdure.store.lifecycle import Accepted
+from perdure.store.runs import Run
+
+WAITING = {
+    "en": "This is waiting for a person or an event, and will go on by itself. Ask again later.",
+    "zh": "此事正在等待人工处理或外部事件，之后会自动继续。请稍后再询问。",
+}
+_USER: TypeAdapter[str | None] = TypeAdapter(ExternalId | None)
+_MESSAGE, _RUN = TypeAdapter(NewMessage), TypeAdapter(NewRun)
+
+
+def caller_of(request: Request) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
+
+
+def user_of(request: Request, named: str | None = None) -> str | None:
+    """From a header, so that a model on the other side cannot choose whom it acts for."""
+    try:
+        return caller_of(request).acting_for(parse(_USER, request.headers.get("x-perdure-user") or named or None))
+    except Invalid as error:
+        raise error.under("user") from None
+
+
+async def version_of(request: Request) -> Version:
+    services = services_of(request)
+    return await services.stable_version(caller_of(request).tenant) or services.current
+
+
+def targets(version: Version, is_admin: bool) -> dict[str, str]:
+    """The roles and flows that may be addressed, with their descriptions. The one that answers messages is first."""
+    app = version.app
+    asking = {name for name, flow in app.flows.items() if any(isinstance(n, AskNode) for n in flow.nodes.values())}
+    every = {name: each for name, each in (app.roles | app.flows).items() if name not in asking}
+    found = {
+        name: each.description or f"The {name} of {app.name}."
+        for name, each in every.items()
+        if is_admin or each.public
+    }
+    return ({app.chat_target: app.description or f"Talk to {app.name}."} if app.chat_target else {}) | found
+
+
+def converses(version: Version, target: str) -> bool:
+    """Whether it is talked to, as against run once on an input."""
+    app = version.app
+    return target == app.chat_target or (target not in app.flows and app.roles[target].input is None)
+
+
+@dataclass
+class Ask:
+    # A role or a flow. None, or the app's own name, is what answers messages.
+    target: str | None
+    blocks: list[Json]
+    user: str | None
+    conversation: str
+    key: str | None = None
+    metadata: Json = field(default_factory=dict)
+    # For a new conversation: what the client says was said before, as (role, text).
+    history: Sequence[tuple[str, str]] = ()
+
+
+def _as_input(blocks: Sequence[Json]) -> Any:
+    if data := [block["data"] for block in blocks if block["type"] == "data"]:
+        return {key: value for part in data for key, value in part.items()}
+    text = "\n".join(block["text"] for block in blocks if block["type"] == "text")
+    try:
+        return value if isinstance(value := decode(text), dict) else {"content": text}
+    except (DecodeError, RecursionError):
+        return {"content": text}
+
+
+async def begin(request: Request, ask: Ask) -> Accepted:
+    caller, version = caller_of(request), await version_of(request)
+    allowed = targets(version, caller.may("admin"))
+    target = (
+        version.app.chat_target if ask.target in (None, version.app.name) and ask.target not in allowed else ask.target
+    )
+    if target is None or target not in allowed:
+        raise NotFound("role or flow", ask.target or "for messages")
+    given: Json = {"user": ask.user, "metadata": ask.metadata}
+    sameness = dumps([target, ask.blocks, ask.user])
+    if not converses(version, target):
+        run = parse(_RUN, given | {"flow": target, "input": _as_input(ask.blocks)})
+        return await accept_run(request, run, ask.key, sameness)
+    name, message = str(parse(_USER, ask.conversation)), parse(_MESSAGE, given | {"content": ask.blocks})
+    other = None if target == version.app.chat_target else target
+    return await accept_message(request, name, message, ask.key, other, ask.history, sameness)
+
+
+async def file_block(request: Request, user: str | None, name: str, media_type: str, data: bytes | str) -> Json:
+    """Text is base64. The same bytes are the same file, so that a resent request is the same request."""
+    try:
+        data = base64.b64decode(data, validate=True) if isinstance(data, str) else data
+    except (binascii.Error, ValueError):
+        raise Invalid([("content", "holds a file that is not base64")]) from None
+    tenant, services = caller_of(request).tenant, services_of(request)
+    media_type = (
+        media_type.lower() if re.fullmatch(r"[\w.+-]{1,100}/[\w.+-]{1,100}", media_type) else "application/octet-stream"
+    )
+    file = File(
+        digest(services.db.secret, tenant, user, name, media_type, data),
+        name[:255] or "file",
+        media_type,
+        len(data),
+        tenant,
+        user,
+    )
+    await services.files.add(file, data)
+    return {"type": kind if (kind := media_type.partition("/")[0]) in ("image", "audio") else "file", "file": file.id}
+
+
+def no_fetching() -> Invalid:
+    return Invalid([("content", "names a file by its address, and none is ever fetched; send its bytes")])
+
+
+async def run_of(request: Request, accepted: Accepted) -> Run:
+    return await services_of(request).db.read(runs.get, accepted.run.id)
+
+
+def words_of(run: Run) -> str:
+    """What a client that shows only text is told of a run that has not failed."""
+    if run.ended_at is None:
+        return choose(WAITING, run.locale)
+    said = run.reply["content"] if run.reply else ""
+    return str(said if run.conversation or run.output is None or run.flow_speaks_text else dumps(run.output))
+
+
+def trouble_of(run: Run) -> Json | None:
+    return run.error or ({"code": "cancelled", "message": "It was cancelled."} if run.status == "cancelled" else None)
+
+
+async def replayed(request: Request) -> Receive:
+    """For an SDK that reads the body itself, once it is known to be within the limit."""
+    parts = [await request.body()]
+
+    async def receive() -> Received:
+        return {"type": "http.request", "body": parts.pop()} if parts else await request.receive()
+
+    return receive

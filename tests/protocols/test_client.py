@@ -1,0 +1,84 @@
+import json
+import subprocess
+import sys
+import threading
+from decimal import Decimal
+
+import jsonschema_rs
+import pytest
+from ruamel.yaml import YAML
+
+from perdure.cli.examples import EXAMPLES
+from perdure.client import ApiError, Client, Dropped, types
+from perdure.testing import Call, Say
+from perdure.workers.temporal_server import free_port
+from tests.support import DESK, ROOT, Dev, fresh, perdure, text_shown
+
+
+def test_it_imports_none_of_the_server():
+    code = "import sys, perdure.client; print(*sys.modules)"
+    loaded = set(
+        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    )
+    assert "httpx2" in loaded and not loaded & {"temporalio", "fastapi", "sqlalchemy", "pydantic", "numpy", "openai"}
+
+
+def test_its_types_name_only_fields_that_the_api_describes(desk):
+    described = desk.get("/openapi.json")["components"]["schemas"]
+    shapes = {name: shape for name, shape in vars(types).items() if hasattr(shape, "__required_keys__")}
+    assert len(shapes) > 10
+    for name, shape in shapes.items():
+        assert shape.__annotations__.keys() <= described[name]["properties"].keys()
+
+
+def test_it_talks_decides_and_names_errors(desk, model):
+    model.script(Call("pay", tag="t", amount=Decimal("500.10")), "Paid.")
+    with Client(desk.stack.url, desk.stack.key) as client:
+        turn = client.say(name := f"{fresh()} ?#", "Pay", user="u")
+        (review,) = client.reviews(run_id=turn["id"])
+        assert review["values"]["amount"] == Decimal("500.10")
+        client.decide(review["id"], "approve")
+        assert (
+            next(event for event in client.events(name) if event["type"] == "turn.completed")["reply"]["content"]
+            == "Paid."
+        )
+        assert [message["role"] for message in client.messages(name)] == ["user", "assistant", "tool", "assistant"]
+        assert (
+            client.remember("note_v1", {"text": "tea"}, user=name)["id"] == client.recall("note_v1", user=name)[0]["id"]
+        )
+        with pytest.raises(ApiError) as refusal:
+            client.run("nothing")
+        assert (refusal.value.status, refusal.value.details["errors"][0]["field"]) == (422, "flow")
+    with pytest.raises(Dropped):
+        Client(f"http://127.0.0.1:{free_port()}", "k").say("c", "Hello")
+
+
+def test_a_stream_goes_on_through_a_restart(tmp_path, model):
+    model.script(Say("Half " * 500, pause=0.05), "The whole answer.")
+    with (
+        Dev(DESK, tmp_path / "data", **model.environment) as dev,
+        Client(f"http://127.0.0.1:{dev.port}", "test-key") as client,
+    ):
+        events, restart = [], threading.Thread(target=lambda: (dev.kill(), dev.start()))
+        for event in client.stream("c", "Talk"):
+            events.append(event)
+            if event["type"] == "delta" and restart.ident is None:
+                restart.start()
+        restart.join()
+    assert text_shown(events) == "The whole answer." and [event["seq"] for event in events] == list(
+        range(1, len(events) + 1)
+    )
+
+
+def test_the_published_schemas_take_every_app_and_refuse_a_slip(desk):
+    schema = json.loads(perdure("schema").stdout)
+    apps = [
+        YAML(typ="safe").load(path)
+        for folder in (EXAMPLES, ROOT / "tests" / "apps")
+        for path in folder.glob("*/app.yaml")
+    ]
+    validator = jsonschema_rs.validator_for(schema)
+    assert len(apps) > 8 and [str(error) for app in apps for error in validator.iter_errors(app)] == []
+    assert not validator.is_valid({"name": "a", "roles": {"a": {"tols": []}}})
+    message = desk.get("/v1/schemas", of="message")
+    assert jsonschema_rs.is_valid(message, {"content": "Hi"}) and not jsonschema_rs.is_valid(message, {"content": 1})

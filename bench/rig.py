@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import aiohttp
+import psutil
 
-from bench.workload import ANSWER, QUESTION
+from bench.workload import ANSWER, LONG, LONG_ANSWER, QUESTION
 from perdure.runtime.settings import Settings
 from perdure.workers.client import connect
 from perdure.workers.temporal_server import TemporalServer, free_port
@@ -29,8 +30,9 @@ async def process(*arguments, environment=None, **options):
     try:
         yield child
     finally:
-        with suppress(ProcessLookupError):
-            child.kill()
+        with suppress(psutil.Error):
+            for each in (*psutil.Process(child.pid).children(recursive=True), child):
+                each.kill()
         await child.wait()
 
 
@@ -38,14 +40,26 @@ async def process(*arguments, environment=None, **options):
 class Front:
     http: aiohttp.ClientSession
 
-    async def turn(self, conversation):
+    async def turn(self, conversation, question=QUESTION):
         """The turn's time in milliseconds. A wrong answer stops the benchmark."""
         started = time.perf_counter()
-        async with self.http.post(f"/v1/conversations/{conversation}/messages", json={"content": QUESTION}) as response:
+        async with self.http.post(f"/v1/conversations/{conversation}/messages", json={"content": question}) as response:
             turn = await response.json()
         if (turn.get("reply") or {}).get("content") != ANSWER:
             raise RuntimeError(f"Wrong answer: {turn}")
         return (time.perf_counter() - started) * 1000
+
+    async def stream(self, conversation):
+        """Milliseconds to the first token, and to the end."""
+        started, first, seen = time.perf_counter(), None, bytearray()
+        path, headers = f"/v1/conversations/{conversation}/messages", {"Accept": "text/event-stream"}
+        async with self.http.post(path, json={"content": LONG}, headers=headers) as response:
+            async for part in response.content.iter_any():
+                seen += part
+                first = first or (b"event: delta" in seen and time.perf_counter())
+        if LONG_ANSWER.encode() not in seen or not first:
+            raise RuntimeError(f"Wrong answer: {seen[-300:]}")
+        return (first - started) * 1000, (time.perf_counter() - started) * 1000
 
     async def post(self, path, **body):
         async with self.http.post(path, json=body, raise_for_status=True) as response:
@@ -62,15 +76,16 @@ class Rig:
     environment: dict
 
     @asynccontextmanager
-    async def serving(self, *command, patience=30):
+    async def serving(self, *command, patience=30, variables=None):
         port = free_port()
-        variables = self.environment | {"PERDURE_DATA_DIR": str(self.folder / secrets.token_hex(4))}
+        variables = self.environment | {"PERDURE_DATA_DIR": str(self.folder / secrets.token_hex(4))} | (variables or {})
         async with (
             process(*command, "--port", str(port), environment=variables, stdout=asyncio.subprocess.DEVNULL) as child,
             aiohttp.ClientSession(
                 f"http://127.0.0.1:{port}",
                 headers={"Authorization": f"Bearer {KEY}"},
                 timeout=aiohttp.ClientTimeout(patience),
+                connector=aiohttp.TCPConnector(limit=0),
             ) as http,
         ):
             while child.returncode is None:
@@ -78,7 +93,7 @@ class Rig:
                     async with http.get("/healthz") as response:
                         if response.ok:
                             break
-                await asyncio.sleep(0.1)
+                await asyncio.sleep(0.02)
             yield Front(http)
 
     async def history_bytes(self, conversation):

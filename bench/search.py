@@ -13,9 +13,7 @@ from statistics import fmean, median
 from bench.rig import rig
 from perdure.evaluation.retrieval import CHUNKS, read_set, scores
 from perdure.rag.chunk import with_context
-from perdure.rag.inference import ENGLISH, MULTILINGUAL
 
-STOCK_CANDIDATES = 30
 APP = """
 name: search
 language: {}
@@ -84,20 +82,14 @@ async def ours(language, documents, asked):
 
 def stock(language, chunks, asked):
     """In process, with no HTTP, store or keyword index to pay for."""
-    from sentence_transformers import CrossEncoder, SentenceTransformer
+    from bench.peers.stock import Stock
 
-    names = ENGLISH if language == "en" else MULTILINGUAL
-    embedder, reranker = SentenceTransformer(names[0], device="cpu"), CrossEncoder(names[1], device="cpu")
-    embedder.encode(["warm"]), reranker.predict([("warm", "up")])
-    started = time.perf_counter()
-    vectors = embedder.encode([text for _, text in chunks], normalize_embeddings=True)
-    seconds, searches = time.perf_counter() - started, []
+    theirs, searches = Stock(language, [text for _, text in chunks]), []
     for text, grades in asked:
         started = time.perf_counter()
-        near = (-vectors @ embedder.encode(text, normalize_embeddings=True)).argsort()[:STOCK_CANDIDATES]
-        order = near[(-reranker.predict([(text, chunks[at][1]) for at in near])).argsort()]
+        order = theirs.search(text)
         searches.append((time.perf_counter() - started, scores([chunks[at][0] for at in order], grades)["ndcg@10"]))
-    return figures(len(chunks), seconds, searches)
+    return figures(len(chunks), theirs.seconds, searches)
 
 
 if __name__ == "__main__":

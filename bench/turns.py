@@ -1,62 +1,213 @@
-"""Compares the cost of orchestrating a turn, through HTTP.
+"""Perdure beside its peers, each behind the same kind of HTTP front.
 
-python -m bench.turns [--rounds 3] [--only NAME]
+python -m bench.turns [--rounds 3] [--only NAME] [--data FOLDER] [turns] [streams] [long] [real] [start]
+
+With no part named, it runs them all; `real` needs the public sets in --data.
 """
 
 import argparse
 import asyncio
+import json
+import random
 import secrets
+import shutil
+import sys
 import time
 from collections import defaultdict
-from statistics import median
+from pathlib import Path
+from statistics import median, quantiles
 
-from bench.rig import ROOT, rig
+import uvloop
 
-SYSTEMS = {
-    "Perdure": ("-m", "perdure", "dev", str(ROOT / "bench" / "turn_app")),
-    "OpenAI Agents on Temporal": ("-m", "bench.peers.agents_server"),
-    "The same, with local activities": ("-m", "bench.peers.agents_server", "--local"),
-}
+from bench.rig import ROOT, process, rig
+from bench.workload import INSTRUCTIONS, LONG_SECONDS
+from perdure.evaluation.retrieval import read_set
+from perdure.rag.inference import MULTILINGUAL
+from perdure.runtime.intent_examples import read_examples
+
+APP = ROOT / "bench" / "turn_app"
 CONVERSATIONS, TURNS = 32, 5
+STREAMS = (8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384)
 
 
-async def measure(shared, command):
-    async with shared.serving(*command) as front:
-        await asyncio.gather(*(front.conversation(2) for _ in range(8)))
+def perdure(app=APP):
+    return ("-m", "perdure", "dev", str(app))
+
+
+def peer(name, *options):
+    return ("-m", f"bench.peers.{name}", *map(str, options))
+
+
+async def turns(shared, front):
+    await asyncio.gather(*(front.conversation(2) for _ in range(8)))
+    started = time.perf_counter()
+    await asyncio.gather(*(front.conversation(TURNS) for _ in range(CONVERSATIONS)))
+    rate = CONVERSATIONS * TURNS / (time.perf_counter() - started)
+    times = await front.conversation(40, name := secrets.token_hex(8))
+    return {
+        "Turns/s": rate,
+        "Turns 1-10, ms": median(times[:10]),
+        "Turns 36-40, ms": median(times[-5:]),
+        "History after 40, kB": await shared.history_bytes(name) / 1000,
+    }
+
+
+async def streams(shared, front):
+    """A number of streams is held if 95% of them end within one and a half times the model's own time."""
+    name, held = secrets.token_hex(8), 0
+    firsts = [(await front.stream(name))[0] for _ in range(4)][1:]
+    for count in STREAMS:
+        # They begin over one stream's length, so that `count` are open at once from then on.
+        async def one(at, count=count):
+            await asyncio.sleep(at * LONG_SECONDS / count)
+            return (await front.stream(secrets.token_hex(8)))[1]
+
+        if quantiles(await asyncio.gather(*map(one, range(2 * count))), n=20)[-1] > 1500 * LONG_SECONDS:
+            break
+        held = count
+    return {"First token, ms": median(firsts), "Streams held": held}
+
+
+async def long(shared, front):
+    times = await front.conversation(1000)
+    return {"Turns 26-75, ms": median(times[25:75]), "Turns 951-1,000, ms": median(times[-50:])}
+
+
+def narrow_app(folder):
+    app = shutil.copytree(APP, folder / "narrow")
+    (app / "app.yaml").write_text((APP / "app.yaml").read_text() + "models: {default: {context_window: 4000}}\n")
+    return app
+
+
+def real_app(folder, data):
+    """300 SciFact abstracts, and ten BANKING77 examples of each intent."""
+    app, judged = shutil.copytree(APP, folder / "real"), read_set(data / "retrieval" / "scifact")
+    (app / "knowledge").mkdir()
+    for document in random.Random(0).sample(judged.documents, 300):
+        (app / "knowledge" / f"{document['path']}.txt").write_text(f"{document['title']}\n{document['text']}")
+    examples = read_examples(data / "intent" / "banking77" / "train.jsonl")
+    rows = [json.dumps({"text": text, "intent": intent}) for intent, texts in examples.items() for text in texts[:10]]
+    (app / "intents.jsonl").write_text("\n".join(rows))
+    nodes = {
+        "intent": {"classify": "topics"},
+        "search": {"retrieve": "{{ input.content }}", "as": "assistant", "min_confidence": 0},
+        "answer": {"role": "assistant", "with": {"intent": "{{ intent.intent }}", "passages": "{{ search.results }}"}},
+    }
+    edges = [{"from": a, "to": b} for a, b in (("input", "intent"), ("intent", "search"), ("search", "answer"))]
+    role = {"instructions": INSTRUCTIONS, "tools": ["get_order"], "knowledge_scope": "^/kb/"}
+    parts = {"intents": {"topics": {"examples": "intents.jsonl"}}, "roles": {"assistant": role}}
+    whole = {
+        "name": "real",
+        "language": "en",
+        "chat": "support",
+        "flows": {"support": {"nodes": nodes, "edges": edges}},
+    }
+    (app / "app.yaml").write_text(json.dumps(whole | parts))
+    questions = [text for text, _ in judged.queries]
+
+    async def real(shared, front):
+        """Every question is new, so no cache helps."""
+        await front.turn("warm", "Warm up.")
+        asked, done, started = iter(questions), [], time.perf_counter()
+
+        async def conversation(name):
+            while time.perf_counter() < started + 12 and (text := next(asked, None)):
+                done.append(await front.turn(name, text))
+
+        await asyncio.gather(*(conversation(secrets.token_hex(8)) for _ in range(8)))
+        return {"Turns/s": len(done) / (time.perf_counter() - started)}
+
+    return app, real
+
+
+async def start(shared, rounds):
+    """The demo with its own Temporal and a data folder that it has used before, to the end of a cited answer."""
+    figures, own = defaultdict(lambda: defaultdict(list)), {"PERDURE_TEMPORAL_ADDRESS": "", "OPENAI_MODEL": ""}
+    loading = "import sentence_transformers as s; s.SentenceTransformer({!r}); s.CrossEncoder({!r})"
+    others = {
+        "Importing sentence-transformers, and loading the same models": ("-c", loading.format(*MULTILINGUAL)),
+        "perdure --help": ("-m", "perdure", "--help"),
+        "perdure check": ("-m", "perdure", "check", str(ROOT / "perdure" / "examples" / "support")),
+    }
+    for _ in range(rounds + 1):
         started = time.perf_counter()
-        await asyncio.gather(*(front.conversation(TURNS) for _ in range(CONVERSATIONS)))
-        rate = CONVERSATIONS * TURNS / (time.perf_counter() - started)
-        name = secrets.token_hex(8)
-        times = await front.conversation(40, name)
-        return {
-            "Turns/s": rate,
-            "Turns 1-10, ms": median(times[:10]),
-            "Turns 36-40, ms": median(times[-5:]),
-            "History after 40, kB": await shared.history_bytes(name) / 1000,
-        }
+        async with shared.serving(
+            "-m", "perdure", "dev", variables=own | {"PERDURE_DATA_DIR": str(shared.folder / "demo")}
+        ) as front:
+            turn = await front.post(
+                f"/v1/conversations/{secrets.token_hex(8)}/messages", content="How long do I have to return something?"
+            )
+            assert turn["reply"]["citations"]
+            figures["Perdure"]["ms"].append((time.perf_counter() - started) * 1000)
+        for name, command in others.items():
+            started, quiet = time.perf_counter(), dict.fromkeys(("stdout", "stderr"), asyncio.subprocess.DEVNULL)
+            async with process(*command, environment={"HF_HUB_OFFLINE": "1"}, **quiet) as child:
+                assert await child.wait() == 0
+            figures[name]["ms"].append((time.perf_counter() - started) * 1000)
+    report({name: {"ms": row["ms"][1:]} for name, row in figures.items()})
 
 
-async def main(rounds, only):
-    figures = defaultdict(lambda: defaultdict(list))
-    systems = {name: command for name, command in SYSTEMS.items() if only in name}
-    async with rig() as shared:
-        # Round by round, so that a slow spell of the machine falls on every system.
-        for _ in range(rounds):
-            for name, command in systems.items():
-                for column, value in (await measure(shared, command)).items():
-                    figures[name][column].append(value)
-    columns = list(next(iter(figures.values())))
-    print(f"| System | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
+def report(figures):
+    """Medians, with the least and the most, and for a peer Perdure's figure over its own."""
+    ours = next(iter(figures.values()))
+    print(f"\n| System | {' | '.join(ours)} |\n|{'---|' * (len(ours) + 1)}")
     for name, row in figures.items():
-        print(f"| {name} |", *(f"{median(v):.0f} ({min(v):.0f}-{max(v):.0f}) |" for v in row.values()))
-    for name in list(figures)[1:]:
-        ratio = median(figures["Perdure"]["Turns/s"]) / median(figures[name]["Turns/s"])
-        print(f"Throughput against {name!r}: {ratio:.2f} times")
+        cells = []
+        for column, values in row.items():
+            middle, low, high = (
+                f"{value:,.{0 if value >= 20 else 1}f}" for value in (median(values), min(values), max(values))
+            )
+            ratio = f"; {median(ours[column]) / median(values):.2f}" if row is not ours and median(values) else ""
+            cells.append(f"{middle} ({low}-{high}){ratio}" if high != "0.0" else "")
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+async def compare(shared, measure, systems, options):
+    figures = defaultdict(lambda: defaultdict(list))
+    # Round by round, so that a slow spell of the machine falls on every system.
+    for _ in range(options.rounds):
+        for name, command in ((name, command) for name, command in systems.items() if options.only in name):
+            async with shared.serving(*command, patience=120) as front:
+                for column, value in (await measure(shared, front)).items():
+                    figures[name][column].append(value)
+    report(figures)
+
+
+async def main(options):
+    wanted = options.parts or ["turns", "streams", "long", "start", *(["real"] if options.data else [])]
+    async with rig() as shared:
+        if "turns" in wanted:
+            systems = {
+                "Perdure": perdure(),
+                "OpenAI Agents on Temporal": peer("agents_server"),
+                "The same, with local activities": peer("agents_server", "--local"),
+                "Pydantic AI on Temporal": peer("pydantic_temporal"),
+                "Pydantic AI on DBOS": peer("pydantic_dbos"),
+                "LangGraph": peer("langgraph_server"),
+            }
+            await compare(shared, turns, systems, options)
+        if "streams" in wanted:
+            await compare(
+                shared,
+                streams,
+                {"Perdure": perdure(), "Pydantic AI on Temporal": peer("pydantic_temporal", "--stream")},
+                options,
+            )
+        if "long" in wanted:
+            await compare(shared, long, {"Perdure": perdure(narrow_app(shared.folder))}, options)
+        if "real" in wanted:
+            app, real = real_app(shared.folder, options.data or sys.exit("`real` needs --data."))
+            await compare(
+                shared, real, {"Perdure": perdure(app), "LangGraph": peer("langgraph_server", "--real", app)}, options
+            )
+        if "start" in wanted:
+            await start(shared, options.rounds)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", default="", help="run only the systems whose names hold this")
-    options = parser.parse_args()
-    asyncio.run(main(options.rounds, options.only))
+    parser.add_argument("--data", type=Path)
+    uvloop.run(main(parser.parse_args()))

@@ -8,18 +8,9 @@ from temporalio.openai_agents.workflow import activity_as_tool
 
 with workflow.unsafe.imports_passed_through():
     from bench import workload
+    from bench.peers.steps import find_intent, find_passages
 
 LIMIT = {"start_to_close_timeout": timedelta(seconds=30)}
-
-
-@activity.defn
-async def find_intent(text: str) -> str:
-    return workload.INTENT
-
-
-@activity.defn
-async def find_passages(text: str) -> list[str]:
-    return workload.PASSAGES
 
 
 @activity.defn

@@ -50,6 +50,8 @@ def run_parts(
     kinds: Sequence[WorkerKind] = (),
 ) -> None:
     """`command` is dev, api or worker."""
+    # Imports make many objects and no garbage.
+    gc.set_threshold(1_000_000)
     settings = read_settings(data_dir=data)
     loaded = load_app(app or DEMO)
     key_given = settings.api_key is not None
@@ -83,7 +85,7 @@ def run_parts(
             done, _ = await asyncio.wait(stack.tasks, return_when=asyncio.FIRST_COMPLETED)
             raise Fault("stack_failed", f"Perdure stopped, because a part of it failed: {done.pop().exception()!r}")
 
-    with console.status("Starting") as spinner:
+    with console.status("Starting", refresh_per_second=4) as spinner:
         printer = _Printer(spinner)
         handler = logging.StreamHandler(sys.stdout) if as_json else printer
         handler.setFormatter(logs.Structured() if as_json else logs.Plain())

@@ -3,34 +3,32 @@
 import asyncio
 import logging
 import random
-import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
-from email.utils import parsedate_to_datetime
-from typing import Any
-
-import httpx2
-import openai
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from perdure import plugins
 from perdure.limits.breaker import Breaker
 from perdure.limits.caps import Caps
-from perdure.llm.endpoints import Endpoint, resolve
+from perdure.llm.endpoints import Endpoint, Transient, resolve
 from perdure.llm.observing import observed_call
 from perdure.llm.prompt import Prompt, build, tokens_in
 from perdure.llm.stream import Assembler, Call
 from perdure.spec.app import App, Model
-from perdure.spec.errors import Fault, Unavailable
-from perdure.spec.values import Json, encode, preview
+from perdure.spec.errors import Fault
+from perdure.spec.values import Json, encode
 from perdure.tools.middleware import Middleware, ModelCall, ModelReply, through
+
+if TYPE_CHECKING:
+    from perdure.llm.servers import Servers
 
 log = logging.getLogger(__name__)
 
 MAX_RETRY_AFTER = 30
 MAX_CHUNKS = 500_000
 _SETTINGS = ("temperature", "max_tokens", "max_completion_tokens")
-_REFUSALS = {401: "model_unauthorized", 403: "model_unauthorized", 404: "model_not_found"}
 
 
 @dataclass
@@ -73,15 +71,8 @@ class Request:
             self.on_text = lambda text: None
 
 
-class _Transient(Unavailable):
-    def __init__(self, message: str, retry_after: float | None = None) -> None:
-        super().__init__("model_unavailable", message)
-        self.retry_after = retry_after
-
-
 class Models:
     def __init__(self) -> None:
-        self._clients: dict[Endpoint, openai.AsyncOpenAI] = {}
         self._breakers: dict[Endpoint, Breaker] = {}
         self._caps = Caps()
 
@@ -92,7 +83,7 @@ class Models:
             try:
                 return await self._guarded(model, request)
             except Fault as fault:
-                replaceable = isinstance(fault, _Transient) or fault.code == "model_not_configured"
+                replaceable = isinstance(fault, Transient) or fault.code == "model_not_configured"
                 if not replaceable or model.fallback is None or model.fallback in tried:
                     raise
                 tried.append(model.fallback)
@@ -104,10 +95,10 @@ class Models:
         )
         async with self._caps.held(endpoint, model.max_concurrent, request.tenant):
             if not breaker.allows():
-                raise _Transient(f"The server of model {endpoint.model} keeps failing, so it was not asked.")
+                raise Transient(f"The server of model {endpoint.model} keeps failing, so it was not asked.")
             try:
                 answer = await self._with_retries(model, endpoint, request)
-            except _Transient:
+            except Transient:
                 breaker.note(failed=True)
                 raise
         breaker.note(failed=False)
@@ -123,7 +114,7 @@ class Models:
                 log.warning("%s", fault.message)
                 request.on_text(str)
                 failures += 1
-                if not isinstance(fault, _Transient) or failures > retries:
+                if not isinstance(fault, Transient) or failures > retries:
                     raise
                 if (fault.retry_after or 0) > MAX_RETRY_AFTER:
                     raise
@@ -175,7 +166,7 @@ class Models:
         body |= {"stream_options": {"include_usage": True}} if model.stream_usage else {}
         assembler = Assembler([tool["function"]["name"] for tool in tools])
         body |= model.extra_body
-        source = _provided(model, body) if model.provider else self._served(model, endpoint, body)
+        source = _provided(model, body) if model.provider else self._servers.stream(model, endpoint, body)
         try:
             async with aclosing(source) as chunks:
                 count = 0
@@ -184,38 +175,28 @@ class Models:
                         raise Fault("model_refused", f"Model {endpoint.model} would not stop. Set max_tokens.")
                     if assembler.feed(chunk):
                         request.on_text(assembler.text)
-        except (openai.APIError, ValueError, TypeError, AttributeError) as error:
-            raise _explained(error, endpoint) from None
+        except (ValueError, TypeError, AttributeError):
+            cause = "sent something that is not a chat completion stream"
+            raise Transient(f"The server of model {endpoint.model} {cause}.") from None
         return _answer(assembler, endpoint.model, estimate)
 
-    async def _served(self, model: Model, endpoint: Endpoint, body: Json) -> AsyncGenerator[Json]:
-        # `post` and not `chat.completions.create`, which spends milliseconds walking every message's types.
-        stream = await self._client(endpoint).post(
-            "/chat/completions",
-            content=encode(body),
-            cast_to=object,
-            options={"timeout": openai.Timeout(model.timeout, connect=5)},
-            stream=True,
-            stream_cls=openai.AsyncStream[Any],
-        )
-        async with stream:
-            async for chunk in stream:
-                yield chunk
+    @cached_property
+    def _servers(self) -> "Servers":
+        from perdure.llm.servers import Servers  # `openai` is slow to import, and an app may use no model.
 
-    def _client(self, endpoint: Endpoint) -> openai.AsyncOpenAI:
-        if endpoint not in self._clients:
-            self._clients[endpoint] = openai.AsyncOpenAI(
-                base_url=endpoint.base_url,
-                api_key=endpoint.api_key or "none",
-                default_headers=dict(endpoint.headers),
-                max_retries=0,
-                http_client=openai.DefaultAioHttpClient(),
-            )
-        return self._clients[endpoint]
+        return Servers()
+
+    def prepare(self, app: App) -> None:
+        """Spares the first turn the import."""
+        for name in ("default", *app.models):
+            with suppress(Fault):
+                endpoint = resolve(app.model(name))
+                if not app.model(name).provider:
+                    self._servers.client(endpoint)
 
     async def close(self) -> None:
-        for client in self._clients.values():
-            await client.close()
+        if "_servers" in vars(self):
+            await self._servers.close()
 
 
 async def _provided(model: Model, body: Json) -> AsyncGenerator[Json]:
@@ -226,7 +207,7 @@ async def _provided(model: Model, body: Json) -> AsyncGenerator[Json]:
             yield chunk
     except Exception as error:
         log.exception("The provider %s failed", model.provider)
-        raise _Transient(f"The provider {model.provider} raised {type(error).__name__}.") from None
+        raise Transient(f"The provider {model.provider} raised {type(error).__name__}.") from None
 
 
 def _answer(assembler: Assembler, model: str, estimate: int) -> Answer:
@@ -237,46 +218,16 @@ def _answer(assembler: Assembler, model: str, estimate: int) -> Answer:
         assembler.finish_reason,
     )
     if reason in (None, "error"):
-        raise _Transient(f"The stream from model {model} closed before the answer was complete.")
+        raise Transient(f"The stream from model {model} closed before the answer was complete.")
     if reason == "content_filter":
         raise Fault("model_refused", f"The content filter of model {model} stopped the answer.")
     if not text and not calls:
         if reason == "length":
             raise Fault("model_refused", f"Model {model} reached its output limit before it answered. Raise the limit.")
-        raise _Transient(f"Model {model} gave an empty answer.")
+        raise Transient(f"Model {model} gave an empty answer.")
     reported = assembler.usage or {}
     given, made = reported.get("prompt_tokens"), reported.get("completion_tokens")
     size = len(encode([text, thinking, assembler.extra, [call.name + call.arguments for call in calls]]))
     usage = {"input_tokens": given or estimate, "output_tokens": made or tokens_in(size)}
     usage["estimated"] = not (given and made)
     return Answer(model, text, thinking, calls, assembler.extra, reason == "length", usage)
-
-
-def _explained(error: Exception, endpoint: Endpoint) -> Fault:
-    subject = f"The server of model {endpoint.model}"
-    # A refused connection also arrives as a time-out, so only the cause tells the two apart.
-    if isinstance(error.__cause__, httpx2.ReadTimeout):
-        return _Transient(f"{subject} did not answer in time.")
-    if isinstance(error, openai.APIConnectionError):
-        return _Transient(f"{subject} cannot be reached, or dropped the connection.")
-    if not isinstance(error, openai.APIError):
-        return _Transient(f"{subject} sent something that is not a chat completion stream.")
-    said = str(error.body.get("message", error.message) if isinstance(error.body, dict) else error.message)
-    said = preview(said.replace(endpoint.api_key, "[key]") if len(endpoint.api_key) > 7 else said, 300)
-    if not isinstance(error, openai.APIStatusError):
-        return _Transient(f"{subject} reported an error: {said}")
-    status = error.status_code
-    if status in (408, 409, 429) or status >= 500:
-        return _Transient(f"{subject} answered {status}: {said}", _seconds(error.response.headers.get("retry-after")))
-    return Fault(_REFUSALS.get(status, "model_refused"), f"{subject} answered {status}: {said}")
-
-
-def _seconds(retry_after: str | None) -> float | None:
-    if not retry_after:
-        return None
-    try:
-        if retry_after[0].isdigit():
-            return float(retry_after)
-        return max(0, parsedate_to_datetime(retry_after).timestamp() - time.time())
-    except ValueError:
-        return None

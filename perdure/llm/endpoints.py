@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from perdure.spec.app import Model
-from perdure.spec.errors import Fault
+from perdure.spec.errors import Fault, Unavailable
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _OPENAI = "https://api.openai.com/v1"
@@ -17,6 +17,14 @@ class Endpoint:
     base_url: str
     api_key: str = field(repr=False)
     headers: tuple[tuple[str, str], ...] = field(repr=False)
+
+
+class Transient(Unavailable):
+    """A failure that another attempt, or the fallback model, may get past."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__("model_unavailable", message)
+        self.retry_after = retry_after
 
 
 def expand(text: str) -> str:

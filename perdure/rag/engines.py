@@ -1,6 +1,7 @@
 """What runs a model on a batch: its int8 export on ONNX Runtime, or sentence-transformers itself on a device."""
 
 import json
+import threading
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -17,6 +18,9 @@ Engine = Callable[[Sequence[Any]], Vectors]
 # Larger batches fall out of the CPU's cache, and are slower.
 BATCH_TOKENS = 1024
 
+_tokenizers: dict[int, Any] = {}
+_reading = threading.Lock()
+
 
 def details_of(folder: Path) -> Any:
     return json.loads((folder / "details.json").read_text())
@@ -24,12 +28,20 @@ def details_of(folder: Path) -> Any:
 
 @lru_cache(maxsize=4)
 def tokenizer_of(folder: Path) -> Any:
+    """Reading a multilingual vocabulary takes most of a second, so models with the same tokenizer share one."""
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(details_of(folder)["max_tokens"])
-    return tokenizer
+    saved = (folder / "tokenizer.json").read_bytes()
+    with _reading:
+        if (key := hash(saved)) not in _tokenizers:
+            _tokenizers[key] = Tokenizer.from_buffer(saved)
+    shared = _tokenizers[key]
+    own = Tokenizer(shared.model)
+    for part in ("normalizer", "pre_tokenizer", "post_processor"):
+        setattr(own, part, getattr(shared, part))
+    own.add_tokens([token for _, token in sorted(shared.get_added_tokens_decoder().items())])
+    own.enable_truncation(details_of(folder)["max_tokens"])
+    return own
 
 
 class Onnx:

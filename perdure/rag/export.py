@@ -27,6 +27,8 @@ def export(kind: str, name: str, folder: Path, with_weights: bool) -> None:
     loader = CrossEncoder if kind == "rerank" else SentenceTransformer
     model = loader(name, device="cpu", model_kwargs={"attn_implementation": "eager", "dtype": torch.float32})
     tokenizer = model.tokenizer
+    tokenizer.backend_tokenizer.no_padding()
+    tokenizer.backend_tokenizer.no_truncation()
     tokenizer.backend_tokenizer.save(str(folder / "tokenizer.json"))
     details = {"max_tokens": min(model.max_seq_length, 512), "pad_id": tokenizer.pad_token_id, "prompts": model.prompts}
     (folder / "details.json").write_text(json.dumps(details))

@@ -97,6 +97,7 @@ class Services:
                 await asyncio.gather(knowledge, self.prepare_intents(released or version))
             if version.app.memory:
                 await self.networks.get("embed", await self.knowledge.library.active())
+        self.models.prepare(version.app)
         if runs_tools and loaded.toolbox is not self.toolbox:
             await self._start_tools(loaded.toolbox, AppContext(loaded.folder, self.settings.data_dir.resolve() / "app"))
         self.toolbox, self.current, self.folder = loaded.toolbox, version, loaded.folder

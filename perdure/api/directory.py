@@ -28,7 +28,7 @@ class ServiceView(View):
 
 
 def schema_named(name: SchemaName) -> Json:
-    model = {"app": App, "message": NewMessage, "stored-message": StoredMessage}[name]
+    model: Any = {"app": App, "message": NewMessage, "stored-message": StoredMessage}[name]
     return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | TypeAdapter(model).json_schema()
 
 

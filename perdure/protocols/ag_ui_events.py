@@ -27,7 +27,8 @@ _INPUT = TypeAdapter(core.RunAgentInput)
 
 async def _blocks(request: Request, user: str | None, content: Any) -> list[Json]:
     blocks = []
-    for part in [{"type": "text", "text": content}] if isinstance(content, str) else content:
+    parts: list[Json] = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    for part in parts:
         match part:
             case {"type": "text", "text": text}:
                 blocks.append({"type": "text", "text": text})

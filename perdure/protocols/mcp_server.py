@@ -17,7 +17,7 @@ from perdure.api.search import Search, search_for
 from perdure.api.wire import services_of
 from perdure.protocols import work
 from perdure.spec.errors import Fault, Forbidden
-from perdure.spec.schemas import parse, validate
+from perdure.spec.schemas import object_of, parse, validate
 from perdure.spec.values import Json, dumps, normalized
 from perdure.spec.version import Version
 from perdure.store.runs import Run
@@ -28,22 +28,16 @@ WAIT_SECONDS = 50
 _SEARCH = TypeAdapter(Search)
 
 
-def _object(required: Json, **optional: Json) -> Json:
-    return {
-        "type": "object",
-        "properties": required | optional,
-        "required": list(required),
-        "additionalProperties": False,
-    }
-
-
-_TALK = _object(
+_TALK = object_of(
     {"message": {"type": "string"}}, conversation_id={"type": "string", "description": "To go on with an earlier one."}
 )
-_GET_RUN = "See how a run or a turn stands that was still running or waiting.", _object({"run_id": {"type": "string"}})
+_GET_RUN = (
+    "See how a run or a turn stands that was still running or waiting.",
+    object_of({"run_id": {"type": "string"}}),
+)
 _FIND = (
     "Search the knowledge base.",
-    _object({"query": {"type": "string"}}, top_k={"type": "integer", "minimum": 1, "maximum": 100}),
+    object_of({"query": {"type": "string"}}, top_k={"type": "integer", "minimum": 1, "maximum": 100}),
 )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from perdure.spec.abilities import MESSAGE_TYPE, SKILL_NAME
 from perdure.spec.app import App, Role
 from perdure.spec.flows import AdoptNode, Edge, Flow, ReviewNode, SchemaRef
+from perdure.spec.schemas import object_of
 from perdure.spec.tools import SEARCH_KNOWLEDGE, ToolSpec
 from perdure.spec.values import Json
 
@@ -16,15 +17,6 @@ NEW_EXAMPLES, NEW_THRESHOLD, NEW_SKILL = "proposed examples", "proposed threshol
 
 def _text(description: str, longest: int = 100_000, **more: object) -> Json:
     return {"type": "string", "description": description, "minLength": 1, "maxLength": longest, **more}
-
-
-def _object(required: Json, **optional: Json) -> Json:
-    return {
-        "type": "object",
-        "properties": required | optional,
-        "required": list(required),
-        "additionalProperties": False,
-    }
 
 
 def _tool(name: str, description: str, parameters: Json, **more: Any) -> ToolSpec:
@@ -43,33 +35,33 @@ _PATH = {"path": _text("The file's path within the workspace.", 500)}
 PLAN_STEPS: Json = {"type": "array", "items": _text("One step.", 1000), "minItems": 1, "maxItems": 30}
 
 _WORKSPACE = (
-    _tool("workspace_list", "List the files of this conversation's workspace.", _object({}), effect="read"),
+    _tool("workspace_list", "List the files of this conversation's workspace.", object_of({}), effect="read"),
     _tool(
         "workspace_read",
         "Read a part of a text file in the workspace.",
-        _object(_PATH, start={"type": "integer", "minimum": 0, "description": "The character to begin at."}),
+        object_of(_PATH, start={"type": "integer", "minimum": 0, "description": "The character to begin at."}),
         effect="read",
     ),
-    _tool("workspace_write", "Save a text file in the workspace.", _object(_PATH | {"text": {"type": "string"}})),
-    _tool("workspace_link", "Make a link by which the user can download a file.", _object(_PATH), effect="read"),
+    _tool("workspace_write", "Save a text file in the workspace.", object_of(_PATH | {"text": {"type": "string"}})),
+    _tool("workspace_link", "Make a link by which the user can download a file.", object_of(_PATH), effect="read"),
 )
 _RUN_PYTHON = _tool(
     "run_python",
     "Run a Python script in the workspace's folder, with pandas, openpyxl and calamine. "
     "There is no network, and no subprocess. Print what you need to see. Only files are kept.",
-    _object({"code": _text("The whole script.")}),
+    object_of({"code": _text("The whole script.")}),
     timeout=3600,
 )
 _PLAN = (
     _tool(
         "propose_plan",
         "Put a plan to a person. Until it is approved, you may only read.",
-        _object({"steps": PLAN_STEPS}),
+        object_of({"steps": PLAN_STEPS}),
     ),
     _tool(
         "update_plan",
         "Report on a step of the approved plan.",
-        _object(
+        object_of(
             {"step": {"type": "integer", "minimum": 1}, "status": {"enum": ["started", "done", "skipped", "failed"]}}
         ),
     ),
@@ -77,16 +69,16 @@ _PLAN = (
 _LOAD_SKILL = _tool(
     "load_skill",
     "Read a skill's instructions, or one of the files that they name.",
-    _object({"name": _text("The skill.", 64)}, file=_text("A path within the skill.", 500)),
+    object_of({"name": _text("The skill.", 64)}, file=_text("A path within the skill.", 500)),
     effect="read",
 )
 _PROPOSE_SKILL = _tool(
-    "propose_skill", "Propose a reusable skill from this work, for a person to review.", _object(_SKILL)
+    "propose_skill", "Propose a reusable skill from this work, for a person to review.", object_of(_SKILL)
 )
 _PUBLISH = _tool(
     "publish_message",
     "Send a message to whichever roles and flows subscribe to its type.",
-    _object({"type": _text("Its type.", 100, pattern=MESSAGE_TYPE), "data": {"type": "object"}}),
+    object_of({"type": _text("Its type.", 100, pattern=MESSAGE_TYPE), "data": {"type": "object"}}),
 )
 
 
@@ -97,7 +89,7 @@ def _schema(ref: SchemaRef, schemas: Mapping[str, Json]) -> Json:
 def abilities_of(app: App, role: Role, schemas: Mapping[str, Json]) -> Iterator[ToolSpec]:
     """The tools that a role's own settings switch on."""
     for name in filter(app.roles.__contains__, role.delegates):
-        other, task = app.roles[name], _object({"task": _text("All that it needs to know, and what you want of it.")})
+        other, task = app.roles[name], object_of({"task": _text("All that it needs to know, and what you want of it.")})
         about = f"Give a task to {name}, and get its answer. {other.description}".strip()
         yield _tool(f"ask_{name}", about, _schema(other.input or task, schemas), builtin="delegate", target=name)
     for name in filter(app.roles.__contains__, role.handoffs):
@@ -105,7 +97,7 @@ def abilities_of(app: App, role: Role, schemas: Mapping[str, Json]) -> Iterator[
         yield _tool(
             f"transfer_to_{name}",
             about,
-            _object({"reason": _text("What it should know.", 2000)}),
+            object_of({"reason": _text("What it should know.", 2000)}),
             builtin="handoff",
             target=name,
         )

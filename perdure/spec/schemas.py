@@ -36,6 +36,15 @@ def validate(schema: Json, value: object, code: str = "invalid_input") -> None:
         raise Invalid(errors, code)
 
 
+def object_of(required: Json, **optional: Json) -> Json:
+    return {
+        "type": "object",
+        "properties": required | optional,
+        "required": list(required),
+        "additionalProperties": False,
+    }
+
+
 def fields_of(schema: Json) -> dict[str, Json]:
     """An object's properties, each with its reference followed and any "or null" taken off."""
 

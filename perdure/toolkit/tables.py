@@ -3,6 +3,8 @@
 import io
 import math
 import re
+import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 from zipfile import BadZipFile
@@ -13,6 +15,12 @@ from perdure.formats.text import decode_text
 from perdure.spec.errors import Fault
 from perdure.tools.context import ToolError
 
+_NUMBER = {
+    mark: re.compile(rf"[+-]?(\d+|[1-9]\d{{0,2}}([{group} ']\d{{3}})+)([{mark}]\d+)?([eE][+-]?\d+)?")
+    for mark, group in (".,", ",.")
+}
+_TOTAL = re.compile(r"\s*((grand |sub-?)?totals?|sum|[合总小]\s*计)\s*[:：]?\s*", re.IGNORECASE)
+
 
 @dataclass
 class Table:
@@ -20,21 +28,34 @@ class Table:
     # Counted from 1. Any rows above it are titles.
     header_row: int
     columns: list[str]
-    # Without those that are empty.
+    # Without those that are empty, or that only add others up.
     rows: list[list[Any]]
+    total_rows: list[int]
 
     def totals(self) -> dict[str, float]:
-        """Of each column that holds only numbers."""
+        """Of each column that holds only numbers. The decimal mark is the one under which more columns do."""
+        return max(self._totals("."), self._totals(","), key=len)
+
+    def _totals(self, mark: str) -> dict[str, float]:
         found = {}
         for at, name in enumerate(self.columns):
-            cells = [row[at] for row in self.rows if at < len(row) and row[at] != ""]
-            if cells and all(map(_is_number, cells)):
-                found[name] = math.fsum(map(float, cells))
+            with suppress(ValueError):
+                if cells := [_number(row[at], mark) for row in self.rows if at < len(row) and row[at] != ""]:
+                    found[name] = math.fsum(cells)
         return found
 
 
-def _is_number(cell: Any) -> bool:
-    return type(cell) in (int, float) or (isinstance(cell, str) and bool(re.fullmatch(r"[+-]?\d+(\.\d+)?", cell)))
+def _number(cell: Any, mark: str) -> float:
+    if type(cell) in (int, float):
+        return float(cell)
+    if not isinstance(cell, str) or not _NUMBER[mark].fullmatch(text := unicodedata.normalize("NFKC", cell).strip()):
+        raise ValueError(cell)
+    return float(re.sub(rf"[^\d{mark}eE+-]", "", text).replace(mark, "."))
+
+
+def _adds_up(row: list[Any]) -> bool:
+    label = next(cell for cell in row if cell != "")
+    return isinstance(label, str) and bool(_TOTAL.fullmatch(label))
 
 
 def read_tables(name: str, data: bytes) -> list[Table]:
@@ -63,6 +84,7 @@ def _table(sheet: str, rows: list[tuple[int, list[Any]]]) -> Table | None:
     at = next((at for at, (_, _, size) in enumerate(sized) if size * 2 > widest), None)
     if at is None:
         return None
-    return Table(
-        sheet, sized[at][0], [str(cell).strip() for cell in sized[at][1]], [row for _, row, _ in sized[at + 1 :]]
-    )
+    (number, header, _), *body = sized[at:]
+    sums = {number for number, row, _ in body if _adds_up(row)}
+    data = [row for number, row, _ in body if number not in sums]
+    return Table(sheet, number, [str(cell).strip() for cell in header], data, sorted(sums))

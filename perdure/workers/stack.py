@@ -145,7 +145,8 @@ def _own_folder(settings: Settings) -> Iterator[None]:
 @contextmanager
 def _bound(host: str, port: int) -> Iterator[socket.socket]:
     """Bound first, so that a taken port is reported at once. It listens only when turns can be served."""
-    with socket.socket() as listener:
+    # Unless the protocol is named, asyncio leaves Nagle's delay of 40 ms on each reply.
+    with socket.socket(proto=socket.IPPROTO_TCP) as listener:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
             listener.bind((host, port))

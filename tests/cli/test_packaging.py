@@ -13,6 +13,8 @@ def test_a_wheel_holds_the_whole_package_and_runs_the_demo_outside_the_checkout(
     files = [path for path in (ROOT / "perdure").rglob("*") if path.is_file() and "__pycache__" not in path.parts]
     assert {path.relative_to(ROOT).as_posix() for path in files} <= packed
 
-    (tmp_path / "site/perdure/examples/support/knowledge/customer/mark.md").write_text("This copy is from the wheel.")
+    (tmp_path / "site/perdure/examples/support/knowledge/customer/mark.md").write_text(
+        "# Knives\n\nThe warranty on a chef's knife lasts ten years, says the copy from the wheel."
+    )
     with Dev(None, tmp_path / "data", PYTHONPATH=str(tmp_path / "site"), PYTHONSAFEPATH="1") as dev:
-        assert "from the wheel" in dev.say("c", "Can you tell me if this copy is a wheel?")["reply"]["content"]
+        assert "from the wheel" in dev.say("c", "How long is the warranty on a chef's knife?")["reply"]["content"]

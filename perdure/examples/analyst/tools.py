@@ -35,9 +35,8 @@ def describe_sheets(ctx: ToolContext) -> dict[str, Any]:
             for table in read_tables(path, ctx.wait(ctx.workspace.read(path))):
                 facts.append(Sheet(file=path, sheet=table.sheet, rows=len(table.rows), totals=table.totals()))
                 # The model is told no count or total, so it cannot pass the check without reading the sheet.
-                outline.append(
-                    {"file": path, "sheet": table.sheet, "header_row": table.header_row, "columns": table.columns}
-                )
+                place = {"file": path, "sheet": table.sheet, "header_row": table.header_row}
+                outline.append(place | {"columns": table.columns, "total_rows_to_skip": table.total_rows})
     if not facts:
         raise ToolError("no_workbook", "")
     lines = [

@@ -37,6 +37,7 @@ from perdure.spec.steps import (
     REPORT_WAIT,
     TAKE_NOTES,
     UNDO,
+    CloseRequest,
     Step,
     StepResult,
     WorkerKind,
@@ -89,8 +90,13 @@ def activities(
         step = activity.payload_converter().from_payload(arguments[0].payload, Step)
         if (kind := _KINDS.get(step.label.partition(" (")[0]) or _KINDS.get(step.kind, "workflows")) not in kinds:
             return StepResult(f"for a worker of {kind}", slow=True, elsewhere=kind)
-        key, handler = f"{step.run}/{step.key}", HANDLERS[step.kind]
-        return await flights.join(key, lambda: perform(services, step, handler), may_drop=not step.effectful)
+        return await flights.join(f"{step.run}/{step.key}", lambda: take(step), may_drop=not step.effectful)
+
+    async def take(step: Step) -> StepResult:
+        result = await perform(services, step, HANDLERS[step.kind])
+        if step.last and result.outcome == "ok" and not result.fired:
+            result.closed = await bookends.close_run(services, CloseRequest(step.run))
+        return result
 
     def plain(name: str, work: Callable[[Services, A], Coroutine[Any, Any, R]]) -> Callable[..., Awaitable[Any]]:
         async def run(argument: A) -> R:

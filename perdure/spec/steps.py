@@ -44,6 +44,8 @@ class Step(Payload):
     call: int | None = None
     effectful: bool = False
     stream: bool = False
+    # If it ends its node well and fires no edge, nothing is left to run, and it closes the run too.
+    last: bool = False
 
     @property
     def key(self) -> str:
@@ -59,6 +61,14 @@ class Wait(Payload):
 
     signal: str
     until: float | None = None
+
+
+class Closed(Payload):
+    status: str
+    note: str = ""
+    more: bool = False
+    # The run cannot close until this step, which undoes some of its work, is over.
+    first: Step | None = None
 
 
 class StepResult(Payload):
@@ -78,6 +88,7 @@ class StepResult(Payload):
     elsewhere: str = ""
     # The run was cancelled or closed, and takes no more steps.
     stopped: bool = False
+    closed: Closed | None = None
 
 
 class PlanNode(Payload):
@@ -133,14 +144,6 @@ class CloseRequest(Payload):
     failed_node: str | None = None
 
 
-class Closed(Payload):
-    status: str
-    note: str = ""
-    more: bool = False
-    # The run cannot close until this step, which undoes some of its work, is over.
-    first: Step | None = None
-
-
 class Active(Payload):
     """A step that is about to run, is running, or waits."""
 
@@ -166,6 +169,7 @@ class RunState(Payload):
     stopping: bool = False
     unwinding: bool = False
     failed_node: str | None = None
+    closed: Closed | None = None
 
 
 class ThreadState(Payload):

@@ -54,8 +54,7 @@ class Conversation:
         return RunState(opened.run, opened.fired, stopping=opened.stopped) if opened.run else None
 
     async def _close(self, run: RunState) -> None:
-        request = CloseRequest(run.id, run.failed_node)
-        closed = await start(CLOSE_RUN, request, Closed)
+        closed = run.closed or await start(CLOSE_RUN, CloseRequest(run.id, run.failed_node), Closed)
         if closed.first:
             interpreter.unwind(run, closed.first)
             return

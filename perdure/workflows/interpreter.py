@@ -1,5 +1,7 @@
 """The flow interpreter: pure functions from a state and a step's result to the steps that come next."""
 
+from msgspec.structs import replace
+
 from perdure.spec.steps import Active, Plan, PlanNode, RunState, Step, StepResult
 
 RUNNING, SKIPPED = "running", "skipped"
@@ -11,7 +13,7 @@ def begin(plan: Plan, run: RunState) -> list[Active]:
 
 def apply(plan: Plan, run: RunState, key: str, result: StepResult) -> list[Active]:
     """Takes in the result of the step under `key`, and returns those to launch now."""
-    active = run.active[key]
+    active, run.closed = run.active[key], result.closed
     if run.stopping or result.stopped:
         stop(run)
         # Work that is under way is seen to its end, because it may be a payment.
@@ -58,7 +60,7 @@ def _activate(run: RunState, steps: list[Step]) -> list[Active]:
 def _loop(run: RunState, step: Step, result: StepResult) -> list[Active]:
     """The agent loop: a model step names tool calls and its own next round, which runs once the calls are over."""
     if result.then:
-        run.then[step.node] = result.then
+        run.then[step.node] = replace(result.then, last=step.last)
     if result.calls:
         return _activate(run, result.calls)
     if any(active.step.node == step.node for active in run.active.values()):
@@ -86,7 +88,10 @@ def _advance(plan: Plan, run: RunState) -> list[Active]:
             runs = _should_run(plan, run, name, node, fired)
             run.nodes[name] = RUNNING if runs else SKIPPED
             starting += [name] if runs else []
-    return _activate(run, [_first_step(plan, run, name) for name in starting])
+    steps = [_first_step(plan, run, name) for name in starting]
+    if len(steps) == 1 and not run.active:
+        steps[0].last = all(name in run.nodes or fired.isdisjoint(node.incoming) for name, node in plan.nodes.items())
+    return _activate(run, steps)
 
 
 def _settled(plan: Plan, run: RunState, name: str) -> bool:

@@ -74,6 +74,8 @@ def test_each_node_runs_once_after_its_ancestors_and_exactly_when_the_rules_say(
             if step.node != name:
                 assert version.flows["f"].ancestors[step.node] & set(started) <= ended
                 started.append(step.node)
+        if chosen.last and result.outcome == "ok" and not result.fired:
+            assert not run.active and not run.stopping
     should = expected(*case)
     unhandled = {name for name in should if outcomes[name] == "error" and not fired_by(name, flow, outcomes, passes)}
     assert len(started) == len(set(started)) and flying == []

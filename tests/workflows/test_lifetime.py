@@ -103,7 +103,7 @@ def test_a_stranger_can_read_a_turn_in_the_history(desk, model):
             details = event.marker_recorded_event_attributes.details
             lines += [payload.data.decode() for key in details for payload in details[key].payloads]
             lines.append(event.activity_task_scheduled_event_attributes.activity_type.name)
-        return "end turn" in (text := "\n".join(lines)) and text
+        return '"status":"completed"' in (text := "\n".join(lines)) and text
 
     text = until(told)
     for words in (

@@ -137,7 +137,7 @@ def test_an_adjuster_with_a_key_settles_an_unknown_outcome_and_takes_over(page, 
     page.get_by_label("Your key").fill(secret)
     page.keyboard.press("Enter")
     expect(page.get_by_role("navigation", name="Pages").get_by_role("link")).to_have_text(
-        ["Reviews", "Conversations", "Runs"]
+        ["Reviews", "Conversations", "Runs", "Messages", "Skills", "Memory"]
     )
     page.get_by_role("link", name="Open the review").click()
     press(page, "It took effect")

@@ -2,6 +2,7 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import httpx2
@@ -33,13 +34,18 @@ def kill(process):
         process.wait()
 
 
+def is_up(process, port):
+    assert process.poll() is None
+    with suppress(httpx2.TransportError):
+        return httpx2.get(f"http://127.0.0.1:{port}/healthz").is_success
+
+
 def test_the_tutorial(tmp_path, temporal, new_postgres):
     port, servers, kept, printed = str(free_port()), [], "set -e\n", ""
     ours = {"8000": port, "temporal.internal:7233": temporal.address}
     ours["postgresql://perdure@postgres.internal/perdure"] = new_postgres()
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     options = {"cwd": tmp_path, "env": CLEAN_ENVIRONMENT | {"PATH": path}, "text": True}
-    client = httpx2.Client(transport=httpx2.HTTPTransport(retries=8), headers={"Connection": "close"})
     try:
         for kind, text in blocks("tutorial"):
             text = re.sub("|".join(ours), lambda found: ours[found[0]], text)
@@ -50,7 +56,7 @@ def test_the_tutorial(tmp_path, temporal, new_postgres):
                     kill(servers.pop())
                 servers.append(subprocess.Popen(["sh", "-c", f"{kept}exec {text}"], **options))
                 if port in text:
-                    until(lambda: client.get(f"http://127.0.0.1:{port}/healthz").is_success)
+                    until(lambda: is_up(servers[-1], port), 500)
             else:
                 script = kept + (f"python - <<'END'\n{text}END" if kind == "python" else text)
                 printed = subprocess.run(["sh", "-c", script], stdout=subprocess.PIPE, check=True, **options).stdout

@@ -103,6 +103,7 @@ def test_a_stranger_can_read_a_turn_in_the_history(desk, model):
             details = event.marker_recorded_event_attributes.details
             lines += [payload.data.decode() for key in details for payload in details[key].payloads]
             lines.append(event.activity_task_scheduled_event_attributes.activity_type.name)
+            lines += [p.data.decode() for p in event.activity_task_completed_event_attributes.result.payloads]
         return '"status":"completed"' in (text := "\n".join(lines)) and text
 
     text = until(told)

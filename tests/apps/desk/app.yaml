@@ -16,7 +16,7 @@ roles:
     permission_level: 1
     tools: [echo, who_am_i, read_upload, large, wrong_type, narrow, fetch, upsert, send, hasty_send, pay, wire, halve, book]
   guard: {instructions: You keep secrets., permission_level: 4, tools: [secret]}
-  small: {instructions: Never forget this sentence., model: small, tools: [large]}
+  small: {instructions: Never forget this sentence., model: small, tools: [large], window: {summary: false}}
   triage: {instructions: "Judge {{ subject }}.", input: Ticket, output: Verdict, model: tuned}
   backed: {instructions: You have a stand-in., model: backed}
   tuned: {instructions: You are tuned., model: tuned}

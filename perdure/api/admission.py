@@ -17,7 +17,7 @@ SHARE = 0.8
 # shrinks, though never below the floor, until they have caught up.
 SLOW_START = 0.25
 COMPANY_SECONDS = 10
-FLOOR = 32
+FLOOR = 16
 
 
 class Admission:

@@ -22,6 +22,8 @@ T = TypeVar("T")
 WORKFLOWS = (Conversation, Flow, Ingestion, Announcement, Notes, ForeignCall)
 # Steps mostly wait on other servers, so many can be under way at once.
 MAX_STEPS = 2000
+# A burst beyond this waits in Temporal. Taken all at once, its tasks would time out together and start again.
+MAX_WORKFLOW_TASKS = 96
 
 
 class _OnTheLoop(ThreadPoolExecutor):
@@ -55,8 +57,8 @@ def create_worker(
         activities=work,
         # No user's code runs in a workflow. Import rules and replay tests keep ours deterministic.
         workflow_runner=UnsandboxedWorkflowRunner(),
-        workflow_task_executor=_OnTheLoop(500),
-        max_concurrent_workflow_tasks=500,
+        workflow_task_executor=_OnTheLoop(MAX_WORKFLOW_TASKS),
+        max_concurrent_workflow_tasks=MAX_WORKFLOW_TASKS,
         max_concurrent_activities=MAX_STEPS,
         max_concurrent_local_activities=MAX_STEPS,
         max_eager_activity_reservations_per_workflow_task=50,

@@ -13,7 +13,8 @@ from perdure.store.runs import Run
 from perdure.store.transaction import Tx
 
 MAX_CACHED_BYTES = 16_000_000
-MAX_CACHED_TAILS = 2000
+# As many as the workflows that a worker keeps.
+MAX_CACHED_TAILS = 1000
 
 
 class _Tail(Struct):

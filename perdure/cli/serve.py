@@ -114,7 +114,8 @@ def _banner(loaded: Loaded, settings: Settings, url: str, key: str, login: objec
     rows = {
         "Console": f"{url}{login}  (works once; `perdure login` makes another)",
         "API": f"{url}  (described at /openapi.json)",
-        "Temporal UI": settings.temporal_ui_url or f"not set; the server is {settings.temporal_address}",
+        "Temporal": str(settings.temporal_address),
+        "Temporal UI": settings.temporal_ui_url or "not set",
         "API key": key,
         "Model": model,
         "Search": settings.weaviate_url or "embedded",

@@ -1,4 +1,4 @@
-# The tool's code is in TypeScript. In worker/, run `npm install` and then `npm start`.
+# The tool's code is in TypeScript. In worker/, with Node 22.18 or later, run `npm install` and then `npm start`.
 name: shipping
 description: Quotes the price of sending parcels.
 

@@ -1,5 +1,6 @@
 """Separate API and worker processes under strain.
 
+python -m bench.load cost         the CPU and the disk that a turn takes
 python -m bench.load overload     five times capacity from one tenant, beside a quiet one
 python -m bench.load memory       the memory of 20,000 turns
 python -m bench.load waiting      the memory of 10,000 runs that wait for a review
@@ -19,6 +20,7 @@ from pathlib import Path
 import aiohttp
 import numpy as np
 import psutil
+import psycopg
 from msgspec import structs
 
 from bench.processes import Process
@@ -81,6 +83,10 @@ def megabytes(parts):
     return {name: psutil.Process(part.pid).memory_info().rss // 1_000_000 for name, part in parts.items()}
 
 
+def cpu_seconds(pid):
+    return sum(psutil.Process(pid).cpu_times()[:2])
+
+
 async def in_parallel(count, work, width=32):
     numbers = iter(range(count))
 
@@ -106,14 +112,31 @@ async def offer(front, key, rate, seconds):
     return await asyncio.gather(*(one(number / rate) for number in range(int(rate * seconds))))
 
 
+async def cost(front, parts, model, url):
+    await in_parallel(32, lambda _: front.conversation(2))
+    with psycopg.connect(url, autocommit=True) as db:
+        pids = {name: [part.pid] for name, part in parts.items()}
+        pids["Postgres"] = [pid for (pid,) in db.execute("SELECT pid FROM pg_stat_activity")]
+        pids["Temporal"] = [child.pid for child in psutil.Process().children() if child.name() == "temporal"]
+
+        def spent():
+            cpu = {name: sum(map(cpu_seconds, each)) for name, each in pids.items()}
+            size = db.execute("SELECT pg_database_size(current_database())").fetchone()[0]
+            return {f"{name}, ms of CPU": used * 1000 for name, used in cpu.items()} | {"Store, kB": size / 1000}
+
+        before = spent()
+        await in_parallel(400, lambda _: front.conversation(5))
+        for name, value in spent().items():
+            print(f"| {name} | {(value - before[name]) / 2000:.1f} |")
+
+
 async def overload(front, parts, model, url):
     quiet = (await front.post("/v1/keys", tenant="quiet", scopes=["chat"]))["key"]
     await in_parallel(32, lambda _: front.conversation(1))
-    used, started = sum(sum(psutil.Process(p.pid).cpu_times()[:2]) for p in parts.values()), time.perf_counter()
+    started = time.perf_counter()
     await in_parallel(320, lambda _: front.conversation(1))
     capacity = 320 / (time.perf_counter() - started)
-    used = sum(sum(psutil.Process(p.pid).cpu_times()[:2]) for p in parts.values()) - used
-    print(f"Capacity: {capacity:.1f} turns/s, at {used / 0.32:.0f} ms of API and worker CPU each")
+    print(f"Capacity: {capacity:.1f} turns/s")
     print("| Model | Quiet p95 alone | Quiet p95 beside the flood | The flood's outcomes | Refusal p50 / p99 |")
     for delay in (1, 8):
         model.stdin.write(b"%d\n" % delay)
@@ -196,7 +219,7 @@ async def main(measure, database):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=["overload", "memory", "waiting", "lists"])
+    parser.add_argument("what", choices=["cost", "overload", "memory", "waiting", "lists"])
     parser.add_argument("--embedded", action="store_true", help="one `perdure dev` process on SQLite instead")
     options = parser.parse_args()
     with Postgres() as postgres:

@@ -2,6 +2,7 @@
 
 python -m bench.load cost         the CPU and the disk that a turn takes
 python -m bench.load overload     five times capacity from one tenant, beside a quiet one
+python -m bench.load burst        750 new conversations in a tenth of a second
 python -m bench.load memory       the memory of 20,000 turns
 python -m bench.load waiting      the memory of 10,000 runs that wait for a review
 python -m bench.load lists        console pages over 100,000 conversations
@@ -149,6 +150,13 @@ async def overload(front, parts, model, url):
         print(f"| {delay} s | {calm:.0f} ms | {strained:.0f} ms | {outcomes} | {refusal} |", flush=True)
 
 
+async def burst(front, parts, model, url):
+    for delay in (0, 3):
+        model.stdin.write(b"%d\n" % delay)
+        outcomes, times = zip(*await offer(front, KEY, 7500, 0.1), strict=True)
+        print(f"With a model that takes {delay} s: {dict(Counter(outcomes))}, the last after {max(times) / 1000:.0f} s")
+
+
 async def memory(front, parts, model, url):
     for done in range(2500, 20_001, 2500):
         await in_parallel(250, lambda _: front.conversation(10))
@@ -219,7 +227,7 @@ async def main(measure, database):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=["cost", "overload", "memory", "waiting", "lists"])
+    parser.add_argument("what", choices=["cost", "overload", "burst", "memory", "waiting", "lists"])
     parser.add_argument("--embedded", action="store_true", help="one `perdure dev` process on SQLite instead")
     options = parser.parse_args()
     with Postgres() as postgres:

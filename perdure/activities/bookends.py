@@ -5,7 +5,7 @@ from perdure.activities.conclusion import conclude
 from perdure.activities.context import RunContext
 from perdure.memory import entities
 from perdure.runtime.services import Services
-from perdure.spec.errors import Fault
+from perdure.spec.errors import Fault, NotFound
 from perdure.spec.flows import INPUT
 from perdure.spec.messages import text_of
 from perdure.spec.routing import fire
@@ -29,7 +29,10 @@ async def read_answer(services: Services, request: OpenRequest) -> Opened:
 
 
 async def _open(services: Services, request: OpenRequest, may_read: bool) -> Opened:
-    thread, run = await services.db.write(lifecycle.begin_next, request.thread, request.execution)
+    try:
+        thread, run = await services.db.write(lifecycle.begin_next, request.thread, request.execution)
+    except NotFound:  # Temporal took the signal of its first message too late.
+        return Opened(note="withdrawn")
     if run is None:
         return Opened(note="no message is waiting")
     if thread.form and thread.form["until"] > run.created_at and run.form is None and not (run.halted or run.retries):

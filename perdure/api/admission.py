@@ -1,5 +1,6 @@
 """Deciding, before anything is stored, whether new work is taken on."""
 
+import asyncio
 import time
 from collections import Counter
 
@@ -11,6 +12,8 @@ from perdure.store.transaction import Tx
 from perdure.telemetry.metrics import REFUSALS
 
 LOOK_SECONDS = 0.2
+# A count older than this refuses no one: requests wait for the new one.
+STALE_SECONDS = 1.0
 # No tenant may take more than this of the room that the others leave.
 SHARE = 0.8
 # Workers are behind once a run waits this long to begin. While another tenant is about, each one's share then
@@ -27,13 +30,23 @@ class Admission:
         self._services = services
         self._counts = Counter[str]()
         self._looked_at = 0.0
+        self._looking: asyncio.Task[None] | None = None
         self._seen_at: dict[str, float] = {}
         self._fair_share = float("inf")
 
+    async def _catch_up(self) -> None:
+        age = time.monotonic() - self._looked_at
+        if self._looking and not self._looking.done():
+            if age > STALE_SECONDS:
+                await asyncio.shield(self._looking)
+        elif age > LOOK_SECONDS:
+            self._looking = asyncio.create_task(self._look())
+            await asyncio.shield(self._looking)
+
     async def _look(self) -> None:
         now, before = time.monotonic(), self._counts.copy()
-        elapsed, self._looked_at = now - self._looked_at, now
         rows = await self._services.db.read(meters.backlog)
+        elapsed, self._looked_at = now - self._looked_at, now
         self._counts = Counter({row.tenant: row.runs for row in rows}) + (self._counts - before)
         recent = {tenant: at for tenant, at in self._seen_at.items() if at > now - COMPANY_SECONDS}
         self._seen_at = recent | dict.fromkeys(self._counts, now)
@@ -47,8 +60,7 @@ class Admission:
     async def admit(self, tenant: str, user: str | None, run_id: str | None) -> None:
         """`run_id` is that of an earlier request with the same Idempotency-Key, which is never refused."""
         db, limits = self._services.db, self._services.current.app.limits
-        if time.monotonic() > self._looked_at + LOOK_SECONDS:
-            await self._look()
+        await self._catch_up()
         try:
             if applying := meters.of(limits, tenant, user, "requests", "tokens"):
                 await db.read(meters.check, applying)

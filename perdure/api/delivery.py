@@ -28,6 +28,8 @@ DELIVERY_TIMEOUT = timedelta(seconds=4)
 # A dead worker's task passes to another after this long.
 TASK_TIMEOUT = timedelta(seconds=3)
 SWEEP_SECONDS = 1
+# A burst queues here, so that the time-out measures Temporal and not the queue.
+MAX_SENDING = 32
 _WORKFLOWS = {
     "conversation": "Conversation",
     "flow": "Flow",
@@ -50,6 +52,8 @@ class Courier:
         self.client = client
         self._sending: dict[str, asyncio.Task[bool]] = {}
         self._delivered: set[str] = set()
+        self._places = asyncio.Semaphore(MAX_SENDING)
+        self._failures = 0
 
     async def run(self) -> None:
         try:
@@ -80,9 +84,15 @@ class Courier:
 
     def _send(self, entry: Entry) -> "asyncio.Task[bool]":
         if entry.id not in self._sending:
-            self._sending[entry.id] = task = asyncio.create_task(self._signal_with_start(entry))
+            self._sending[entry.id] = task = asyncio.create_task(self._in_turn(entry))
             task.add_done_callback(lambda _: self._sending.pop(entry.id))
         return self._sending[entry.id]
+
+    async def _in_turn(self, entry: Entry) -> bool:
+        """In an outage, those in line give up with the first, instead of each waiting out its own time."""
+        before = self._failures
+        async with self._places:
+            return self._failures == before and await self._signal_with_start(entry)
 
     async def _signal_with_start(self, entry: Entry) -> bool:
         settings = self._services.settings
@@ -108,6 +118,7 @@ class Courier:
             pass
         except RPCError as error:
             log.warning("Temporal did not take a signal for %s: %s", entry.workflow_id, error.message)
+            self._failures += 1
             return False
         self._delivered.add(entry.id)
         return True

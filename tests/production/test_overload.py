@@ -3,6 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from perdure.api.admission import STALE_SECONDS
 from perdure.limits.caps import Cap
 from perdure.testing import Refuse, Say, until
 from tests.support import fresh, key, write_app
@@ -88,6 +89,17 @@ def test_the_backlog_is_bounded_shared_fairly_and_eased_by_a_lighter_flow(servin
     for n in range(8):
         app.post(f"/v1/conversations/c{n}/cancel")
     until(lambda: send(app, wait=False).status_code == 202)
+
+
+def test_a_burst_is_not_refused_for_one_that_is_long_over(serving):
+    app = serving("{backlog: 10}")
+
+    async def burst():
+        return len(await asyncio.gather(*(app.stack.parts.admission.admit("default", None, None) for _ in range(8))))
+
+    assert app.wait(burst()) == 8
+    app.wait(asyncio.sleep(STALE_SECONDS + 0.1))
+    assert app.wait(burst()) == 8
 
 
 async def test_under_a_cap_tenants_take_turns():

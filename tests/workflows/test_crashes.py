@@ -2,8 +2,10 @@
 
 import asyncio
 import shutil
+from types import SimpleNamespace
 
 import pytest
+from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.runtime.settings import Settings
 from perdure.testing import Call, Chunks, Say, serve, until
@@ -92,6 +94,43 @@ def test_with_temporal_down_a_message_is_refused_cleanly_and_a_decision_is_kept(
         assert desk.settled(turn)["reply"]["content"] == "Paid." and len(calls_with(tmp_path, "paid")) == 1
         assert desk.http.post("/v1/conversations/new/messages", **request).json()["reply"]["content"] == "Hello."
         assert len(transcript(desk, "new")) == 2
+
+
+def test_a_signal_that_lands_after_its_message_was_withdrawn_leaves_no_workflow_open(desk, monkeypatch):
+    from perdure.api.delivery import Courier
+
+    late = []
+
+    async def timed_out(self, entry):
+        late.append((self, entry))
+        return False
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Courier, "_signal_with_start", timed_out)
+        assert desk.http.post("/v1/conversations/withdrawn/messages", json={"content": "hi"}).status_code == 503
+    courier, entry = late[0]
+    assert desk.wait(courier.deliver(entry))
+    assert desk.wait(asyncio.wait_for(courier.client.get_workflow_handle(entry.workflow_id).result(), 20)) is None
+    assert desk.http.get("/v1/conversations/withdrawn").status_code == 404
+
+
+def test_a_burst_is_delivered_a_few_at_a_time_and_an_outage_fails_its_whole_line(desk):
+    from perdure.api.delivery import MAX_SENDING, Courier
+    from perdure.store.inbox import Entry
+
+    tried = []
+
+    async def down(*arguments, **options):
+        tried.append(options["id"])
+        await asyncio.sleep(0.05)
+        raise RPCError("down", RPCStatusCode.UNAVAILABLE, b"")
+
+    async def burst():
+        courier = Courier(desk.stack.services, SimpleNamespace(start_workflow=down))
+        entries = [Entry(f"e{n}", "flow", "t", f"w{n}", "message", "r", "default", None) for n in range(200)]
+        return await asyncio.gather(*map(courier.deliver, entries))
+
+    assert desk.wait(burst()) == [False] * 200 and len(tried) == MAX_SENDING
 
 
 @pytest.mark.parametrize("kind", ["message", "decision"])

@@ -10,9 +10,10 @@ from pydantic import Field
 from perdure.api.auth import Auditor, Reader
 from perdure.api.conversations import find_conversation
 from perdure.api.runs import RunSummary, summary_of
-from perdure.api.views import Status, View
+from perdure.api.views import View
 from perdure.api.wire import Limit, Page, PathId, Seq, courier_of, router, send, services_of
 from perdure.spec.messages import text_of
+from perdure.spec.replies import Status
 from perdure.spec.scalars import ExternalId
 from perdure.spec.steps import WorkerKind
 from perdure.spec.values import Json, preview

@@ -15,7 +15,7 @@ from perdure.api.auth import Caller, Chatter, Reader
 from perdure.api.content import Incoming, resolve
 from perdure.api.idempotency import IdempotencyKey, receipt
 from perdure.api.runs import cancel_open_run
-from perdure.api.views import Citation, Status, Turn, View
+from perdure.api.views import Turn, View
 from perdure.api.wire import (
     Body,
     Limit,
@@ -33,6 +33,7 @@ from perdure.api.wire import (
 from perdure.runtime.services import Services
 from perdure.spec.errors import Conflict, Invalid, NotFound
 from perdure.spec.messages import Content, Message, ToolCall, text_of, turn_input
+from perdure.spec.replies import Citation, Status
 from perdure.spec.scalars import ExternalId
 from perdure.spec.values import Json, decode
 from perdure.spec.version import Version

@@ -9,11 +9,12 @@ from perdure.activities.context import RunContext
 from perdure.api import clearance
 from perdure.api.auth import Caller, needs
 from perdure.api.timeline import given_to
-from perdure.api.views import Usage, View
+from perdure.api.views import View
 from perdure.api.wire import Page, router, send, services_of
 from perdure.runtime.services import Services
 from perdure.spec.errors import Fault
 from perdure.spec.flows import INPUT, ClassifyNode, ReviewNode, RoleNode
+from perdure.spec.replies import Usage
 from perdure.spec.routing import fire, names_on_edges
 from perdure.spec.scalars import ExternalId
 from perdure.spec.templates import values_in

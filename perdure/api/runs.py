@@ -9,10 +9,11 @@ from pydantic import Field
 from perdure.api import clearance, following, intake
 from perdure.api.auth import Caller, Chatter, Reader
 from perdure.api.idempotency import IdempotencyKey, receipt
-from perdure.api.views import Error, Status, Turn, View
+from perdure.api.views import Error, Turn, View
 from perdure.api.wire import Body, Limit, Locale, Page, PathId, SmallObject, courier_of, router, send, services_of
 from perdure.spec.errors import Forbidden, Invalid, NotFound, suggest
 from perdure.spec.flows import AskNode
+from perdure.spec.replies import Status
 from perdure.spec.scalars import TOP_LEVEL, ExternalId
 from perdure.spec.schemas import fields_of
 from perdure.spec.values import Json

@@ -10,10 +10,11 @@ from perdure.activities.context import RunContext
 from perdure.api import clearance
 from perdure.api.auth import Caller, needs
 from perdure.api.runs import detail_of, find_run
-from perdure.api.views import Usage, View
+from perdure.api.views import View
 from perdure.api.wire import PathId, router, send, services_of
 from perdure.spec.errors import Fault
 from perdure.spec.flows import INPUT, ReplyNode
+from perdure.spec.replies import Usage
 from perdure.spec.routing import fire
 from perdure.spec.templates import names_in, render
 from perdure.spec.values import Json, normalized

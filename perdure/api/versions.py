@@ -10,12 +10,13 @@ from pydantic import Field, StringConstraints
 
 from perdure.api.auth import Admin, Caller
 from perdure.api.idempotency import IdempotencyKey, once
-from perdure.api.views import Status, View
+from perdure.api.views import View
 from perdure.api.wire import Body, Page, PathId, UploadRoute, router, send, services_of
 from perdure.runtime.findings import BadApp
 from perdure.runtime.loader import load_app
 from perdure.runtime.services import Services
 from perdure.spec.errors import Conflict, Forbidden, Invalid, NotFound
+from perdure.spec.replies import Status
 from perdure.spec.scalars import TOP_LEVEL
 from perdure.spec.values import Json
 from perdure.spec.version import Version

@@ -1,37 +1,14 @@
 """The shapes of replies that several routes share. They describe the API, and the tests hold replies to them."""
 
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-Status = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
+from perdure.spec.replies import Reply, Status, Usage
 
 
 class View(BaseModel):
     model_config = ConfigDict(extra="forbid")
-
-
-class Citation(View):
-    number: int
-    chunk_id: str
-    source: str | None
-    title: str | None
-    heading: str | None
-    page: int | None
-    content: str
-    cited: bool
-
-
-class Reply(View):
-    content: str
-    citations: list[Citation]
-    partial: bool
-
-
-class Usage(View):
-    input_tokens: int
-    output_tokens: int
-    estimated: bool
 
 
 class Error(BaseModel):

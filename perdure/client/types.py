@@ -3,30 +3,7 @@
 from decimal import Decimal
 from typing import Any, Literal, NotRequired, TypedDict
 
-Status = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
-
-
-class Citation(TypedDict):
-    number: int
-    chunk_id: str
-    source: str | None
-    title: str | None
-    heading: str | None
-    page: int | None
-    content: str
-    cited: bool
-
-
-class Reply(TypedDict):
-    content: str
-    citations: list[Citation]
-    partial: bool
-
-
-class Usage(TypedDict):
-    input_tokens: int
-    output_tokens: int
-    estimated: bool
+from perdure.spec.replies import Citation, Reply, Status, Usage
 
 
 class Error(TypedDict):

@@ -26,13 +26,9 @@ async def trouble_with(
 
 
 async def _ask_mcp(name: str, service: Service, folder: Path) -> str | None:
-    from perdure.remote.mcp_client import McpLink
+    from perdure.remote.mcp_client import tools_of
 
-    link = McpLink(name, service, folder)
-    try:
-        return None if await link.tools(SECONDS) else "It has no tools."
-    finally:
-        await link.close()
+    return None if await tools_of(name, service, folder, SECONDS) else "It has no tools."
 
 
 async def _ask_web(service: Service) -> str | None:

@@ -65,7 +65,7 @@ class McpLink:
                     await self.close()
                 return await self._client()
 
-    async def tools(self, patience: float = CONNECT_SECONDS) -> list[Json]:
+    async def tools(self, patience: float) -> list[Json]:
         found, cursor = list[Json](), None
         with explained(self._name, sent=False):
             async with asyncio.timeout(patience):
@@ -98,6 +98,15 @@ class McpLink:
             self._holder = None
             held[0].cancel()
             await asyncio.wait([held[0]], timeout=5)
+
+
+async def tools_of(name: str, service: Service, folder: Path, patience: float = CONNECT_SECONDS) -> list[Json]:
+    """Over a connection that is made for this alone."""
+    link = McpLink(name, service, folder)
+    try:
+        return await link.tools(patience)
+    finally:
+        await link.close()
 
 
 def _words(block: Any) -> str:

@@ -67,19 +67,12 @@ def mapped_names(listed: Collection[tuple[str, str]], taken: Collection[str]) ->
 
 def listed_by(name: str, service: Service, folder: Path, cache: Path) -> tuple[list[Json], str | None]:
     """An MCP server's tools. If it is down, those that it had last time, and the cause."""
-    from perdure.remote.mcp_client import McpLink
-
-    async def ask() -> list[Json]:
-        link = McpLink(name, service, folder)
-        try:
-            return await link.tools()
-        finally:
-            await link.close()
+    from perdure.remote.mcp_client import tools_of
 
     kept = cache / "mcp" / f"{digest(str(folder), service)}.json"
     try:
         with ThreadPoolExecutor(1) as thread:  # This may be called under an event loop.
-            found = thread.submit(asyncio.run, ask()).result()
+            found = thread.submit(asyncio.run, tools_of(name, service, folder)).result()
     except ToolError as error:
         if not kept.exists():
             raise

@@ -68,8 +68,8 @@ def _add_mcp_tools(app: App, folder: Path, toolbox: Toolbox) -> Iterator[Problem
 
 def resolve_names(app: App, toolbox: Toolbox) -> None:
     """Writes into the app what its short forms stand for."""
+    of_servers = {name: [tool for tool, server in toolbox.served.items() if server == name] for name in app.mcp}
     for role in app.roles.values():
-        of_servers = {name: [tool for tool, server in toolbox.served.items() if server == name] for name in app.mcp}
         role.tools = [tool for name in role.tools for tool in of_servers.get(name, [name])]
         role.tools += [f"ask_{name}" for name in role.delegates if name in app.agents]
         role.delegates = [name for name in role.delegates if name not in app.agents]

@@ -1,6 +1,6 @@
 """Services outside the app, and the tools and agents that they serve."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
@@ -11,7 +11,7 @@ from perdure.spec.values import Json
 ServiceKind = Literal["mcp", "a2a", "temporal", "http", "model", "knowledge"]
 ServiceName = Annotated[str, StringConstraints(pattern=r"^[a-z0-9_-]+\.[a-z0-9_-]+\.[a-z0-9_-]+$", max_length=200)]
 Url = Annotated[str, StringConstraints(pattern=r"^(https?://|\$\{)")]
-_KINDS: tuple[ServiceKind, ...] = ("mcp", "a2a", "temporal", "http", "model", "knowledge")
+_KINDS: tuple[ServiceKind, ...] = get_args(ServiceKind)
 
 
 class Service(Spec):

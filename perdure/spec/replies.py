@@ -1,0 +1,30 @@
+"""The parts of a turn that the API describes and its client reads."""
+
+from typing import Literal
+
+from typing_extensions import TypedDict  # Before Python 3.12, pydantic takes no other.
+
+Status = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
+
+
+class Citation(TypedDict):
+    number: int
+    chunk_id: str
+    source: str | None
+    title: str | None
+    heading: str | None
+    page: int | None
+    content: str
+    cited: bool
+
+
+class Reply(TypedDict):
+    content: str
+    citations: list[Citation]
+    partial: bool
+
+
+class Usage(TypedDict):
+    input_tokens: int
+    output_tokens: int
+    estimated: bool

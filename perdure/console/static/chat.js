@@ -11,6 +11,7 @@ function show() {
   const busy = ["queued", "running"].includes(transcript().dataset.status);
   const stored = all("[data-turn]").some((message) => turn && message.dataset.turn === turn);
   streaming.hidden = !busy || stored;
+  if (stored) streaming.firstElementChild.textContent = "";
   if (composer) {
     composer.elements.stop.hidden = !busy;
     composer.elements.user.readOnly = Boolean(transcript().dataset.events);

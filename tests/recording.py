@@ -55,6 +55,15 @@ def load_histories(path):
 
 
 def record():
+    histories_file = RECORDED / f"{FORMAT}.histories.json.gz"
+    database_file = RECORDED / f"{FORMAT}.sql.gz"
+    for file in (histories_file, database_file):
+        # A recording made by newer code would prove nothing about what older code wrote.
+        if file.exists():
+            raise SystemExit(
+                f"{file.name} exists, and a recording is never overwritten. Add a migration for the next format. "
+                f"If format {FORMAT} is not released yet, delete its two files in tests/recorded and record again."
+            )
     with ScriptedModel() as model, serve(DESK, model, max_history_events=40) as desk:
         calls = [Call("echo", tag="t"), Call("pay", tag="t", amount=200), Call("pay", tag="t", amount=300)]
         model.script(
@@ -85,8 +94,8 @@ def record():
             dump = "\n".join(database.iterdump())
         histories = json.dumps([(history.workflow_id, history.to_json_dict()) for history in histories_of(desk)])
     RECORDED.mkdir(exist_ok=True)
-    (RECORDED / f"{FORMAT}.histories.json.gz").write_bytes(gzip.compress(histories.encode(), mtime=0))
-    (RECORDED / f"{FORMAT}.sql.gz").write_bytes(gzip.compress(dump.encode(), mtime=0))
+    histories_file.write_bytes(gzip.compress(histories.encode(), mtime=0))
+    database_file.write_bytes(gzip.compress(dump.encode(), mtime=0))
 
 
 if __name__ == "__main__":

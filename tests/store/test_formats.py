@@ -1,4 +1,5 @@
 import gzip
+import hashlib
 import sqlite3
 from contextlib import closing
 
@@ -12,10 +13,34 @@ from perdure.spec.errors import Fault
 from perdure.store.database import FORMAT, migrate
 from perdure.store.tables import metadata
 from perdure.workflows import driver
+from tests import recording
 from tests.recording import RECORDED, load_histories, replay
-from tests.support import DESK, transcript
+from tests.support import DESK, ROOT, transcript
 
 FORMATS = [f"{number:04}" for number in range(1, int(FORMAT) + 1)]
+# Users hold data in these formats. A release adds its files here, and no line ever changes.
+RELEASED_FILES = {
+    "perdure/store/migrations/versions/0001_first_format.py": "9e39f2ef3664b9916f0db728ab77a5d2d290b8076e953ddccb783dc6c3a7bfe9",
+    "tests/recorded/0001.histories.json.gz": "85ea54473054a38228ff1d1bbfff35c0e57f9a7d738aa94f0f8fdf37100eb9e3",
+    "tests/recorded/0001.sql.gz": "6b87baced76ce7702b2e1024d588cd805212241479e1cde974ca0a5a4589e717",
+}
+
+
+@pytest.mark.parametrize("path", RELEASED_FILES)
+def test_a_released_format_never_changes(path):
+    found = hashlib.sha256((ROOT / path).read_bytes()).hexdigest()
+    assert found == RELEASED_FILES[path], f"{path} is released. Restore it, and put the change in a new migration."
+
+
+@pytest.mark.parametrize("suffix", ["histories.json.gz", "sql.gz"])
+def test_the_recorder_refuses_to_overwrite(suffix, tmp_path, monkeypatch):
+    existing = tmp_path / f"{FORMAT}.{suffix}"
+    existing.write_bytes(b"recorded earlier")
+    monkeypatch.setattr(recording, "RECORDED", tmp_path)
+    with pytest.raises(SystemExit, match=f"{existing.name} exists"):
+        recording.record()
+    assert list(tmp_path.iterdir()) == [existing]
+    assert existing.read_bytes() == b"recorded earlier"
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])

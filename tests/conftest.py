@@ -1,3 +1,4 @@
+import os
 from contextlib import contextmanager
 
 import pytest
@@ -12,6 +13,7 @@ from perdure.testing import ScriptedModel, serve
 from perdure.testing.background import in_background
 from perdure.workers.temporal_server import TemporalServer
 from tests.postgres import Postgres
+from tests.programs import ensure_bubblewrap
 from tests.support import DESK, hold_to_openapi
 
 settings.register_profile(
@@ -30,6 +32,21 @@ def temporal(tmp_path_factory):
 def new_postgres():
     with Postgres() as create:
         yield create
+
+
+@pytest.fixture(scope="session")
+def _bubblewrap():
+    return ensure_bubblewrap()
+
+
+@pytest.fixture(autouse=True)
+def _sandbox(request):
+    """A test with "sandbox" in its name or its file's finds `bwrap` on PATH."""
+    with pytest.MonkeyPatch.context() as patch:
+        if "sandbox" in request.node.nodeid:
+            folder = request.getfixturevalue("_bubblewrap").parent
+            patch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{folder}")
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,70 @@
+"""Programs that some tests need. Each is found, or else installed, or else its tests are skipped."""
+
+import asyncio
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from ctypes.util import find_library
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from perdure.runtime.settings import Settings
+from perdure.workers.programs import install
+
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+
+
+def ensure_bubblewrap():
+    """The path of a `bwrap` that works here."""
+    if sys.platform != "linux":
+        pytest.skip("The sandbox needs Linux. Run these tests in a Linux virtual machine.")
+    if find_library("seccomp") is None:
+        pytest.skip("The sandbox needs libseccomp. Install it, on Debian with `sudo apt-get install libseccomp2`.")
+    program = shutil.which("bwrap")
+    if program is None:
+        program = asyncio.run(install("bubblewrap", Settings().cache_dir / "bubblewrap")) / "bwrap"
+    # Only the kernel's refusal is a reason to skip. Any other fault is left for the tests to report.
+    trial = subprocess.run(
+        [program, "--unshare-all", "--unshare-user", "--ro-bind", "/", "/", sys.executable, "-V"],
+        capture_output=True,
+        text=True,
+    )
+    if any(refusal in trial.stderr.lower() for refusal in ("permission", "not permitted")):
+        pytest.skip(
+            f"The sandbox needs user namespaces; allow them in the kernel, AppArmor or the container. {trial.stderr}"
+        )
+    return Path(program)
+
+
+def ensure_chromium():
+    """The path of a Chromium. Conda-forge has none, so it comes from Debian."""
+    for name in BROWSERS:
+        if program := shutil.which(name):
+            return program
+    if not _is_debian():
+        pytest.skip(f"Install Chromium, and put it on PATH as one of {', '.join(BROWSERS)}.")
+    if os.geteuid() != 0:
+        pytest.skip("Installing Chromium needs root. Run `sudo apt-get install chromium`.")
+    cache = Settings().cache_dir
+    cache.mkdir(parents=True, exist_ok=True)
+    # Test processes run side by side, and apt admits one at a time.
+    with FileLock(cache / "apt.lock"):
+        _apt_get("update")
+        _apt_get("install", "--no-install-recommends", "--no-upgrade", "chromium")
+    return shutil.which("chromium", path=os.defpath)
+
+
+def _is_debian():
+    try:
+        return platform.freedesktop_os_release()["ID"] == "debian"
+    except OSError:
+        return False
+
+
+def _apt_get(*arguments):
+    environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+    subprocess.run(["apt-get", "-qq", *arguments], env=environment, stdin=subprocess.DEVNULL, check=True)

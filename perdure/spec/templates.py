@@ -1,19 +1,20 @@
 """The one language of templates and conditions: sandboxed Jinja, strict about unknown names, exact about numbers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_UP, Decimal
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_UP, Decimal, DecimalException
 from functools import lru_cache
 from typing import Any
 
 from jinja2 import StrictUndefined, Template, TemplateSyntaxError, Undefined, meta, nodes
 from jinja2.runtime import Context
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
 from perdure.spec.errors import Fault
-from perdure.spec.values import dumps
+from perdure.spec.template_budget import BUDGET, Budget, check_number, spend
+from perdure.spec.template_guards import GuardedEnvironment, Guards
+from perdure.spec.values import dumps, preview
 
 
 class Failed(dict[str, Any]):
@@ -40,13 +41,18 @@ def as_text(value: object) -> str:
     return str(value)
 
 
+def _written(value: object) -> str:
+    check_number(value)
+    text = as_text(value)
+    spend(len(text))
+    return text
+
+
 def _exact(value: Any) -> Any:
     return Decimal(repr(value)) if isinstance(value, float) else value
 
 
-class _Language(ImmutableSandboxedEnvironment):
-    intercepted_binops = frozenset("+-*/%") | {"//", "**"}
-
+class _Language(GuardedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
         # Keys win, so that `order.items` is the order's items and never the method of a dict.
         if isinstance(obj, dict) and attribute in obj:
@@ -82,9 +88,9 @@ def _is_none(value: object) -> bool:
     return value is None or isinstance(value, Failed)
 
 
-LANGUAGE = _Language(undefined=StrictUndefined, finalize=as_text, optimized=False)
+_FILTERS: dict[str, Callable[..., Any]] = {"tojson": dumps, "decimal": _decimal, "float": _decimal, "round": _round}
+LANGUAGE = _Language(_FILTERS, undefined=StrictUndefined, finalize=_written, optimized=False)
 LANGUAGE.globals = {"decimal": _decimal, "range": LANGUAGE.globals["range"]}
-LANGUAGE.filters |= {"tojson": dumps, "decimal": _decimal, "float": _decimal, "round": _round}
 LANGUAGE.tests["none"] = _is_none
 
 
@@ -105,7 +111,7 @@ def compiled(source: str) -> Compiled:
         runnable = LANGUAGE.parse(source.strip() if expression else source)
         if value := _sole_expression(runnable) if expression else None:
             runnable = nodes.Template([nodes.Assign(nodes.Name("value", "store"), value)])
-        runnable = _ExactLiterals().visit(runnable).set_lineno(1).set_environment(LANGUAGE)
+        runnable = Guards().visit(_ExactLiterals().visit(runnable)).set_lineno(1).set_environment(LANGUAGE)
         template = LANGUAGE.from_string(runnable)
         return Compiled(tree, expression, frozenset(meta.find_undeclared_variables(tree)), template)
     except TemplateSyntaxError as error:
@@ -143,12 +149,23 @@ def _defined(value: Any) -> Any:
 
 def evaluate(source: str, scope: Mapping[str, Any]) -> Any:
     program = compiled(source)
+    token = BUDGET.set(Budget())
     try:
         if program.expression is None:
             return program.template.render(scope)
         return _defined(vars(program.template.make_module(dict(scope)))["value"])
     except Exception as error:
-        raise Fault("template_error", f"Could not evaluate {source.strip()[:200]!r}: {error}") from None
+        raise Fault("template_error", f"Could not evaluate {source.strip()[:200]!r}: {_cause(error)}") from None
+    finally:
+        BUDGET.reset(token)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, ZeroDivisionError):
+        return "it divides by zero."
+    if isinstance(error, DecimalException):  # Its own text is only a list of classes.
+        return "a value is not a number, or is out of range."
+    return preview(str(error), 500)
 
 
 def render(value: Any, scope: Mapping[str, Any]) -> Any:

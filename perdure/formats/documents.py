@@ -1,9 +1,7 @@
 """Any document as parts of Markdown, each with its page."""
 
 import asyncio
-import io
 import re
-import zipfile
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import PurePosixPath
@@ -12,12 +10,15 @@ from typing import Any
 from msgspec import Struct, field
 
 from perdure import plugins
-from perdure.formats import markdown, rows
+from perdure.formats import markdown, rows, sheets
+from perdure.formats.archives import check_expansion
+from perdure.formats.isolation import ReaderFailed, memory_limit, run_isolated
 from perdure.formats.text import decode_text
 from perdure.spec.errors import Fault
 from perdure.spec.values import decode, preview
 
-MAX_EXPANDED_BYTES = 250_000_000
+MAX_MEMORY_BYTES = 4_000_000_000
+MAX_WORKBOOK_SECONDS = 600
 MAX_CHARACTERS = 25_000_000
 _FRONT_MATTER = re.compile(r"\A---\n(?:[\w-]+:.*\n)(?:.*\n)*?---\n")
 # A terminal's colour codes, NUL and soft hyphens.
@@ -79,8 +80,15 @@ def _word(name: str, data: bytes) -> Reading:
     return Reading([(page.page_number, page.content) for page in found.pages or ()] or [(None, found.content)])
 
 
+def _workbook(name: str, data: bytes) -> Reading:
+    return run_isolated(_sheets, name, data, seconds=MAX_WORKBOOK_SECONDS, advice=sheets.ADVICE)
+
+
 def _sheets(name: str, data: bytes) -> Reading:
     found = _extract(name, data)
+    for warning in found.processing_warnings or ():
+        if "content was skipped" in warning.message:
+            raise Fault("too_large", f"{warning.message.partition(';')[0]}. {sheets.ADVICE}")
     shown = [page for page in found.pages or () if f"## {page.sheet_name} (hidden)\n" not in f"{found.content}\n"]
     filled = [page for page in shown if "|" in page.content]
     return Reading([(page.page_number, f"# {page.sheet_name}\n\n{page.content}") for page in filled])
@@ -97,7 +105,7 @@ def _html(name: str, data: bytes) -> Reading:
 
 
 def _table(name: str, data: bytes) -> Reading:
-    return Reading([(None, markdown.table([row for _, row in rows.csv_rows(decode_text(data))]))])
+    return Reading([(None, markdown.table([row for _, row in sheets.csv_sheet(data)]))])
 
 
 def _records(name: str, data: bytes) -> Reading:
@@ -127,7 +135,7 @@ def _plain(text: str) -> str:
 _KINDS: dict[Callable[[str, bytes], Reading], str] = {
     _pdf: ".pdf",
     _word: ".docx .doc .odt .rtf",
-    _sheets: ".xlsx .xlsm .xls .ods",
+    _workbook: ".xlsx .xlsm .xls .ods",
     _slides: ".pptx",
     _html: ".html .htm",
     _table: ".csv .tsv",
@@ -146,24 +154,20 @@ def readers() -> dict[str, Callable[[str, bytes], Reading]]:
     return own | dict.fromkeys(plugins.offered("parsers"), _by_plugin)
 
 
-def check_expansion(data: bytes) -> None:
-    if data.startswith(b"PK\3\4"):
-        size = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist())
-        if size > MAX_EXPANDED_BYTES:
-            limit = MAX_EXPANDED_BYTES // 1_000_000
-            raise Fault("too_large", f"The file unpacks to {size // 1_000_000} MB; the limit is {limit} MB.")
-
-
 def read_document(filename: str, data: bytes) -> Reading:
+    """Call it in a process that does nothing else meanwhile, since it limits that process's memory."""
     suffix = PurePosixPath(filename).suffix.lower() or (".pdf" if data.startswith(b"%PDF-") else ".txt")
     if suffix not in (known := readers()):
         raise Fault("unsupported_format", f"Files of type {suffix} cannot be indexed. These can: {' '.join(known)}")
     try:
         check_expansion(data)
-        reading = known[suffix](f"document{suffix}", data) if data else Reading([])
-    except Fault:
-        raise
+        with memory_limit(MAX_MEMORY_BYTES):
+            reading = known[suffix](f"document{suffix}", data) if data else Reading([])
+    except MemoryError:
+        raise Fault("too_large", f"The file needs over {MAX_MEMORY_BYTES / 1e9:g} GB of memory. Split it.") from None
     except Exception as error:  # Each library has its own errors for a file that it cannot read.
+        if isinstance(error, Fault) and not isinstance(error, ReaderFailed):
+            raise
         cause = preview(" ".join(str(error).split()))
         raise Fault("unreadable_document", f"The file is damaged, locked or not a {suffix} file: {cause}") from None
     reading.parts = [(page, _plain(text)) for page, text in reading.parts if text.strip()]

@@ -17,6 +17,7 @@ from perdure.spec.errors import Fault
 MAX_SCANNED_PAGES = 300
 MAX_PIXELS = 60_000_000
 LONG_SIDE = 2000
+MAX_ASPECT_RATIO = 8
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
 
 
@@ -46,8 +47,22 @@ def large_pictures(page: pypdfium2.PdfPage) -> list[tuple[float, float, float, f
     return [(x, b, r, t) for x, b, r, t in pictures if (r - x) * (t - b) > width * height / 4]
 
 
+def page_image(page: pypdfium2.PdfPage) -> Image.Image:
+    image: Image.Image = page.render(scale=LONG_SIDE / max(page.get_size())).to_pil()
+    return image
+
+
 def page_rows(page: pypdfium2.PdfPage) -> list[Row]:
-    return image_rows(page.render(scale=LONG_SIDE / max(page.get_size())).to_pil())
+    return image_rows(page_image(page))
+
+
+def fitted(image: Image.Image) -> Image.Image:
+    """At a size that OCR reads in bounded memory. It enlarges the short side, so a thin strip is given a margin."""
+    image = image.convert("RGB")
+    image.thumbnail((LONG_SIDE, LONG_SIDE))
+    least = max(image.size) // MAX_ASPECT_RATIO
+    margins = (0, 0, max(least - image.width, 0), max(least - image.height, 0))
+    return ImageOps.expand(image, margins, "white")
 
 
 @cache
@@ -59,8 +74,7 @@ def _engine() -> Any:
 
 def image_rows(image: Image.Image) -> list[Row]:
     """Tries other quarter turns only if the text does not read as upright."""
-    image = image.convert("RGB")
-    image.thumbnail((LONG_SIDE, LONG_SIDE))
+    image = fitted(image)
     best: tuple[float, list[Row]] = (0, [])
     for angle in (0, 90, 270, 180):
         found = _engine()(image.rotate(angle, expand=True))

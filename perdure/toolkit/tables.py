@@ -1,17 +1,13 @@
 """Reading workbooks and CSV files as tables."""
 
-import io
 import math
 import re
 import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
-from zipfile import BadZipFile
 
-from perdure.formats.documents import check_expansion
-from perdure.formats.rows import csv_rows
-from perdure.formats.text import decode_text
+from perdure.formats.sheets import Rows, read_sheets
 from perdure.spec.errors import Fault
 from perdure.tools.context import ToolError
 
@@ -19,7 +15,7 @@ _NUMBER = {
     mark: re.compile(rf"[+-]?(\d+|[1-9]\d{{0,2}}([{group} ']\d{{3}})+)([{mark}]\d+)?([eE][+-]?\d+)?")
     for mark, group in (".,", ",.")
 }
-_TOTAL = re.compile(r"\s*((grand |sub-?)?totals?|sum|[合总小]\s*计)\s*[:：]?\s*", re.IGNORECASE)
+_TOTAL = re.compile(r"\s*((grand |sub-?)?totals?|sum|[合总小]\s*计)\s*+[:：]?\s*", re.IGNORECASE)
 
 
 @dataclass
@@ -59,26 +55,14 @@ def _adds_up(row: list[Any]) -> bool:
 
 
 def read_tables(name: str, data: bytes) -> list[Table]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    sheets: dict[str, list[tuple[int, list[Any]]]]
     try:
-        if name.lower().endswith((".csv", ".tsv")):
-            sheets = {"": csv_rows(decode_text(data))}
-        else:
-            check_expansion(data)
-            book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-            cells = {
-                sheet: book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
-                for sheet in book.sheet_names
-            }
-            sheets = {sheet: list(enumerate(rows, 1)) for sheet, rows in cells.items()}
-    except (Fault, CalamineError, BadZipFile) as error:
+        sheets = read_sheets(name, data)
+    except Fault as error:
         raise ToolError("unreadable_file", f"{name} cannot be read: {error}") from None
     return [table for sheet, rows in sheets.items() if (table := _table(sheet, rows))]
 
 
-def _table(sheet: str, rows: list[tuple[int, list[Any]]]) -> Table | None:
+def _table(sheet: str, rows: Rows) -> Table | None:
     sized = [(number, row, size) for number, row in rows if (size := len(row) - row.count(""))]
     widest = max((size for _, _, size in sized), default=0)
     at = next((at for at, (_, _, size) in enumerate(sized) if size * 2 > widest), None)

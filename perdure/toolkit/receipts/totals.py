@@ -7,6 +7,7 @@ figures, agrees with it, and nothing contradicts it.
 import re
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cache
 from itertools import combinations
 
 from perdure.formats.ocr import Row
@@ -98,12 +99,14 @@ def find_total(rows: list[Row]) -> tuple[Decimal | None, float]:
     labelled = [line for line in lines if line.kind == "total" and line.amount > 0]
     in_words = {value for row in rows for words in _WORDS.findall(row.text) for value, _ in find_amounts(words)}
 
+    @cache
     def support(amount: Decimal) -> float:
         agreeing = (amount in paid) * 3 + (amount in in_words) * 3 + _is_a_sum(amount, lines)
         return agreeing + min(printed.count(amount) - 1, 2) / 2
 
+    vouched = paid | in_words
     if not labelled:
-        guesses = [amount for amount in printed if amount in paid | in_words]
+        guesses = [amount for amount in printed if amount in vouched]
         guesses = guesses or [amount for amount in printed if amount > 0 and _is_a_sum(amount, lines)]
         guesses = guesses or [line.amount for line in lines if line.kind == "subtotal" and line.amount > 0]
         return (
@@ -114,7 +117,7 @@ def find_total(rows: list[Row]) -> tuple[Decimal | None, float]:
     # Of equally supported totals, the later is the final one.
     best = max(
         reversed(labelled),
-        key=lambda line: (line.amount in paid | in_words, line is labelled[-1], support(line.amount)),
+        key=lambda line: (line.amount in vouched, line is labelled[-1], support(line.amount)),
     )
     total, after = best.amount, lines[lines.index(best) + 1 :]
     if total not in paid and (near := [a for a in printed if a in paid and abs(a - total) <= _ROUNDING]):

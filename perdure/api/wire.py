@@ -1,5 +1,6 @@
 """How requests are read and replies are written: limits, exact JSON, and camelCase."""
 
+import re
 import time
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any, Generic, TypeVar
@@ -21,6 +22,7 @@ from perdure.api.janitor import Janitor
 from perdure.runtime.services import Services
 from perdure.spec.errors import Fault, Invalid, TooLarge
 from perdure.spec.scalars import ExternalId
+from perdure.spec.schemas import screen
 from perdure.spec.values import Json, decode, encode
 from perdure.telemetry import logs
 from perdure.telemetry.metrics import REQUESTS
@@ -31,6 +33,10 @@ MAX_BODY_BYTES = 4_000_000
 MAX_UPLOAD_BYTES = 25_000_000
 MAX_SMALL_BYTES = 16_000
 MAX_DEPTH = 64
+# As many as the largest ordinary body can hold. Once decoded, each takes 30 times its bytes.
+MAX_VALUES = 2_000_000
+# Outside strings, a comma or an opening bracket comes before each value.
+_TOO_MANY_VALUES = re.compile(rb'(?:(?:[^",\[{]++|"(?:[^"\\]++|\\.)*+")*+[,\[{]){%d}+' % (MAX_VALUES + 1))
 
 
 def _either_case(name: str) -> str | AliasChoices:
@@ -98,21 +104,31 @@ def courier_of(request: Request) -> Courier:
 
 
 def _depth(value: object) -> int:
-    level, depth = [value], 0
+    level: list[Any] = [value] if value and isinstance(value, (dict, list)) else []
+    depth = 1
     while level and depth <= MAX_DEPTH:
-        nested = (item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list))
-        level, depth = [child for children in nested for child in children], depth + 1
+        nested = (item.values() if isinstance(item, dict) else item for item in level)
+        level = [child for children in nested for child in children if child and isinstance(child, (dict, list))]
+        depth += 1
     return depth
 
 
 class _ExactRequest(Request):
+    # The type as which FastAPI will validate the body, if it will.
+    body_type: Any = None
+
     async def json(self) -> Any:
+        body = (await self.body()).removeprefix(b"\xef\xbb\xbf")
+        if len(body) > MAX_BODY_BYTES and _TOO_MANY_VALUES.match(body):
+            raise TooLarge("too_large", f"The request body has over {MAX_VALUES:,} JSON values.")
         try:
-            value = decode((await self.body()).removeprefix(b"\xef\xbb\xbf"))
+            value = decode(body)
         except (DecodeError, UnicodeError, RecursionError) as error:
             raise Invalid([("body", f"is not usable JSON: {error}")], "invalid_json") from None
         if _depth(value) > MAX_DEPTH:
             raise Invalid([("body", f"is nested over {MAX_DEPTH} levels deep")], "invalid_json")
+        if self.body_type:
+            screen(self.body_type, value)
         return value
 
 
@@ -139,8 +155,10 @@ class Route(APIRoute):
                 self._check_size(received)
                 return message
 
+            exact = _ExactRequest(request.scope, receive)
+            exact.body_type = self.body_field and self.body_field.field_info.annotation
             try:
-                return await handle(_ExactRequest(request.scope, receive))
+                return await handle(exact)
             except HTTPException as error:
                 # FastAPI wraps whatever is raised while it reads a body.
                 raise (error.__cause__ if isinstance(error.__cause__, Fault) else error) from None

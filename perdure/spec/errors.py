@@ -4,6 +4,10 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
 
+from perdure.spec.values import preview
+
+MAX_ERRORS = 20
+
 
 class Fault(Exception):
     """An expected failure. Its message names the cause and is safe to show."""
@@ -22,7 +26,8 @@ class Invalid(Fault):
     """A value broke its schema. `errors` lists each field and what is wrong with it."""
 
     def __init__(self, errors: Sequence[tuple[str, str]], code: str = "invalid_input") -> None:
-        listed = errors[:20]
+        # A field's name, and the cause, may quote what was sent.
+        listed = [(preview(field, 300), preview(cause, 2000)) for field, cause in errors[:MAX_ERRORS]]
         message = "; ".join(f"{field}: {cause}" if field else cause for field, cause in listed)
         super().__init__(code, message, errors=[{"field": field, "message": cause} for field, cause in listed])
         self.errors = listed

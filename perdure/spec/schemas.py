@@ -8,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaValue
 from pydantic_core import core_schema
 
+from perdure.spec import fail_fast
 from perdure.spec.errors import Invalid, dotted
 from perdure.spec.values import Json, decode, encode, normalized, preview
 
@@ -27,13 +28,36 @@ def schema_fault(schema: Json) -> str | None:
     return None
 
 
+@lru_cache(maxsize=256)
+def _fail_fast_validator(schema: bytes) -> jsonschema_rs.Validator | None:
+    rewritten = fail_fast.json_schema_without_reasons(decode(schema))
+    # A reference into an `anyOf` has no target once that is rewritten.
+    return None if schema_fault(rewritten) else _validator(encode(rewritten))
+
+
 def validate(schema: Json, value: object, code: str = "invalid_input") -> None:
-    errors = [
-        (dotted([*error.instance_path, getattr(error.kind, "property", "")]), preview(error.message))
-        for error in _validator(encode(schema)).iter_errors(normalized(value))
-    ]
-    if errors:
-        raise Invalid(errors, code)
+    encoded = encode(schema)
+    value = normalized(value)
+    validator = _validator(encoded)
+    if validator.is_valid(value):
+        return
+    if fail_fast.is_large(value):
+        raise Invalid([_first_error(encoded, value)], code)
+    raise Invalid([_described(error) for error in validator.iter_errors(value)], code)
+
+
+def _described(error: jsonschema_rs.ValidationError) -> tuple[str, str]:
+    return dotted([*error.instance_path, getattr(error.kind, "property", "")]), preview(error.message)
+
+
+def _first_error(schema: bytes, value: object) -> tuple[str, str]:
+    try:
+        if validator := _fail_fast_validator(schema):
+            validator.validate(value)
+    except jsonschema_rs.ValidationError as error:
+        field, cause = _described(error)
+        return field, "has none of the forms that are allowed here" if error.schema_path[-1:] == ["else"] else cause
+    return "", "does not fit the schema"
 
 
 def object_of(required: Json, **optional: Json) -> Json:
@@ -60,10 +84,22 @@ def fields_of(schema: Json) -> dict[str, Json]:
 
 
 def parse(adapter: TypeAdapter[Any], value: object, code: str = "invalid_input") -> Any:
+    validator = fail_fast.pydantic_validator(adapter) if fail_fast.is_large(value) else adapter
     try:
-        return adapter.validate_python(value)
+        return validator.validate_python(value)
     except ValidationError as error:
         raise Invalid([(dotted(item["loc"]), item["msg"]) for item in error.errors()], code) from None
+
+
+@lru_cache(maxsize=256)
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def screen(kind: Any, value: object) -> None:
+    """Refuses a large value that is not of this type, ahead of a library that would gather every error in it."""
+    if fail_fast.is_large(value):
+        parse(_adapter(kind), value)
 
 
 class _PlainSchemas(GenerateJsonSchema):

@@ -69,3 +69,38 @@ def test_an_oversized_body_is_refused_whether_or_not_it_declares_its_length(desk
 def test_other_bad_requests(desk, method, path, options, status, words):
     response = desk.http.request(method, path, **options)
     assert response.status_code == status and words in response.json()["detail"]
+
+
+MANY = 200_000
+SAID = {"role": "user", "content": [1] * MANY}
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "field"),
+    [
+        ("/v1/codec/decode", {"payloads": [1] * MANY}, "payloads.0"),
+        ("/v1/chat/completions", {"model": "desk", "messages": [SAID]}, "messages.0.content"),
+        ("/ag-ui", {"threadId": "t", "runId": "r", "messages": [1] * MANY}, "messages.0"),
+        (
+            "/v1/rag/index",
+            {"documents": [{"path": "/a", "text": "a", "metadata": {"a": [{}] * 999}}] * 99},
+            "documents.0",
+        ),
+    ],
+    ids=["codec", "openai", "ag-ui", "documents"],
+)
+def test_a_large_body_is_refused_at_its_first_wrong_item(desk, path, body, field):
+    response = desk.http.post(path, json=body)
+    fields = [error["field"] for error in response.json()["errors"]]
+    assert response.status_code == 422 and fields[0].startswith(field)
+    assert not [name for name in fields if "1" in name.split(".")]
+
+
+def test_only_values_count_towards_the_limit_on_values(desk):
+    response = desk.http.post("/v1/rag/index", json={"documents": [[]] * 1_500_000})
+    assert (response.status_code, response.json()["detail"]) == (
+        413,
+        "The request body has over 2,000,000 JSON values.",
+    )
+    response = desk.http.post("/v1/rag/index", json={"documents": [{"text": '",[{' * 1_100_000}]})
+    assert (response.status_code, response.json()["errors"][0]["field"]) == (422, "documents.0.path")

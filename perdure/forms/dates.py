@@ -3,7 +3,10 @@
 import re
 from contextlib import suppress
 from datetime import date, datetime, time
+from itertools import islice
 
+# More than any answer or line holds. A relative date takes a millisecond to read.
+MAX_DATES = 50
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH = f"(?:{'|'.join(_MONTHS)}|sept|{'|'.join(name[:3] for name in _MONTHS)})"
 _YEAR, _ZH = r"(?:19|20)\d\d", r"[\d〇零一二三四五六七八九十]"
@@ -14,15 +17,17 @@ _DATE = re.compile(
     rf"|(?<![a-z\d])(?P<named>\d\d?(?:st|nd|rd|th)?[-/ ]*(?:of )?{_MONTH}(?![a-z])"
     rf"(?:[-/ ,.]*(?:{_YEAR}|\d\d(?![:.]?\d)))?"
     rf"|{_MONTH}\.? ?\d\d?(?:st|nd|rd|th)?(?!\d)(?:,? ?{_YEAR})?)"
-    r"|(?P<relative>(?:the )?day before yesterday|yesterday|today|tomorrow|(?:\d+|a|two|three) (?:day|week)s? ago"
-    r"|[今昨前明后]天|\d+天前)",
+    r"|(?P<relative>(?:the )?day before yesterday|yesterday|today|tomorrow"
+    r"|(?:(?<!\d)\d++|a|two|three) (?:day|week)s? ago"
+    r"|[今昨前明后]天|(?<!\d)\d++天前)",
     re.IGNORECASE,
 )
 
 
 def find_dates(text: str, today: date) -> list[tuple[list[date], tuple[int, int]]]:
     """Each date's possible readings, day first, and its place. 01/02/2027 has two, and 31/02/2027 has none."""
-    return [(list(dict.fromkeys(_readings(match, today))), match.span()) for match in _DATE.finditer(text)]
+    matches = islice(_DATE.finditer(text), MAX_DATES)
+    return [(list(dict.fromkeys(_readings(match, today))), match.span()) for match in matches]
 
 
 def _readings(match: re.Match[str], today: date) -> list[date]:

@@ -3,13 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
 from perdure.forms.amounts import find_amounts
 from perdure.forms.dates import find_dates
+from perdure.forms.patterns import find_matches
 from perdure.forms.questions import is_file
 from perdure.spec.schemas import fields_of
 from perdure.spec.values import Json, dumps
@@ -82,13 +82,12 @@ def _mentions(schema: Json, text: str, today: date) -> Iterator[tuple[Any, Span]
                 spelled = re.escape(str(choice)).replace("_", "[_ ]")
                 yield from ((choice, m.span()) for m in re.finditer(rf"(?i)(?<![a-z\d]){spelled}(?![a-z\d])", text))
         case "code":
-            with suppress(re.error):
-                core = schema["pattern"].removeprefix("^").removesuffix("$")
-                for found in re.finditer(rf"(?i)(?<![a-z\d])(?:{core})(?![a-z\d])", text):
-                    fitting = [
-                        v for v in (found[0], found[0].upper(), found[0].lower()) if re.search(schema["pattern"], v)
-                    ]
-                    yield from ((value, found.span()) for value in fitting[:1] if value)
+            core = schema["pattern"].removeprefix("^").removesuffix("$")
+            for found in find_matches(rf"(?i)(?<![a-z\d])(?:{core})(?![a-z\d])", text):
+                spellings = (found[0], found[0].upper(), found[0].lower())
+                fitting = next((value for value in spellings if find_matches(schema["pattern"], value)), None)
+                if fitting:
+                    yield fitting, found.span()
 
 
 def _is_named(name: str, text: str) -> bool:
@@ -135,7 +134,7 @@ def _attached(form: Form, message: Json) -> Json:
 
 def read(form: Form, message: Json) -> Reading:
     original = message["content"].strip()
-    text = unicodedata.normalize("NFKC", original[:MAX_CHARACTERS])
+    text = unicodedata.normalize("NFKC", original[:MAX_CHARACTERS])[:MAX_CHARACTERS]
     reading, fields = Reading(_attached(form, message), plain=not text), fields_of(form.schema)
     if form.asked and _DROP.fullmatch(re.sub(r"[,.!。]", "", text.lower())):
         return Reading(dropped=True, plain=True)
@@ -169,7 +168,7 @@ def _take_values(form: Form, fields: dict[str, Json], text: str, reading: Readin
             continue
         found = list(_mentions(fields[name], text, form.today))
         meant = list(
-            dict.fromkeys(value for value, span in found if not _RETRACTED.search(text[: span[0]].lower()[-20:]))
+            dict.fromkeys(value for value, span in found if not _RETRACTED.search(text[: span[0]][-20:].lower()))
         )
         if len(meant) == 1 and meant[0] is not None:
             reading.values[name] = meant[0]

@@ -1,11 +1,11 @@
 """Finding an app's declared entities in what a user wrote."""
 
-import re
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 from unicodedata import normalize
 
+from perdure.forms.patterns import find_matches
 from perdure.spec.memory import Entity
 from perdure.spec.values import Json, dumps
 
@@ -23,7 +23,9 @@ def by_pattern(declared: Mapping[str, Entity], known: Json, text: str, turn: int
     changed, text = {}, normalize("NFKC", text[:MAX_TEXT])
     for name, entity in declared.items():
         # ASCII, so that \b also finds a code that stands between Chinese characters.
-        found = {value[:MAX_VALUE] for value in re.findall(entity.pattern, text, re.ASCII)} if entity.pattern else set()
+        matches = find_matches(entity.pattern, text, ascii_only=True) if entity.pattern else []
+        # The value is the pattern's one group, if it has one.
+        found = {(match[match.re.groups] or "")[:MAX_VALUE] for match in matches}
         if (found := found - {""}) and known[name] not in found:
             changed[name] = {"value": found.pop() if len(found) == 1 else None, "confidence": 1, "turn": turn}
     return changed

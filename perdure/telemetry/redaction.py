@@ -10,7 +10,8 @@ _SHAPES = re.compile(
     r"(\bBearer\s+)[\w.~+/=-]{8,}"
     r"|(://[^\s:/@]{0,200}:)[^\s@/]+(?=@)"
     r"|((?:password|passwd|secret|token|api[_-]?key)['\"]?(?:=|: ?(?=['\"]))['\"]?)[^\s&'\",;]+"
-    r"|()\b(?:pd_[0-9a-f]{32,}|sk-[\w-]{16,}|whsec_\S{16,}|eyJ[\w-]+\.[\w-]+\.[\w-]+)",
+    # A JWT's first part ends where another could begin, or each beginning would be searched to the end of the text.
+    r"|()\b(?:pd_[0-9a-f]{32,}|sk-[\w-]{16,}|whsec_\S{16,}|eyJ(?:(?!-eyJ)[\w-])++\.[\w-]+\.[\w-]+)",
     re.IGNORECASE,
 )
 _known: set[str] = set()

@@ -15,7 +15,7 @@ MAX_TOKENS = 256
 MAX_CHARACTERS = 4000
 _HEADING = re.compile(r" {0,3}(#{1,6})(?:[ \t]+(.*))?")
 _FENCE = re.compile(r" {0,3}(```|~~~)")
-_RULE = re.compile(r"[\s|:-]*-[\s|:-]*")
+_RULE = re.compile(r"[\s|:]*+-[\s|:-]*")
 
 # Its page, its heading and its content.
 Passage = tuple[int | None, str, str]

@@ -72,6 +72,9 @@ def test_other_bad_requests(desk, method, path, options, status, words):
 
 
 MANY = 200_000
+PARTS = {"messageId": "a", "role": "user", "parts": [1] * MANY}
+CLIENT = {"name": "a", "version": "1", "icons": [1] * MANY}
+GREETING = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": CLIENT}
 SAID = {"role": "user", "content": [1] * MANY}
 
 
@@ -86,8 +89,10 @@ SAID = {"role": "user", "content": [1] * MANY}
             {"documents": [{"path": "/a", "text": "a", "metadata": {"a": [{}] * 999}}] * 99},
             "documents.0",
         ),
+        ("/a2a", {"id": 1, "method": "message/send", "params": {"message": PARTS}}, "params.message.parts.0"),
+        ("/mcp", {"id": 1, "method": "initialize", "params": GREETING}, "params.clientInfo.icons.0"),
     ],
-    ids=["codec", "openai", "ag-ui", "documents"],
+    ids=["codec", "openai", "ag-ui", "documents", "a2a", "mcp"],
 )
 def test_a_large_body_is_refused_at_its_first_wrong_item(desk, path, body, field):
     response = desk.http.post(path, json=body)

@@ -33,6 +33,10 @@ class Process:
         assert await asyncio.to_thread(self._child.wait, 60) == 0, self.output
 
     @property
+    def is_running(self):
+        return self._child.poll() is None
+
+    @property
     def pid(self):
         return self._child.pid
 

@@ -25,6 +25,7 @@ from perdure.workers.temporal_server import free_port
 
 ROOT = Path(__file__).parent.parent
 DESK = ROOT / "tests" / "apps" / "desk"
+BANK = ROOT / "tests" / "apps" / "bank"
 RECALL = ROOT / "tests" / "apps" / "recall"
 TEAM = ROOT / "tests" / "apps" / "team"
 DATA = Path(os.environ.get("PERDURE_TEST_DATA", ROOT.parent / "shared" / "data"))
@@ -272,3 +273,29 @@ def node_packages(name, *packages):
             subprocess.run(command, env=environment, check=True)
             (folder / "done").touch()
     return folder, environment
+
+
+def paid(served, tag):
+    """The amounts that the bank app has paid under this tag."""
+    return [call["amount"] for call in calls(served, tag)]
+
+
+def approve_open(api, run):
+    """Approves the one review that the run waits for, and returns the run once it is at rest again."""
+    (review,) = api.reviews(api.settled(run))
+    api.decide(review, "approve")
+    return api.settled(run)
+
+
+def decide_as(api, headers, review, decision, **fields):
+    return api.http.post(f"/v1/reviews/{review['id']}/decision", json={"decision": decision, **fields}, headers=headers)
+
+
+def say_as(api, headers, conversation, content, **fields):
+    return api.http.post(
+        f"/v1/conversations/{conversation}/messages", json={"content": content, **fields}, headers=headers
+    )
+
+
+def refusal(response):
+    return response.status_code, response.json().get("code")

@@ -4,6 +4,8 @@ import time
 from datetime import date
 
 from perdure.activities.context import RunContext, StepContext
+from perdure.engine import forms
+from perdure.engine.claims import Claimant
 from perdure.forms.questions import complaint, question
 from perdure.forms.reading import Form, Reading, model_request, read, read_model_answer
 from perdure.llm.client import Request
@@ -13,9 +15,10 @@ from perdure.runtime.services import Services
 from perdure.spec.errors import Fault, Invalid
 from perdure.spec.flows import AskNode
 from perdure.spec.messages import Message, turn_input
-from perdure.spec.steps import StepResult
+from perdure.spec.steps import READ_ANSWER, StepResult
 from perdure.spec.values import Json, normalized
-from perdure.store import operations, runs, tables
+from perdure.store import runs, tables
+from perdure.store.database import outlasting_outages
 from perdure.store.runs import Run
 from perdure.store.steps import Record
 
@@ -28,7 +31,7 @@ async def _understood(ctx: RunContext, node: AskNode, form: Form, run: Run) -> t
         return reading, None
     said = Message("user", "input", content=message["content"])
     prompt = Prompt("ask", model_request(form), "", [], [said])
-    request = Request(prompt, ctx.read_file, retries=0, tenant=ctx.run.tenant)
+    request = Request(prompt, ctx.read_file, retries=0, tenant=ctx.run.tenant, spent=ctx.spent)
     request.guard(ctx.services.every_middleware(ctx.version), ctx.run.tenant, ctx.run.owner, ctx.run.metadata)
     try:
         answer = await ctx.services.models.ask(ctx.version.app, node.model, request)
@@ -37,10 +40,25 @@ async def _understood(ctx: RunContext, node: AskNode, form: Form, run: Run) -> t
         return reading, None
 
 
-async def read_answer(services: Services, run: Run, pending: Json) -> None:
-    """Decides whether a turn's message answers the open question, and notes that on the run."""
-    asker = await services.db.read(runs.get, pending["run"])
-    ctx = RunContext(services, asker, await services.versions.get(asker.version))
+async def read_answer(services: Services, claimant: Claimant, run: Run, pending: Json) -> Run:
+    """Decides whether a turn's message answers the open question, and returns the run with that noted."""
+    db = services.db
+    with outlasting_outages():
+        async with claimant.claim(run, READ_ANSWER) as claim:
+            await claim.take()
+            run, asker = await db.read(lambda tx: (runs.get(tx, run.id), runs.find(tx, pending["run"])))
+            if run.form or asker is None:
+                return run
+            ctx = RunContext(services, asker, await services.versions.get(asker.version))
+            if await db.read(forms.may_answer, run, asker, ctx.version):
+                await _note_answer(ctx, run, pending)
+                await RunContext(services, run, ctx.version, spent=ctx.spent).count_spent()
+        return await db.read(runs.get, run.id)
+
+
+async def _note_answer(ctx: RunContext, run: Run, pending: Json) -> None:
+    """`ctx` is that of the turn which asked."""
+    services, asker = ctx.services, ctx.run
     node = ctx.flow.nodes[pending["node"]]
     assert isinstance(node, AskNode)
     form = Form(
@@ -53,7 +71,7 @@ async def read_answer(services: Services, run: Run, pending: Json) -> None:
         return
     answered = {"values": pending["values"] | reading.values, "unclear": reading.unclear, "dropped": reading.dropped}
     noted = {"node": pending["node"], "input": ctx.input, "trace": trace, **answered}
-    await services.db.write(operations.continue_form, run, asker, noted)
+    await services.db.write(forms.carry_over, run, asker, noted)
 
 
 async def ask(ctx: StepContext) -> Record | StepResult:

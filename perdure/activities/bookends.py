@@ -1,45 +1,87 @@
 """Beginning a run, reporting that it waits, and ending it."""
 
-from perdure.activities import ask, undo
+import logging
+from contextlib import suppress
+
+from temporalio import activity
+from temporalio.client import WorkflowFailureError
+from temporalio.exceptions import CancelledError
+from temporalio.service import RPCError, RPCStatusCode
+
+from perdure.activities import ask
 from perdure.activities.conclusion import conclude
 from perdure.activities.context import RunContext
+from perdure.engine import endings, lifecycle, recovery
+from perdure.engine.claims import Claimant
+from perdure.engine.endings import Ending
 from perdure.memory import entities
 from perdure.runtime.services import Services
-from perdure.spec.errors import Fault, NotFound
+from perdure.spec.errors import Fault, NotFound, unexpected
 from perdure.spec.flows import INPUT
 from perdure.spec.messages import text_of
 from perdure.spec.routing import fire
 from perdure.spec.steps import Closed, CloseRequest, Opened, OpenRequest, StepResult, WaitReport
 from perdure.spec.values import Json, dumps, preview
-from perdure.store import endings, lifecycle, notes, runs, steps
-from perdure.store.endings import Ending
+from perdure.store import notes, runs, steps
+from perdure.store.database import StoreDown
 from perdure.store.runs import Run
+from perdure.store.threads import Thread
 from perdure.store.transaction import Tx
 from perdure.telemetry.metrics import RUNS
 from perdure.telemetry.redaction import redact
 
-
-async def open_run(services: Services, request: OpenRequest) -> Opened:
-    return await _open(services, request, may_read=False)
+log = logging.getLogger(__name__)
 
 
-async def read_answer(services: Services, request: OpenRequest) -> Opened:
-    """The same, as a regular activity, since reading an answer may take a model call."""
-    return await _open(services, request, may_read=True)
-
-
-async def _open(services: Services, request: OpenRequest, may_read: bool) -> Opened:
+async def open_run(services: Services, claimant: Claimant, request: OpenRequest, may_read: bool) -> Opened:
+    """Without `may_read`, a message that may answer an open question is left unread."""
     try:
-        thread, run = await services.db.write(lifecycle.begin_next, request.thread, request.execution)
-    except NotFound:  # Temporal took the signal of its first message too late.
-        return Opened(note="withdrawn")
+        thread, run = await _next_run(services, claimant, request)
+    except NotFound:
+        return Opened(note="deleted")
     if run is None:
         return Opened(note="no message is waiting")
-    if thread.form and thread.form["until"] > run.created_at and run.form is None and not (run.halted or run.retries):
-        if not may_read:
-            return Opened(run.id, run.number, unread=True)
-        await ask.read_answer(services, run, thread.form)
-        run = await services.db.read(runs.get, run.id)
+    try:
+        if thread.form and thread.form["until"] > run.created_at and not (run.form or run.halted or run.retries):
+            if not may_read:
+                return Opened(run.id, run.number, unread=True)
+            run = await ask.read_answer(services, claimant, run, thread.form)
+        return await _opened(services, request, run)
+    except StoreDown:
+        raise
+    except Exception as error:
+        if not isinstance(error, Fault):
+            log.exception("Run %s cannot begin", run.id)
+        fault = error if isinstance(error, Fault) else unexpected(error)
+    with suppress(NotFound):
+        await services.db.write(endings.end, run, Ending("failed", error={**fault.as_dict(), "node": INPUT}))
+    plan = (await services.versions.get(run.version)).plan(run.flow, discreet=True)
+    return Opened(run.id, run.number, fault.code, plan=None if request.plan_id else plan, stopped=True)
+
+
+async def _next_run(services: Services, claimant: Claimant, request: OpenRequest) -> tuple[Thread, Run | None]:
+    while True:
+        thread, run, is_new = await services.db.write(lifecycle.begin_next, request.thread, request.execution)
+        if run and is_new and not run.retries:
+            claimant.opened[run.id] = None
+        if run is None or run.execution == request.execution:
+            return thread, run
+        await services.db.write(recovery.adopt, run, await _fate_of(thread, run), request.execution)
+
+
+async def _fate_of(thread: Thread, run: Run) -> recovery.Fate:
+    """What became of the earlier workflow that began the run."""
+    try:
+        await activity.client().get_workflow_handle(thread.workflow_id, run_id=run.execution).result()
+    except WorkflowFailureError as failure:
+        return "cancelled" if isinstance(failure.cause, CancelledError) else "terminated"
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+    return "lost"
+
+
+async def _opened(services: Services, request: OpenRequest, run: Run) -> Opened:
     ctx = RunContext(services, run, await services.versions.get(run.version))
     declared = ctx.version.app.entities if run.conversation else {}
     if declared and (found := entities.by_pattern(declared, ctx.entities, text_of(run.input), run.number)):
@@ -48,40 +90,42 @@ async def _open(services: Services, request: OpenRequest, may_read: bool) -> Ope
     opened = Opened(run.id, run.number, note, _fields(run.metadata), stopped=run.halted)
     if request.plan_id != ctx.version.plan_id(run.flow):
         opened.plan = ctx.version.plan(run.flow, discreet=services.settings.encryption_key is not None)
-    try:
-        opened.fired = fire(ctx.flow, INPUT, "ok", await ctx.scope((), ()))
-    except Fault as fault:
-        await services.db.write(endings.finish, run, Ending("failed", error={**fault.as_dict(), "node": INPUT}))
-        opened.stopped = True
+    opened.fired = fire(ctx.flow, INPUT, "ok", await ctx.scope((), ()))
     return opened
 
 
 async def report_wait(services: Services, report: WaitReport) -> StepResult:
-    await services.db.write(lifecycle.report_wait, report.run, report.signals)
+    with suppress(NotFound):
+        await services.db.write(lifecycle.report_wait, report.run, report.signals)
     return StepResult()
 
 
 async def close_run(services: Services, request: CloseRequest) -> Closed:
-    run, outline = await services.db.read(lambda tx: (runs.get(tx, request.run), steps.outline(tx, request.run)))
+    run, outline = await services.db.read(lambda tx: (runs.find(tx, request.run), steps.outline(tx, request.run)))
+    if run is None:
+        return Closed("deleted")
     if run.status == "queued":  # It closed before a crash, and has been retried since.
         return Closed(run.status, more=True)
     ctx = RunContext(services, run, await services.versions.get(run.version))
-    ending = await conclude(ctx, outline, request.failed_node)
-
-    def close(tx: Tx) -> Closed:
-        if ending.status != "completed" and run.ended_at is None:
-            endings.begin_unwinding(tx, run, ending.error)
-            if step := undo.next_step(tx, run):
-                return Closed(run.status, "undoing first", first=step)
-        endings.finish(tx, run, ending)
-        if run.conversation and any(entity.pattern is None for entity in ctx.version.app.entities.values()):
-            notes.ask_for(tx, run)
-        return Closed(run.status, _gist(run), runs.first_open(tx, run.thread_id) is not None)
-
-    closed = await services.db.write(close)
+    try:
+        closed = await services.db.write(_close, ctx, await conclude(ctx, outline, request.failed_node))
+    except (StoreDown, NotFound):
+        raise
+    except Exception as error:
+        log.exception("Run %s cannot end as it should", run.id)
+        closed = await services.db.write(_close, ctx, Ending("failed", error=unexpected(error).as_dict()))
     if run.ended_at is not None:
         RUNS.labels(run.flow, run.status).observe(run.ended_at - run.created_at)
     return closed
+
+
+def _close(tx: Tx, ctx: RunContext, ending: Ending) -> Closed:
+    run = ctx.run
+    if step := endings.end(tx, run, ending):
+        return Closed(run.status, "undoing first", first=step)
+    if run.conversation and any(entity.pattern is None for entity in ctx.version.app.entities.values()):
+        notes.ask_for(tx, run)
+    return Closed(run.status, _gist(run), runs.first_open(tx, run.thread_id) is not None)
 
 
 def _note(text: str) -> str:

@@ -9,6 +9,7 @@ from perdure.activities import plans, skills
 from perdure.activities.context import StepContext
 from perdure.activities.memory import recalled_for
 from perdure.activities.retrieve import passages_within
+from perdure.engine import projection
 from perdure.llm import citations
 from perdure.llm.citations import Sources
 from perdure.llm.prompt import Prompt, window_bytes
@@ -70,6 +71,7 @@ async def brief(ctx: StepContext, node: RoleNode, name: str, handover: Json | No
         )
     tools = [ctx.version.tools[tool].as_function() for tool in ctx.version.offered[name]]
     earlier = [m for m in history[: len(history) - len(transcript)] if m.seq > notes.get("through", 0)]
+    earlier = projection.for_model(earlier, run.level)
     known = {
         "Known from this conversation": {key: value for key, value in ctx.entities.items() if value is not None},
         "A summary of its earlier turns": notes.get("summary"),

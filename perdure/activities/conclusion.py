@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from perdure.activities.context import RunContext
+from perdure.engine.endings import Ending
 from perdure.spec.errors import Fault
 from perdure.spec.flows import AskNode, ReviewNode, RoleNode, StartNode
 from perdure.spec.messages import Message
 from perdure.spec.templates import names_in, render
 from perdure.spec.values import Json, dumps, normalized
 from perdure.spec.wording import choose
-from perdure.store.endings import Ending
 from perdure.store.transaction import AnyRow
 
 _STARTED = {
@@ -81,9 +81,21 @@ def _last_speaker(ctx: RunContext, outline: Sequence[AnyRow], own: Sequence[AnyR
         s.node for s in outline if s.outcome in ("rejected", "error") and isinstance(flow.nodes[s.node], ReviewNode)
     ]
     drafts = {name for review in refused for name in flow.ancestors[review] if isinstance(flow.nodes[name], RoleNode)}
+    silent = drafts | _meant_for_the_flow(ctx, own)
     speakers = [
-        step.node for step in own if step.outcome == "ok" and flow.speaks(step.node) and step.node not in drafts
+        step.node for step in own if step.outcome == "ok" and flow.speaks(step.node) and step.node not in silent
     ]
     # Workers' clocks may differ, so the graph overrules them where it can.
     final = [name for name in speakers if not any(name in flow.ancestors[other] for other in speakers)]
     return final[-1] if final else ""
+
+
+def _meant_for_the_flow(ctx: RunContext, own: Sequence[AnyRow]) -> set[str]:
+    """The roles whose JSON a customer is not shown. It is a reply only as the very end of a turn."""
+    run, flow = ctx.run, ctx.flow
+    if run.origin is None or run.parent_id:
+        return set()
+    structured = {step.node for step in own if not ctx.speaks_text(step.node)}
+    if run.conversation is None or any(step.outcome == "asked" for step in own) or "aside" in (run.form or {}):
+        return structured
+    return {name for name in structured if any(name in flow.ancestors[step.node] for step in own)}

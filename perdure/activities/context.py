@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
+from perdure.engine import usage
+from perdure.engine.claims import Claim
 from perdure.memory.entities import values_of
 from perdure.runtime.services import Services
 from perdure.spec.errors import Fault, Invalid
@@ -25,6 +27,8 @@ class RunContext:
     services: Services
     run: Run
     version: Version
+    # The usage of each model call made here that has yet to be counted.
+    spent: list[Json] = field(default_factory=list, kw_only=True)
     _outputs: dict[str, Any] = field(default_factory=dict, kw_only=True)
 
     @property
@@ -45,6 +49,12 @@ class RunContext:
 
     def level_as(self, role: str | None) -> int:
         return min(self.version.level_of(role), self.run.level)
+
+    async def count_spent(self) -> None:
+        """For model calls that no step's record holds."""
+        if self.spent:
+            await self.services.db.write(usage.count_extra, self.run, self.spent, self.services.current.app.limits)
+            self.spent.clear()
 
     async def read_file(self, file_id: str) -> bytes:
         files = self.services.files
@@ -75,6 +85,7 @@ class StepContext(RunContext):
     step: Step
     # Makes the rest of the step run on even if the run is cancelled.
     commit_to_finish: Callable[[], None]
+    claim: Claim
     # Writes that are committed with the step, or not at all; and the runs that they start.
     also: list[Callable[[Tx], object]] = field(default_factory=list)
     started: list[str] = field(default_factory=list)

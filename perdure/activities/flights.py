@@ -1,12 +1,12 @@
 """Work that outlives the activity that started it.
 
 A step begins as a local activity, which costs no round trip to Temporal. If it is still going after a moment, the
-workflow starts a regular activity, with heartbeats, which takes over the same task instead of beginning again.
+workflow starts a regular activity, with heartbeats, which takes over the same task instead of beginning again. If that
+activity lands on another worker, the task goes on here, and the other waits on its claim.
 """
 
 import asyncio
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from temporalio import activity
@@ -16,8 +16,6 @@ from perdure.spec.steps import StepResult
 T = TypeVar("T")
 
 LOCAL_SECONDS = 1.0
-# If no activity takes the task over in this time, another worker has the step.
-ORPHAN_SECONDS = 5.0
 
 
 async def with_heartbeats(task: "asyncio.Future[T]") -> T:
@@ -27,37 +25,31 @@ async def with_heartbeats(task: "asyncio.Future[T]") -> T:
     return task.result()
 
 
-@dataclass
-class _Flight:
-    task: "asyncio.Task[StepResult]"
-    watchers: int = 0
-    expiry: asyncio.TimerHandle | None = None
-
-
 class Flights:
     def __init__(self) -> None:
-        self._flights: dict[str, _Flight] = {}
+        self._flights: dict[str, asyncio.Task[Any]] = {}
 
-    async def join(self, key: str, work: Callable[[], Coroutine[Any, Any, StepResult]], may_drop: bool) -> StepResult:
-        flight = self._flights.get(key)
-        if flight is None:
-            flight = self._flights[key] = _Flight(asyncio.create_task(work()))
-            flight.task.add_done_callback(lambda _: self._flights.pop(key))
-        if flight.expiry:
-            flight.expiry.cancel()
-        flight.watchers += 1
-        try:
-            if not activity.info().is_local:
-                return await with_heartbeats(flight.task)
-            done, _ = await asyncio.wait([flight.task], timeout=LOCAL_SECONDS)
-            return flight.task.result() if done else StepResult("still running", slow=True)
-        finally:
-            flight.watchers -= 1
-            if may_drop and not flight.watchers and not flight.task.done():
-                flight.expiry = asyncio.get_running_loop().call_later(ORPHAN_SECONDS, flight.task.cancel)
+    def launch(self, key: str, work: Callable[[], Coroutine[Any, Any, T]]) -> "asyncio.Task[T]":
+        """Or finds the task that is under way for this key."""
+        if key not in self._flights:
+            self._flights[key] = asyncio.create_task(work())
+            self._flights[key].add_done_callback(lambda _: self._flights.pop(key))
+        return self._flights[key]
+
+    async def join(self, key: str, work: Callable[[], Coroutine[Any, Any, StepResult]]) -> StepResult:
+        flight = self.launch(key, work)
+        if not activity.info().is_local:
+            return await with_heartbeats(flight)
+        done, _ = await asyncio.wait([flight], timeout=LOCAL_SECONDS)
+        return flight.result() if done else StepResult("still running", slow=True)
+
+    async def finish(self, patience: float) -> None:
+        """Waits also for the tasks that no activity of this worker is watching."""
+        if self._flights:
+            await asyncio.wait(list(self._flights.values()), timeout=patience)
 
     async def close(self) -> None:
-        tasks = [flight.task for flight in self._flights.values()]
+        tasks = list(self._flights.values())
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)

@@ -16,6 +16,7 @@ from perdure.store import snapshots
 from perdure.store.memories import Holder
 from perdure.store.steps import Record
 from perdure.tools.context import Denied, ToolError
+from perdure.tools.loop import on_worker_loop
 
 
 def _holder(ctx: RunContext, role: str | None, schema: str) -> Holder | None:
@@ -66,7 +67,9 @@ async def recalled_for(ctx: RunContext, role: str, asked: str) -> tuple[dict[str
         allowed = ctx.version.memory_schema(schema).permission_level <= ctx.level_as(role)
         found = await _recall(ctx, _holder(ctx, role, schema) if allowed else None, schema, asked, scored=False)
         memory[schema] = [record["data"] for record in found]
-    cases = await _recall(ctx, case_holder(ctx, role), CASES, asked, filter={"role": role}, scored=False)
+    # A case holds what the role was given and gave, at its own level.
+    holder = case_holder(ctx, role) if ctx.version.level_of(role) <= ctx.run.level else None
+    cases = await _recall(ctx, holder, CASES, asked, filter={"role": role}, scored=False)
     return memory, [{name: case["data"][name] for name in ("input", "wrong", "right", "comment")} for case in cases]
 
 
@@ -104,6 +107,7 @@ class StepMemory:
     def __init__(self, ctx: StepContext, role: str | None, tool: str) -> None:
         self._ctx, self._role, self._tool = ctx, role, tool
 
+    @on_worker_loop
     async def write(self, schema: str, data: Any) -> Json:
         ctx, data = self._ctx, normalized(data)
         try:
@@ -112,6 +116,7 @@ class StepMemory:
         except (Invalid, Forbidden, NotFound) as fault:
             raise _for_tools(fault) from None
 
+    @on_worker_loop
     async def search(
         self, schema: str, query: str = "", filter: Json | None = None, top_k: int | None = None
     ) -> list[Json]:

@@ -20,7 +20,7 @@ from perdure.spec.steps import Step, StepResult, Wait
 from perdure.spec.tools import SEARCH_KNOWLEDGE
 from perdure.spec.values import Json, decode, digest, dumps, preview
 from perdure.spec.wording import choose
-from perdure.store import meters, notes, pauses
+from perdure.store import notes, pauses
 from perdure.store.database import StoreDown
 from perdure.store.runs import NO_USAGE
 from perdure.store.steps import Record
@@ -47,13 +47,12 @@ async def call_model(ctx: StepContext) -> Record | StepResult:
         return record
     stream = TextStream(ctx)
 
-    async def attempt() -> Record:
-        request = Request(briefing.prompt, ctx.read_file, stream.changed, node.retries, ctx.run.tenant)
-        request.guard(chain, ctx.run.tenant, ctx.run.owner, ctx.run.metadata)
-        answer = await services.models.ask(ctx.version.app, role.model, request)
+    request = Request(briefing.prompt, ctx.read_file, stream.changed, node.retries, ctx.run.tenant, ctx.spent)
+    request.guard(chain, ctx.run.tenant, ctx.run.owner, ctx.run.metadata)
+    try:
+        answer = await within_limits(ctx, lambda: services.models.ask(ctx.version.app, role.model, request))
         record = await _Round(ctx, node, role, briefing, answer).record()
-        record.usage, record.trace = answer.usage, answer.trace(briefing.prompt)
-        record.budgets = meters.of(services.current.app.limits, ctx.run.tenant, ctx.run.owner, "tokens")
+        record.trace = answer.trace(briefing.prompt)
         if (room := briefing.prompt.crowded) is not None and role.window.summary and record.result.outcome:
             summary = role.model if role.window.summary is True else role.window.summary
             wanted = {"model": summary, "room": room, "turns": role.window.turns}
@@ -61,9 +60,6 @@ async def call_model(ctx: StepContext) -> Record | StepResult:
         if question and record.result.outcome == "ok" and not answer.calls and not answer.cut:
             answers.keep(question, record.output, f"{briefing.prompt.instructions} {briefing.prompt.context}")
         return record
-
-    try:
-        return await within_limits(ctx, attempt)
     except StoreDown:
         raise
     except Fault as fault:
@@ -118,7 +114,7 @@ class _Round:
             arguments[-1] = None
         ids = [call.id or digest(ctx.run.id, ctx.step.key, at)[:9] for at, call in enumerate(answer.calls)]
         calls = [
-            ToolCall(id, call.name or "unnamed", dumps(parsed or {}), call.extra)
+            ToolCall(id, call.name or "unnamed", dumps(parsed or {}), call.extra, self._shows_user(call.name))
             for id, call, parsed in zip(ids, answer.calls, arguments, strict=True)
         ]
         made = [(call.name, decode(call.arguments)) for call in before + calls]
@@ -130,6 +126,7 @@ class _Round:
             return await self._give_up()
         asked = Message("assistant", "tool_calls", name, answer.text, tool_calls=calls, **self._place)
         asked.level = self._role.permission_level
+        asked.acting_level = ctx.run.level if ctx.run.level < asked.level else None
         asked.model, asked.thinking, asked.extra = answer.model, answer.thinking, answer.extra
         record = Record(StepResult(then=self._next), messages=[asked], shown="" if ctx.step.stream else None)
         for at, call in enumerate(calls):
@@ -145,9 +142,12 @@ class _Round:
                 Step(step.run, step.node, ToolNode.activity, label, step.round, at, spec.is_effectful)
             )
             called = {"id": call.id, "name": call.name, "arguments": arguments[at], "level": asked.level}
-            record.events.append(("tool.called", called))
+            record.events.append(("tool.called", called | {"show_user": call.show_user}))
         record.result.note = preview(f"calls {', '.join(call.name for call in calls)}")
         return record
+
+    def _shows_user(self, tool: str) -> bool:
+        return tool in self._ctx.version.tools and self._ctx.version.tools[tool].show_user
 
     def _refusal(self, call: ToolCall, arguments: Json | None, over_limit: bool) -> Json | None:
         tools = self._ctx.version.offered[self._name]

@@ -4,6 +4,8 @@ import logging
 from dataclasses import dataclass
 from itertools import groupby
 
+from perdure.activities.context import RunContext
+from perdure.engine.claims import Claimant
 from perdure.llm.client import Request
 from perdure.llm.output import parse_output
 from perdure.llm.prompt import Prompt, cut, window_bytes
@@ -12,10 +14,11 @@ from perdure.runtime.services import Services
 from perdure.spec.app import App
 from perdure.spec.errors import Fault, Invalid, NotFound
 from perdure.spec.messages import Message, text_of
+from perdure.spec.steps import TAKE_NOTES
 from perdure.spec.values import Json, dumps, encode
 from perdure.spec.version import Version
-from perdure.store import journal, meters, notes, runs, threads
-from perdure.store.database import StoreDown
+from perdure.store import journal, notes, runs, threads
+from perdure.store.database import outlasting_outages
 from perdure.store.runs import Run
 from perdure.store.transaction import Tx
 
@@ -31,19 +34,27 @@ _SUM_UP = (
 )
 
 
-async def take_notes(services: Services, thread_id: str) -> bool:
-    """True if there may be more to do. If a model fails, the next turn asks again."""
+async def take_notes(services: Services, claimant: Claimant, thread_id: str) -> bool:
+    """True if there may be more to do. If this fails, the next turn asks again."""
     try:
-        thread, run = await services.db.read(lambda tx: (threads.get(tx, thread_id), runs.last(tx, thread_id)))
-        clerk = _Clerk(services, await services.versions.get(run.version), run, thread.notes or {})
-        # Entities first, while their words are still in the window.
-        return await clerk.find_entities() or await clerk.sum_up()
-    except StoreDown:
-        raise
+        with outlasting_outages():
+            run = await services.db.read(runs.last, thread_id)
+            async with claimant.claim(run, TAKE_NOTES) as claim:
+                await claim.take()
+                return await _take_notes(RunContext(services, run, await services.versions.get(run.version)))
     except Fault as fault:
         if not isinstance(fault, NotFound) and fault.code != "model_not_configured":
             log.warning("No notes were taken: %s", fault.message)
-        return False
+    except Exception:
+        log.exception("No notes were taken")
+    return False
+
+
+async def _take_notes(ctx: RunContext) -> bool:
+    thread = await ctx.services.db.read(threads.get, ctx.run.thread_id)
+    clerk = _Clerk(ctx.services, ctx.version, ctx.run, thread.notes or {})
+    # Entities first, while their words are still in the window.
+    return await clerk.find_entities() or await clerk.sum_up()
 
 
 @dataclass
@@ -76,14 +87,13 @@ class _Clerk:
 
     async def _ask(self, model: str, purpose: str, instructions: str, given: object) -> str:
         prompt = Prompt(purpose, instructions, "", [], [Message("user", "input", content=dumps(given))])
-        run, request = self.run, Request(prompt, tenant=self.run.tenant)
+        ctx = RunContext(self.services, self.run, self.version)
+        run, request = self.run, Request(prompt, tenant=self.run.tenant, spent=ctx.spent)
         request.guard(self.services.every_middleware(self.version), run.tenant, run.owner, run.metadata)
-        answer = await self.services.models.ask(self.app, model, request)
-        if budgets := meters.of(self.services.current.app.limits, self.run.tenant, self.run.owner, "tokens"):
-            await self.services.db.write(
-                meters.add, budgets, answer.usage["input_tokens"] + answer.usage["output_tokens"]
-            )
-        return answer.text
+        try:
+            return (await self.services.models.ask(self.app, model, request)).text
+        finally:
+            await ctx.count_spent()
 
     async def find_entities(self) -> bool:
         declared = {name: entity for name, entity in self.app.entities.items() if entity.pattern is None}

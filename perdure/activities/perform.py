@@ -4,61 +4,141 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from perdure.activities.context import StepContext
+from perdure.activities.review import ask
+from perdure.engine import usage
+from perdure.engine.claims import MAX_CRASHES, Claimant
 from perdure.runtime.services import Services
-from perdure.spec.errors import Fault, Unavailable
-from perdure.spec.steps import UNDO, Step, StepResult, Wait
+from perdure.spec.errors import Fault, NotFound, Unavailable, unexpected
+from perdure.spec.flows import AskNode, RoleNode, ToolNode
+from perdure.spec.steps import STOPPED, UNDO, Step, StepResult, Wait
+from perdure.spec.tools import Terms
 from perdure.spec.values import dumps
-from perdure.store import steps, waits
-from perdure.store.database import StoreDown
+from perdure.store import reviews, runs, steps, threads, waits
+from perdure.store.database import StoreDown, outlasting_outages
 from perdure.store.live import stop_topic
+from perdure.store.runs import Run
 from perdure.store.steps import Record
+from perdure.store.transaction import Tx
 from perdure.telemetry import logs, tracing
 from perdure.telemetry.metrics import STEPS
 from perdure.telemetry.redaction import redact
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 # A bare StepResult, such as a wait, is not recorded: the step is not over, and will run again from its start.
 Handler = Callable[[StepContext], Awaitable[Record | StepResult]]
 
-STOPPED = StepResult("stopped", stopped=True)
+
+# Steps that cost money or run the app's code. Any other may as well be done twice, since the first result wins.
+_COSTLY = (RoleNode.activity, ToolNode.activity, AskNode.activity, UNDO)
 
 
 class _Stop:
-    def __init__(self, limit: asyncio.Timeout) -> None:
-        self._limit: asyncio.Timeout | None = limit
+    """Interrupts a step when its run is cancelled."""
+
+    def __init__(self) -> None:
+        self._is_due = False
+        self._limit: asyncio.Timeout | None = None
 
     def fire(self, _: object) -> None:
+        self._is_due = True
         if self._limit and not self._limit.expired():
             self._limit.reschedule(0)
 
     def disarm(self) -> None:
         self._limit = None
 
+    async def interrupting(self, work: Awaitable[Record | StepResult]) -> Record | StepResult:
+        try:
+            async with asyncio.timeout(0 if self._is_due else None) as self._limit:
+                return await work
+        except TimeoutError:
+            return STOPPED
+        finally:
+            self.disarm()
 
-async def perform(services: Services, step: Step, handler: Handler) -> StepResult:
-    started = time.time()
+
+async def perform(services: Services, claimant: Claimant, step: Step, handler: Handler) -> StepResult:
+    stop = _Stop()
     try:
-        async with asyncio.timeout(None) as limit:
-            stop = _Stop(limit)
-            with services.db.live.listening(stop_topic(step.run), stop.fire):
-                run, recorded = await services.db.read(steps.look_up, step)
-                over = run.ended_at is not None if step.kind == UNDO else run.halted
-                if recorded or over or run.status == "queued":
-                    return recorded or STOPPED
-                if run.paused and await services.db.write(waits.hold, run, step.key, "pause"):
-                    return StepResult("paused", wait=Wait(step.key))
-                ctx = StepContext(services, run, await services.versions.get(run.version), step, stop.disarm)
-                outcome = await _traced(ctx, handler)
-    except TimeoutError:
-        return STOPPED
-    if isinstance(outcome, StepResult):
-        return outcome
+        with outlasting_outages(), services.db.live.listening(stop_topic(step.run), stop.fire):
+            while (result := await _attempt(services, claimant, step, handler, stop)) is None:
+                pass
+            return result
+    except NotFound:
+        return STOPPED  # The run has been erased.
+
+
+async def _attempt(
+    services: Services, claimant: Claimant, step: Step, handler: Handler, stop: _Stop
+) -> StepResult | None:
+    """None if another worker has the step, whose result is then to be looked for again."""
+    db, started = services.db, time.time()
+    run, recorded = await db.read(steps.look_up, step)
+    # A payment that another worker has under way is seen to its end, also in a run that has been cancelled.
+    if recorded or (_is_over(run, step) and not step.effectful):
+        return recorded or STOPPED
+    async with claimant.claim(run, step.key) as claim:
+        # In a run that has come from another worker, any step may be what killed that one.
+        if step.kind in _COSTLY or run.id not in claimant.opened:
+            if not await claim.try_take():
+                return None
+            run, recorded = await db.read(steps.look_up, step)
+        if recorded or _is_over(run, step):
+            return recorded or STOPPED
+        if run.paused and await db.write(waits.hold, run, step.key, "pause"):
+            return StepResult("paused", wait=Wait(step.key))
+        ctx = StepContext(services, run, await services.versions.get(run.version), step, stop.disarm, claim)
+        outcome = await stop.interrupting(_traced(ctx, handler))
+        result = await _store(ctx, outcome, started) if isinstance(outcome, Record) else outcome
+        await ctx.count_spent()
+        return result
+
+
+def _is_over(run: Run, step: Step) -> bool:
+    return run.status == "queued" or (run.ended_at is not None if step.kind == UNDO else run.halted)
+
+
+async def _store(ctx: StepContext, record: Record, started: float) -> StepResult | None:
+    """A result that the store cannot take fails its node. Doing the step again would only buy the same one."""
+    try:
+        return await _commit(ctx, record, started)
+    except Exception as error:
+        if await ctx.services.db.read(runs.find, ctx.run.id) is None:
+            return STOPPED
+        log.exception("The result of step %s of run %s cannot be stored", ctx.step.key, ctx.run.id)
+        fault = error if isinstance(error, Fault) else unexpected(error)
+    ctx.also.clear()
+    ctx.started.clear()
+    # No edge fires, since the step may be one call among several of a node that goes on.
+    failure = Record(StepResult(fault.code, "error"), {"error": fault.as_dict()})
+    return await _commit(ctx, failure, started)
+
+
+async def _commit(ctx: StepContext, record: Record, started: float) -> StepResult | None:
+    claim = ctx.claim
+    record.usage = usage.added(ctx.spent) if ctx.spent else None
     if ctx.started:
-        outcome.trace = (outcome.trace or {}) | {"started": ctx.started}
-    return await services.db.write(steps.commit, run, step, outcome, started, ctx.also)
+        record.trace = (record.trace or {}) | {"started": ctx.started}
+
+    def commit(tx: Tx) -> bool:
+        threads.lock(tx, ctx.run.thread_id)
+        if claim.is_held and not claim.give_up(tx):
+            return False
+        stored = steps.commit(tx, ctx.run, ctx.step, record, started, ctx.also)
+        if stored and record.usage:
+            usage.charge(tx, ctx.run, record.usage, ctx.services.current.app.limits)
+        return stored
+
+    stored = await ctx.services.db.write(commit)
+    claim.is_held = False
+    if stored:
+        ctx.spent.clear()
+    return record.result if stored else None
 
 
 async def _traced(ctx: StepContext, handler: Handler) -> Record | StepResult:
@@ -80,17 +160,33 @@ async def _traced(ctx: StepContext, handler: Handler) -> Record | StepResult:
 async def _contained(ctx: StepContext, handler: Handler) -> Record | StepResult:
     try:
         async with ctx.services.caps.held((ctx.run.flow, ctx.step.node), ctx.node.max_concurrent, ctx.run.tenant):
-            return await handler(ctx)
+            return await _after_crashes(ctx) or await handler(ctx)
     except StoreDown:
         raise
     except Fault as fault:
         return await ctx.fail(fault)
     except Exception as error:
         log.exception("Step %s of run %s failed", ctx.step.key, ctx.run.id)
-        return await ctx.fail(Fault("internal_error", f"{type(error).__name__}; the worker's log has the details."))
+        return await ctx.fail(unexpected(error))
 
 
-async def within_limits(ctx: StepContext, work: Callable[[], Awaitable[Record]], retries: int = 0) -> Record:
+async def _after_crashes(ctx: StepContext) -> StepResult | None:
+    """None if the step may run. One that keeps killing its worker waits for a person's word."""
+    crashes = ctx.claim.crashes
+    if crashes < MAX_CRASHES:
+        return None
+    reason = f"The worker stopped {crashes} times while it was doing the step {ctx.step.label!r}."
+    about = (ctx.claim.since, crashes // MAX_CRASHES)
+    draft = reviews.draft(ctx.run, ctx.step.key, "step_crashed", reviews.OPERATORS, {}, about, reason=reason)
+    found = await ask(ctx, draft, Terms())
+    if isinstance(found, StepResult):
+        return found
+    if found.status == "failed":
+        raise Fault("step_crashed", reason)
+    return None
+
+
+async def within_limits(ctx: StepContext, work: Callable[[], Awaitable[T]], retries: int = 0) -> T:
     """Applies the node's `timeout` to each attempt, and repeats those that timed out or met an outage."""
     node, failures = ctx.node, 0
     while True:

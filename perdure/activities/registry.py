@@ -1,8 +1,8 @@
 """The activities that the worker registers. A new kind of node adds one line to `HANDLERS`."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
-from typing import Any, TypeVar, get_type_hints
+from functools import partial
+from typing import Any, TypeVar
 
 from temporalio import activity
 from temporalio.common import RawValue
@@ -26,6 +26,7 @@ from perdure.activities.teamwork import publish, team
 from perdure.activities.tool import call_tool
 from perdure.activities.undo import undo
 from perdure.activities.wait import wait
+from perdure.engine.claims import Claimant
 from perdure.runtime.services import Services
 from perdure.spec import flows
 from perdure.spec.steps import (
@@ -38,8 +39,10 @@ from perdure.spec.steps import (
     TAKE_NOTES,
     UNDO,
     CloseRequest,
+    OpenRequest,
     Step,
     StepResult,
+    WaitReport,
     WorkerKind,
 )
 from perdure.spec.tools import SEARCH_KNOWLEDGE
@@ -84,42 +87,41 @@ _KINDS: dict[str, WorkerKind] = {
 def activities(
     services: Services, flights: Flights, kinds: Collection[WorkerKind]
 ) -> list[Callable[..., Awaitable[Any]]]:
+    claimant = Claimant(services.db)
+
     # Dynamic, because a step's activity type is its label.
     @activity.defn(dynamic=True)
     async def any_step(arguments: Sequence[RawValue]) -> StepResult:
         step = activity.payload_converter().from_payload(arguments[0].payload, Step)
         if (kind := _KINDS.get(step.label.partition(" (")[0]) or _KINDS.get(step.kind, "workflows")) not in kinds:
             return StepResult(f"for a worker of {kind}", slow=True, elsewhere=kind)
-        return await flights.join(f"{step.run}/{step.key}", lambda: take(step), may_drop=not step.effectful)
+        return await flights.join(f"{step.run}/{step.key}", lambda: take(step))
 
     async def take(step: Step) -> StepResult:
-        result = await perform(services, step, HANDLERS[step.kind])
+        result = await perform(services, claimant, step, HANDLERS[step.kind])
         if step.last and result.outcome == "ok" and not result.fired:
             result.closed = await bookends.close_run(services, CloseRequest(step.run))
         return result
 
-    def plain(name: str, work: Callable[[Services, A], Coroutine[Any, Any, R]]) -> Callable[..., Awaitable[Any]]:
+    def plain(name: str, argument_type: type[A], work: Callable[[A], Coroutine[Any, Any, R]]) -> Callable[..., Any]:
         async def run(argument: A) -> R:
             if activity.info().is_local:
-                return await work(services, argument)
-            task = asyncio.create_task(work(services, argument))
-            try:
-                return await with_heartbeats(task)
-            finally:
-                task.cancel()
+                return await work(argument)
+            # It goes on if its heartbeat is missed, since it may hold a model's answer.
+            return await with_heartbeats(flights.launch(f"{name} {argument}", lambda: work(argument)))
 
         # Temporal decodes the argument by this annotation.
-        _, argument_type, result_type = get_type_hints(work).values()
-        run.__annotations__ = {"argument": argument_type, "return": result_type}
+        run.__annotations__ = {"argument": argument_type}
         return activity.defn(name=name)(run)
 
     return [
         any_step,
-        plain(OPEN_RUN, bookends.open_run),
-        plain(READ_ANSWER, bookends.read_answer),
-        plain(ANNOUNCE, announce),
-        plain(REPORT_WAIT, bookends.report_wait),
-        plain(CLOSE_RUN, bookends.close_run),
-        plain(TAKE_NOTES, take_notes),
-        plain(INGEST_NEXT, ingest_next),
+        plain(OPEN_RUN, OpenRequest, partial(bookends.open_run, services, claimant, may_read=False)),
+        # The same, as a regular activity, since reading an answer may take a model call.
+        plain(READ_ANSWER, OpenRequest, partial(bookends.open_run, services, claimant, may_read=True)),
+        plain(ANNOUNCE, str, partial(announce, services)),
+        plain(REPORT_WAIT, WaitReport, partial(bookends.report_wait, services)),
+        plain(CLOSE_RUN, CloseRequest, partial(bookends.close_run, services)),
+        plain(TAKE_NOTES, str, partial(take_notes, services, claimant)),
+        plain(INGEST_NEXT, str, partial(ingest_next, services)),
     ]

@@ -17,11 +17,8 @@ TOOL_RESULTS = 5
 
 async def search_as(ctx: StepContext, role: str | None, text: str, top_k: int, **narrowing: Any) -> list[Json]:
     app, run = ctx.version.app, ctx.run
-    scope = app.roles[role].knowledge_scope if role else None
-    narrowing["service"] = app.roles[role].knowledge if role else None
-    return (
-        await ctx.services.knowledge.search(app, Query(run.tenant, run.owner, scope, text, top_k, **narrowing))
-    ).results
+    query = Query(run.tenant, run.owner, None, text, top_k, **narrowing).within(app, role, run.level)
+    return (await ctx.services.knowledge.search(app, query)).results
 
 
 async def search_tool(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> Json:

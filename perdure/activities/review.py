@@ -1,9 +1,9 @@
 """The `review` node, and asking for a review from any step."""
 
 from perdure.activities.context import StepContext
-from perdure.activities.perform import STOPPED
+from perdure.engine import consent
 from perdure.spec.flows import ReviewNode
-from perdure.spec.steps import StepResult, Wait
+from perdure.spec.steps import STOPPED, StepResult, Wait
 from perdure.spec.tools import Terms
 from perdure.spec.values import Json, normalized
 from perdure.store import reviews
@@ -17,7 +17,7 @@ def waiting_for(ctx: StepContext, review: Review) -> StepResult:
 
 async def ask(ctx: StepContext, draft: Review, terms: Terms) -> Review | StepResult:
     """The review once it is closed; until then, the result that makes the step wait for it."""
-    found = await ctx.services.db.write(reviews.ask, ctx.run, ctx.step.key, draft, terms)
+    found = await ctx.services.db.write(consent.request, ctx.run, ctx.step.key, draft, terms)
     if found is None:
         return STOPPED
     return waiting_for(ctx, found) if found.status == "open" else found

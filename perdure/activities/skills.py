@@ -1,13 +1,13 @@
 """Skills: a role is told their names, loads one when it needs it, and may propose another."""
 
 from perdure.activities.context import StepContext
+from perdure.engine import proposals
 from perdure.spec.builtins import NEW_SKILL
 from perdure.spec.errors import suggest
 from perdure.spec.messages import failure, success
 from perdure.spec.tools import ToolSpec
 from perdure.spec.values import Json
 from perdure.spec.version import Version
-from perdure.store import proposals
 
 
 def catalogue(version: Version, role: str) -> str:

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from perdure.activities.context import StepContext
-from perdure.store import steps
 from perdure.store.database import StoreDown
+from perdure.store.journal import writing
+from perdure.store.transaction import Tx
 
 # The first batch waits only for tokens that arrived together with the first.
 FIRST_DELAY = 0.005
@@ -32,8 +33,13 @@ class TextStream:
             text, self._text = self._text(), None
             with suppress(StoreDown):  # The next batch, or the step's own record, brings the stream up to date.
                 if text != (ctx.run.shown or ""):
-                    await ctx.services.db.write(steps.show, ctx.run, ctx.step, text)
+                    await ctx.services.db.write(self._show, text)
                     await asyncio.sleep(INTERVAL)
+
+    def _show(self, tx: Tx, text: str) -> None:
+        with writing(tx, self._ctx.run) as journal:
+            if not journal.run.halted and self._ctx.claim.is_still_mine(tx):
+                journal.show(text)
 
     def close(self) -> None:
         if self._task:

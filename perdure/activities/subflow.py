@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from perdure.activities.context import StepContext
-from perdure.activities.perform import STOPPED
+from perdure.engine import endings, projection, subflows
 from perdure.spec.errors import Fault, Invalid
 from perdure.spec.flows import MAX_REPEATS, FedNode, RepeatableNode, StartNode
-from perdure.spec.steps import StepResult, Wait
+from perdure.spec.steps import STOPPED, StepResult, Wait
 from perdure.spec.templates import condition_source, holds, names_in, render
 from perdure.spec.values import Json, normalized, preview
-from perdure.store import endings, runs, subflows
+from perdure.store import runs
 from perdure.store.steps import Record
 from perdure.store.transaction import AnyRow, Tx
 
@@ -64,7 +64,7 @@ def _failure(node: RepeatableNode, failed: Sequence[AnyRow]) -> Fault:
     first = next((row for row in failed if row.error), failed[0])
     error = first.error or {"code": "cancelled", "message": "The sub-flow was cancelled."}
     place: Json = {"run_id": first.id} | ({"index": first.position} if node.repeats else {})
-    return Fault(error["code"], error["message"], **place)
+    return Fault(error["code"], error["message"], **place, **projection.wording_of(error))
 
 
 async def _each(ctx: StepContext, node: RepeatableNode, flow: str, passes: Sequence[AnyRow]) -> dict[int, Any] | Record:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from perdure.activities.context import RunContext, StepContext
+from perdure.engine import post, subflows
 from perdure.spec.abilities import MESSAGE_TYPE, matches
 from perdure.spec.errors import Fault, Invalid
 from perdure.spec.flows import GroupNode, PipelineNode, PublishNode, RoleNode
@@ -13,7 +14,7 @@ from perdure.spec.steps import StepResult, Wait
 from perdure.spec.templates import as_text, condition_source, holds, names_in, render_text
 from perdure.spec.tools import ToolSpec
 from perdure.spec.values import Json, decode, digest, normalized, preview
-from perdure.store import letters, notes, post, subflows
+from perdure.store import letters, notes
 from perdure.store.letters import Kind, Letter
 from perdure.store.runs import Run
 from perdure.store.steps import Record
@@ -31,7 +32,7 @@ async def _call(ctx: StepContext, kind: Kind, sender: str, role: str, data: Any,
     run, key, version = ctx.run, ctx.step.key, ctx.version
     shown_from = max(version.level_of(name) for name in (sender, role) if name in version.app.roles)
     letter = letters.draft(
-        run, digest(run.id, key, position), kind, sender, role, _conformed(ctx, role, data), shown_from
+        run, digest(run.first_ran(key), key, position), kind, sender, role, _conformed(ctx, role, data), shown_from
     )
     found = await ctx.services.db.write(post.call, run, key, position, letter, version.app.messages, level)
     if isinstance(found, Letter):
@@ -162,7 +163,8 @@ def drafts_for(ctx: RunContext, key: str, sender: str, type: str, data: Json, le
         raise Invalid([("type", f"{preview(type, 100)!r} is not a message type such as refund.requested")])
     drafts = []
     for position, name in enumerate(ctx.version.subscribers(type) or [None]):
-        letter = letters.draft(ctx.run, digest(ctx.run.id, key, position), "publish", sender, name, data, level, type)
+        id = digest(ctx.run.first_ran(key), key, position)
+        letter = letters.draft(ctx.run, id, "publish", sender, name, data, level, type)
         drafts.append(letter)
         try:
             if name:

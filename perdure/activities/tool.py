@@ -12,6 +12,7 @@ from perdure.activities.memory import remember_tool
 from perdure.activities.retrieve import search_tool
 from perdure.activities.review import ask, verdict_of
 from perdure.activities.workspace import run_python, workspace_tool
+from perdure.engine.projection import FOR_CUSTOMER
 from perdure.llm.prompt import MAX_RESULT_BYTES, cut_result, window_bytes
 from perdure.spec import schemas
 from perdure.spec.errors import Fault
@@ -68,9 +69,14 @@ async def _for_flow(ctx: StepContext, node: ToolNode) -> Record | StepResult:
         # It has no output, so that `pay is not none` can only mean that the tool ran.
         record = await ctx.end(None, "rejected", "rejected")
     else:
-        record = await ctx.fail(Fault(**result["error"]))
+        # An app's own tool writes its refusals for people to read.
+        is_own = call.refused and call.spec.name not in ctx.services.toolbox.served
+        wording = {FOR_CUSTOMER: result["error"]["message"]} if is_own else {}
+        record = await ctx.fail(Fault(**result["error"], **wording))
     # A plain success is in the output already.
     record.trace = call.trace(None if record.result.outcome == "ok" else result)
+    if call.refused or result.get("error", {}).get("code") == "invalid_arguments":
+        record.trace["refused"] = True
     return record
 
 
@@ -107,6 +113,8 @@ class _Call:
     spec: ToolSpec
     role: str | None
     arguments: Json
+    # The tool itself turned the call down.
+    refused: bool = False
 
     def trace(self, result: Json | None) -> Json:
         return {"tool": self.spec.name, "arguments": self.arguments, "result": result}
@@ -188,6 +196,7 @@ class _Call:
         edits = {name: review.values[name] for d in review.decisions for name in d["edits"]} if review else {}
         self.arguments = self.arguments | edits
         result = await invocation.run(self.arguments)
+        self.refused = invocation.refused
         if edits and isinstance(result, dict):
             return {**result, "note": f"A reviewer changed these arguments before the call: {dumps(edits)}"}
         return result

@@ -16,6 +16,7 @@ from perdure.spec.values import Json
 from perdure.store import workspaces
 from perdure.store.database import StoreDown
 from perdure.tools.context import ToolError
+from perdure.tools.loop import on_worker_loop
 
 log = logging.getLogger(__name__)
 
@@ -99,9 +100,11 @@ class ToolWorkspace:
     def __init__(self, ctx: RunContext) -> None:
         self._ctx = ctx
 
+    @on_worker_loop
     async def paths(self) -> list[str]:
         return list(await (await workspace_of(self._ctx)).files())
 
+    @on_worker_loop
     async def read(self, path: str) -> bytes:
         try:
             return await self._ctx.services.files.read(await (await workspace_of(self._ctx)).find(path))
@@ -110,6 +113,7 @@ class ToolWorkspace:
         except Fault as fault:
             raise ToolError(fault.code, fault.message) from None
 
+    @on_worker_loop
     async def write(self, path: str, data: bytes) -> None:
         try:
             await (await workspace_of(self._ctx)).write(path, data)

@@ -1,16 +1,17 @@
 """API keys, and end users' tokens."""
 
-from typing import Annotated, get_args
+from typing import Annotated
 
 from fastapi import Request, Response
 from msgspec import structs
 from pydantic import Field
 
-from perdure.api.auth import ROOT, Admin, Caller, Chatter, OperatorScope, Scope
+from perdure.api.auth import MAX_TOKEN_SECONDS, Admin, Backend
 from perdure.api.idempotency import IdempotencyKey, receipt
 from perdure.api.views import View
 from perdure.api.wire import Body, Limit, Page, PathId, SmallObject, parts_of, router, send, services_of
-from perdure.spec.errors import Forbidden
+from perdure.service import keys, policy
+from perdure.service.callers import Scope
 from perdure.spec.scalars import ExternalId, Level, Name
 from perdure.store import credentials
 from perdure.store.credentials import Key
@@ -47,7 +48,7 @@ class NewToken(Body):
     user: ExternalId
     attributes: SmallObject = {}
     permission_level: Granted = None
-    expires_in: Annotated[int, Field(ge=1, le=86_400)] = 3600
+    expires_in: Annotated[int, Field(ge=1, le=MAX_TOKEN_SECONDS)] = 3600
 
 
 class TokenView(View):
@@ -55,23 +56,15 @@ class TokenView(View):
     expires_at: int
 
 
-def _tenant(caller: Caller, named: str | None) -> str:
-    if named not in (None, caller.tenant) and caller.id != ROOT:
-        raise Forbidden("wrong_tenant", "Only the first admin key can manage the keys of another tenant.")
-    return named or caller.tenant
-
-
 @routes.post("/keys", response_model=MadeKey)
 async def create_key(request: Request, body: NewKey, caller: Admin, idempotency_key: IdempotencyKey = None) -> Response:
     """Makes a key. Only its hash is kept, so it is shown this once."""
-    tenant, level = _tenant(caller, body.tenant), caller.granting(body.permission_level)
-    if caller.id != ROOT and set(body.scopes) & set(get_args(OperatorScope)):
-        raise Forbidden("missing_scope", "Only the first admin key can grant the scopes metrics and decrypt.")
+    level = policy.granted_level(caller, body.permission_level)
     noted = await receipt(request, idempotency_key)
     # Derived, so that a repeat of the request gets the same key without it ever being stored.
     secret = "pd_" + parts_of(request).authenticator.signature(f"key {caller.secret} {noted.id}")
-    key = Key(noted.id, tenant, list(body.scopes), body.subject, body.queues, level)
-    made = await services_of(request).db.write(credentials.add_key, key, secret, caller.name)
+    key = Key(noted.id, body.tenant or caller.tenant, list(body.scopes), body.subject, body.queues, level)
+    made = await services_of(request).db.write(keys.create, caller, key, secret)
     return send(structs.asdict(made) | {"key": secret})
 
 
@@ -84,27 +77,25 @@ async def list_keys(
     cursor: ExternalId | None = None,
 ) -> Response:
     """Newest first."""
-    found, after = await services_of(request).db.read_bulk(
-        credentials.list_keys, _tenant(caller, tenant), cursor, limit
-    )
+    policy.require_tenant(caller, tenant := tenant or caller.tenant)
+    found, after = await services_of(request).db.read_bulk(credentials.list_keys, tenant, cursor, limit)
     return send({"data": found, "next": after})
 
 
 @routes.delete("/keys/{id}", response_model=KeyView)
 async def revoke_key(request: Request, id: PathId, caller: Admin) -> Response:
     """Ends the key at once, with the tokens and sessions that came from it."""
-    tenant = None if caller.id == ROOT else caller.tenant
-    return send(await services_of(request).db.write(credentials.revoke_key, tenant, id, caller.name))
+    return send(await services_of(request).db.write(keys.revoke, caller, id))
 
 
 @routes.post("/tokens", response_model=TokenView)
 async def create_token(
-    request: Request, body: NewToken, caller: Chatter, idempotency_key: IdempotencyKey = None
+    request: Request, body: NewToken, caller: Backend, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Makes a short-lived token that sees only one user's things. It is safe to give to that user's browser."""
-    if caller.owner:
-        raise Forbidden("missing_scope", "A user's token cannot make tokens; use a key.")
-    level = caller.granting(body.permission_level)
-    expires_at = int((await receipt(request, idempotency_key)).first_seen) + body.expires_in
-    token = parts_of(request).authenticator.issue_token(caller, body.user, body.attributes, level, expires_at)
+    level = policy.granted_level(caller, body.permission_level)
+    issued_at = (await receipt(request, idempotency_key)).first_seen
+    expires_at = int(issued_at) + body.expires_in
+    authenticator = parts_of(request).authenticator
+    token = authenticator.issue_token(caller, body.user, body.attributes, level, issued_at, expires_at)
     return send({"token": token, "expires_at": expires_at})

@@ -4,10 +4,10 @@ import asyncio
 import time
 from collections import Counter
 
+from perdure.engine.lifecycle import Accepted
 from perdure.runtime.services import Services
 from perdure.spec.errors import Overloaded, Unavailable
 from perdure.store import meters, runs
-from perdure.store.lifecycle import Accepted
 from perdure.store.transaction import Tx
 from perdure.telemetry.metrics import REFUSALS
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from perdure.api.auth import Auditor
 from perdure.api.views import View
-from perdure.api.wire import Limit, Page, router, send, services_of
+from perdure.api.wire import Limit, Page, parts_of, router, send, services_of
 from perdure.spec.values import encode
 from perdure.store import audit
 
@@ -48,6 +48,7 @@ async def export_audit_log(request: Request, caller: Auditor) -> Response:
     async def lines() -> AsyncIterator[bytes]:
         cursor = 0
         while found := await services_of(request).db.read_bulk(audit.page, caller.tenant, cursor, 2000):
+            await parts_of(request).authenticator.of_request(request, needs_csrf=False)
             cursor = found[-1]["seq"]
             yield b"".join(encode(entry) + b"\n" for entry in found)
 

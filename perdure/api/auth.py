@@ -1,8 +1,8 @@
-"""Who is calling. The tenant comes from the credential, never from the request."""
+"""Finding out who is calling, and asking the policy before a route runs."""
 
 import hmac
-from dataclasses import asdict, dataclass, field, replace
-from typing import Annotated, Any, Literal, get_args
+from dataclasses import replace
+from typing import Annotated, Any, get_args
 
 import jwt
 from fastapi import Depends
@@ -12,62 +12,17 @@ from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from perdure.api.oidc import Issuer
 from perdure.runtime.services import Services
+from perdure.service import policy
+from perdure.service.actions import Action
+from perdure.service.callers import ROOT, Caller, OperatorScope, TenantScope
 from perdure.spec.errors import Forbidden, Unauthenticated
 from perdure.spec.scalars import TOP_LEVEL, ExternalId, Level
 from perdure.spec.values import Json, decode, dumps, normalized
 from perdure.store import credentials
-from perdure.store.decisions import UNNAMED
 from perdure.store.releases import DEFAULT_TENANT
-from perdure.store.transaction import Owned
 
-# These see across tenants, so `admin` does not include them, and only the first admin key grants them.
-OperatorScope = Literal["metrics", "decrypt"]
-TenantScope = Literal["chat", "review", "search", "knowledge", "audit", "admin"]
-Scope = Literal[TenantScope, OperatorScope]
-ROOT = "root"
+MAX_TOKEN_SECONDS = 86_400
 _INVALID = "The key or token is not valid."
-
-
-@dataclass(frozen=True)
-class Caller:
-    # The key's id; "user" for an end user; and for an issuer's other tokens, their subject after "oidc ".
-    id: str
-    tenant: str
-    scopes: list[str]
-    secret: str = field(repr=False)
-    # Set only for an end user.
-    owner: str | None = None
-    attributes: Json = field(default_factory=dict)
-    subject: str | None = None
-    queues: list[str] | None = None
-    level: int = TOP_LEVEL
-    # The key that it rests on, and falls with. For the first admin key, a mark that changes when that does.
-    source: str | None = None
-    expires_at: float | None = None
-
-    @property
-    def name(self) -> str:
-        """Who this is, in the record of a decision."""
-        return "the user" if self.owner else self.subject or f"{UNNAMED}{self.id}"
-
-    def may(self, scope: Scope) -> bool:
-        return scope in self.scopes or ("admin" in self.scopes and scope not in get_args(OperatorScope))
-
-    def sees(self, thing: Owned) -> bool:
-        return thing.tenant == self.tenant and self.owner in (None, thing.owner)
-
-    def acting_for(self, user: str | None) -> str | None:
-        if self.owner and user not in (None, self.owner):
-            raise Forbidden("wrong_user", "A user's token cannot act for another user.")
-        return self.owner or user
-
-    def granting(self, level: int | None) -> int:
-        if level is not None and level > self.level:
-            raise Forbidden("level_too_low", f"This key has permission level {self.level}, and cannot grant {level}.")
-        return self.level if level is None else level
-
-    def stored(self) -> Json:
-        return asdict(self) | {"secret": ""}
 
 
 def _words(value: object) -> object:
@@ -98,7 +53,9 @@ class Authenticator:
     def signature(self, text: str) -> str:
         return hmac.new(self._db.secret.encode(), text.encode(), "sha256").hexdigest()
 
-    def issue_token(self, by: Caller, user: str, attributes: Json, level: int, expires_at: int) -> str:
+    def issue_token(
+        self, by: Caller, user: str, attributes: Json, level: int, issued_at: float, expires_at: int
+    ) -> str:
         # The attributes travel as text, so that their numbers stay exact.
         claims = {
             "sub": user,
@@ -106,6 +63,7 @@ class Authenticator:
             "attributes": dumps(attributes),
             "level": level,
             "source": by.source,
+            "issued_at": issued_at,
         }
         return jwt.encode(claims | {"exp": expires_at}, self._db.secret, "HS256")
 
@@ -136,13 +94,14 @@ class Authenticator:
         try:
             header = jwt.get_unverified_header(secret)
             if self._issuer and header.get("alg") != "HS256":
-                return self._of_issuer(secret, await self._issuer.claims(secret, header))
+                return await self.still_valid(self._of_issuer(secret, await self._issuer.claims(secret, header)))
             claims = jwt.decode(secret, self._db.secret, ["HS256"], options={"require": ["exp", "sub"]})
         except jwt.ExpiredSignatureError:
             raise Unauthenticated("token_expired", "The token has expired. Get another.") from None
         except jwt.PyJWTError:
             raise Unauthenticated("unauthenticated", _INVALID) from None
         held = {"level": claims["level"], "source": claims["source"], "expires_at": claims["exp"]}
+        held["issued_at"] = claims.get("issued_at", 0)
         user = Caller("user", claims["tenant"], ["chat"], secret, claims["sub"], decode(claims["attributes"]), **held)
         return await self.still_valid(user)
 
@@ -156,6 +115,7 @@ class Authenticator:
             first = error.errors()[0]
             raise Unauthenticated("bad_claim", f"The claim {self._prefix}{first['loc'][0]}: {first['msg']}") from None
         held: Json = {"attributes": normalized(claims.attributes), "level": claims.level, "expires_at": given["exp"]}
+        held["issued_at"] = float(given.get("iat", given["exp"] - MAX_TOKEN_SECONDS))
         if not claims.scopes:
             return Caller("user", claims.tenant, ["chat"], secret, claims.sub, **held)
         held |= {"subject": claims.sub, "queues": claims.queues}
@@ -166,29 +126,34 @@ class Authenticator:
             key = await self._db.read(credentials.get_key, str(caller.source))
             if key is None or key.revoked_at:
                 raise Unauthenticated("unauthenticated", "The key that this came from has been revoked.")
+        if caller.owner:
+            ended_at = await self._db.read(credentials.tokens_ended_at, caller.tenant, caller.owner)
+            if ended_at and caller.issued_at <= ended_at:
+                raise Unauthenticated("unauthenticated", "The user of this token has been erased.")
         return caller
 
 
-class _Needs(HTTPBearer):
-    """Checks the scope, and describes the bearer scheme in OpenAPI. `wire.Route` has authenticated the caller."""
+class Permission(HTTPBearer):
+    """Asks the policy, and describes the bearer scheme in OpenAPI. `wire.Route` has authenticated the caller."""
 
-    def __init__(self, scopes: tuple[Scope, ...]) -> None:
+    def __init__(self, action: Action) -> None:
         super().__init__(scheme_name="bearer")
-        self._scopes = scopes
+        self.action = action
 
     async def __call__(self, request: HTTPConnection) -> Any:
         caller: Caller = request.state.caller
-        if not any(map(caller.may, self._scopes)):
-            raise Forbidden("missing_scope", f"This call needs a key with the scope {' or '.join(self._scopes)}.")
+        policy.require(caller, self.action)
+        request.state.action = self.action
         return caller
 
 
-def needs(*scopes: Scope) -> Any:
-    return Depends(_Needs(scopes))
+def may(action: Action) -> Any:
+    return Depends(Permission(action))
 
 
-Chatter = Annotated[Caller, needs("chat")]
-Reader = Annotated[Caller, needs("chat", "review", "audit")]
-Reviewer = Annotated[Caller, needs("review")]
-Auditor = Annotated[Caller, needs("audit")]
-Admin = Annotated[Caller, needs("admin")]
+Chatter = Annotated[Caller, may(Action.CONVERSE)]
+Reader = Annotated[Caller, may(Action.READ_WORK)]
+Backend = Annotated[Caller, may(Action.ACT_FOR_USERS)]
+Inspector = Annotated[Caller, may(Action.INSPECT)]
+Auditor = Annotated[Caller, may(Action.AUDIT)]
+Admin = Annotated[Caller, may(Action.ADMINISTER)]

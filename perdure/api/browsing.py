@@ -11,7 +11,7 @@ from perdure.api.auth import Auditor, Reader
 from perdure.api.conversations import find_conversation
 from perdure.api.runs import RunSummary, summary_of
 from perdure.api.views import View
-from perdure.api.wire import Limit, Page, PathId, Seq, courier_of, router, send, services_of
+from perdure.api.wire import Limit, Page, PathId, Seq, bounds_of, courier_of, router, send, services_of
 from perdure.spec.messages import text_of
 from perdure.spec.replies import Status
 from perdure.spec.scalars import ExternalId
@@ -85,8 +85,8 @@ async def list_conversations(
     cursor: ExternalId | None = None,
 ) -> Response:
     """The most recently active first."""
-    wanted = (caller.tenant, caller.acting_for(user), q, status, cursor, limit)
-    rows, after = await services_of(request).db.read_bulk(overviews.conversations, *wanted)
+    db, owner, bounds = services_of(request).db, caller.acting_for(user), bounds_of(request, "threads")
+    rows, after = await db.read_bulk(overviews.conversations, caller.tenant, owner, q, status, cursor, limit, *bounds)
     return send({"data": [_listed(row) for row in rows], "next": after})
 
 
@@ -96,7 +96,7 @@ async def list_turns(request: Request, id: PathId, caller: Reader, limit: Limit 
     thread = await find_conversation(request, caller, id)
     found = await services_of(request).db.read_bulk(runs.newest_of_thread, thread.id, cursor, limit + 1)
     after = str(found[limit - 1].number) if len(found) > limit else None
-    return send({"data": [summary_of(run) for run in found[:limit]], "next": after})
+    return send({"data": [summary_of(caller, run) for run in found[:limit]], "next": after})
 
 
 @routes.get("/stats", response_model=Stats)

@@ -6,8 +6,10 @@ from fastapi import Request, Response
 from google.protobuf import json_format
 from temporalio.api.common.v1 import Payloads
 
-from perdure.api.auth import Caller, needs
+from perdure.api.auth import may
 from perdure.api.wire import Body, Route, parts_of, router, send
+from perdure.service.actions import Action
+from perdure.service.callers import Caller
 from perdure.spec.errors import Invalid
 
 
@@ -24,7 +26,7 @@ class Encoded(Body):
 
 
 @routes.post("/codec/decode", response_model=Encoded)
-async def decode_payloads(request: Request, body: Encoded, caller: Annotated[Caller, needs("decrypt")]) -> Response:
+async def decode_payloads(request: Request, body: Encoded, caller: Annotated[Caller, may(Action.DECRYPT)]) -> Response:
     try:
         payloads = list(json_format.ParseDict(dict(body), Payloads(), ignore_unknown_fields=True).payloads)
     except (json_format.ParseError, TypeError, ValueError):

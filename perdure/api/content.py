@@ -5,11 +5,12 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Discriminator, Field, Tag
 
 from perdure.api.wire import Body
+from perdure.service.callers import Caller
 from perdure.spec.errors import Invalid, NotFound
-from perdure.spec.messages import Content
+from perdure.spec.messages import Content, text_of
 from perdure.spec.scalars import ExternalId
 from perdure.spec.values import Json
-from perdure.store.files import Files
+from perdure.store.files import File, Files
 
 
 def _not_blank(text: str) -> str:
@@ -45,19 +46,23 @@ Incoming = Annotated[
 ]
 
 
-async def resolve(content: str | list[Block], files: Files, tenant: str, user: str | None) -> Content:
-    """The content as it is stored: a string if it is only text, and with the name and type of each file."""
+async def resolve(
+    content: str | list[Block], files: Files, caller: Caller, user: str | None
+) -> tuple[Content, list[File]]:
+    """The content as it is stored, with the name and type of each file, or as a string if it is only text."""
     if isinstance(content, str):
-        return content
+        return content, []
+    attached = []
     blocks: list[Json] = []
     for position, block in enumerate(content):
         blocks.append(dict(block))
         if isinstance(block, FileBlock):
             try:
-                file = await files.usable_by(tenant, user, block.file)
+                file = await files.usable_by(caller.tenant, user, block.file, by_end_user=caller.owner is not None)
             except NotFound as missing:
                 raise Invalid([(f"content.{position}.file", missing.message)]) from None
             if block.type != "file" and not file.media_type.startswith(f"{block.type}/"):
                 raise Invalid([(f"content.{position}.type", f"is {block.type}, but the file is {file.media_type}")])
             blocks[-1] |= {"name": file.name, "media_type": file.media_type}
-    return "\n".join(b["text"] for b in blocks) if all(b["type"] == "text" for b in blocks) else blocks
+            attached.append(file)
+    return text_of(blocks) if all(block["type"] == "text" for block in blocks) else blocks, attached

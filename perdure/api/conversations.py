@@ -1,17 +1,14 @@
 """Conversations: send a message, read, follow and cancel."""
 
-import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from math import inf
 from typing import Annotated, Any, Literal
 
 from fastapi import Header, Request, Response
-from msgspec import structs
 from pydantic import Field
 
 from perdure.api import following, intake
-from perdure.api.auth import Caller, Chatter, Reader
+from perdure.api.auth import Chatter, Reader
 from perdure.api.content import Incoming, resolve
 from perdure.api.idempotency import IdempotencyKey, receipt
 from perdure.api.runs import cancel_open_run
@@ -26,20 +23,25 @@ from perdure.api.wire import (
     SmallObject,
     courier_of,
     parts_of,
+    reached,
     router,
     send,
     services_of,
 )
+from perdure.engine import operations, projection
+from perdure.engine.lifecycle import Accepted, IfBusy
 from perdure.runtime.services import Services
+from perdure.service import policy
+from perdure.service.actions import Action
+from perdure.service.callers import Caller
 from perdure.spec.errors import Conflict, Invalid, NotFound
-from perdure.spec.messages import Content, Message, ToolCall, text_of, turn_input
+from perdure.spec.messages import Content, text_of, turn_input
 from perdure.spec.replies import Citation, Status
 from perdure.spec.scalars import ExternalId
-from perdure.spec.values import Json, decode
+from perdure.spec.values import Json
 from perdure.spec.version import Version
 from perdure.spec.wording import locale_of
-from perdure.store import journal, notes, operations, runs, snapshots, threads, workspaces
-from perdure.store.lifecycle import Accepted, IfBusy
+from perdure.store import journal, notes, runs, snapshots, threads
 from perdure.store.live import Event
 from perdure.store.runs import Run
 from perdure.store.threads import Thread
@@ -88,16 +90,14 @@ class StoredMessage(View):
     tool_call_id: str | None
     citations: list[Citation]
     partial: bool
-    hidden: bool = Field(description="A role above the reader's level made the call, so its data is left out.")
+    hidden: bool = Field(description="The reader may not see the tool's values, so they are left out.")
     metadata: dict[str, Any]
     created_at: float
 
 
 async def find_conversation(request: Request, caller: Caller, name: str) -> Thread:
     thread = await services_of(request).db.read(threads.find, caller.tenant, "conversation", name)
-    if thread is None or not caller.sees(thread):
-        raise NotFound("conversation", name)
-    return thread
+    return await reached(request, thread, "conversation", name)
 
 
 def _check_chat_input(services: Services, version: Version, flow: str, content: Content) -> None:
@@ -123,7 +123,7 @@ def _begin_from(tx: Tx, thread: Thread, snapshot_id: str, caller: Caller, run_id
     snapshot = snapshots.find(tx, snapshot_id)
     if (
         snapshot is None
-        or caller.owner
+        or not policy.permits(caller, Action.READ_MEMORY)
         or snapshot.tenant != thread.tenant
         or snapshot.owner not in (None, thread.owner)
     ):
@@ -155,11 +155,9 @@ async def accept_message(
     if user is None and not isinstance(body.content, str):
         existing = await services.db.read(threads.find, caller.tenant, "conversation", id)
         user = existing.owner if existing else None
-    content = await resolve(body.content, services.files, caller.tenant, user)
+    content, attached = await resolve(body.content, services.files, caller, user)
     _check_chat_input(services, version, flow, content)
     noted = await receipt(request, key, *sameness)
-    file_ids = turn_input(content, {})["files"] if version.app.has_workspaces else ()
-    attached = [await services.files.find(caller.tenant, file_id) for file_id in file_ids]
 
     def make(tx: Tx) -> tuple[Thread, Run]:
         thread = threads.find_or_begin(tx, caller.tenant, "conversation", id, user)
@@ -168,8 +166,7 @@ async def accept_message(
             raise NotFound("conversation", id) if caller.owner else other
         if body.snapshot:
             _begin_from(tx, thread, body.snapshot, caller, noted.id)
-        if attached and runs.find(tx, noted.id) is None:
-            workspaces.attach(tx, thread, attached, services.current.app.limits.workspace_mb * 1_000_000)
+        intake.attach(tx, services, version, thread, noted.id, attached)
         locale = _locale(tx, thread, body.locale, text_of(content), version)
         run = Run.new(noted.id, thread, flow, version.id, locale, caller.attributes, content, body.metadata)
         if history:
@@ -198,8 +195,10 @@ async def send_message(
     """
     accepted = await accept_message(request, id, body, idempotency_key)
     if "text/event-stream" in request.headers.get("accept", ""):
-        return following.as_stream(request, following.until_rest(request, accepted))
-    turn = await following.at_rest(request, accepted) if wait else accepted.run.public()
+        return following.as_stream(following.until_rest(request, accepted, caller.audience))
+    turn = (
+        await following.at_rest(request, accepted) if wait else projection.turn(caller.audience, accepted.run.as_turn())
+    )
     held = turn["status"] == "queued" and wait and not turn["error"]
     return send(turn, 202 if turn["status"] in ("queued", "running") and not held else 200)
 
@@ -225,18 +224,7 @@ async def describe(request: Request, seen: Thread) -> Json:
         "summary": known.get("summary"),
         "entities": {n: e["value"] for n, e in known.get("entities", {}).items()},
     }
-    return facts | {"temporal_url": courier.url_of(thread)}
-
-
-def shown_message(message: Message, level: int) -> Json:
-    if hidden := message.level > level:
-        names = [ToolCall(call.id, call.name, "{}") for call in message.tool_calls]
-        message = structs.replace(message, content="", tool_calls=names)
-    calls = [{"id": call.id, "name": call.name, "arguments": decode(call.arguments)} for call in message.tool_calls]
-    same = ("role", "type", "sender", "content", "tool_call_id", "citations", "partial", "metadata", "created_at")
-    return {"id": message.seq, "turn_id": message.run_id, "tool_calls": calls, "hidden": hidden} | {
-        n: getattr(message, n) for n in same
-    }
+    return facts | {"temporal_url": None if request.state.caller.owner else courier.url_of(thread)}
 
 
 @routes.get("/conversations/{id}/messages", response_model=Page[StoredMessage])
@@ -249,7 +237,7 @@ async def list_messages(
         journal.visible_messages, thread.id, cursor, limit + 1, newest_first
     )
     after = str(found[limit - 1].seq) if len(found) > limit else None
-    return send({"data": [shown_message(message, caller.level) for message in found[:limit]], "next": after})
+    return send({"data": [projection.message(caller.audience, message) for message in found[:limit]], "next": after})
 
 
 @routes.get("/conversations/{id}/events", response_class=Response, responses={200: _STREAM})
@@ -265,13 +253,15 @@ async def follow_events(
     thread = await find_conversation(request, caller, id)
 
     async def until_terminated() -> AsyncGenerator[Event | None]:
-        async with aclosing(following.events(request, thread, last_event_id or after, follow)) as stream:
+        async with aclosing(
+            following.events(request, thread, caller.audience, last_event_id or after, follow)
+        ) as stream:
             async for event in stream:
-                if event == "terminated" or parts_of(request).draining or time.time() > (caller.expires_at or inf):
+                if event == "terminated" or parts_of(request).draining:
                     return
                 yield None if isinstance(event, str) else event
 
-    return following.as_stream(request, until_terminated())
+    return following.as_stream(until_terminated())
 
 
 @routes.post("/conversations/{id}/cancel", response_model=Turn)

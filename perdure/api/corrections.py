@@ -8,12 +8,15 @@ from pydantic import Field
 
 from perdure.activities.context import RunContext
 from perdure.api import learning
-from perdure.api.auth import Caller, Reviewer, needs
+from perdure.api.auth import Inspector, may
 from perdure.api.decisions import Kind, decisions_of
 from perdure.api.idempotency import IdempotencyKey, receipt
 from perdure.api.runs import find_run
 from perdure.api.views import View
-from perdure.api.wire import Body, Limit, Page, PathId, router, send, services_of
+from perdure.api.wire import Body, Limit, Page, PathId, bounds_of, router, send, services_of
+from perdure.service import policy
+from perdure.service.actions import Action
+from perdure.service.callers import Caller
 from perdure.spec.app import OUT_OF_SCOPE
 from perdure.spec.errors import Conflict, Forbidden, Invalid, NotFound, suggest
 from perdure.spec.scalars import TOP_LEVEL, ExternalId
@@ -81,18 +84,21 @@ def _right(ctx: RunContext, decision: Json, given: Any) -> Any:
 
 @routes.post("/decisions/{id}/correction", response_model=CorrectionView)
 async def correct_decision(
-    request: Request, id: PathId, body: NewCorrection, caller: Reviewer, idempotency_key: IdempotencyKey = None
+    request: Request,
+    id: PathId,
+    body: NewCorrection,
+    caller: Annotated[Caller, may(Action.CORRECT)],
+    idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Teaches later work, and changes nothing in this run. Giving what was decided confirms it."""
     services = services_of(request)
-    run, _ = await find_run(request, caller, id.partition(".")[0])
+    run, _ = await find_run(request, id.partition(".")[0])
     decision = next((d for d in await decisions_of(services, run, caller.level) if d["id"] == id), None)
     if decision is None:
         raise NotFound("decision", id)
     if decision["hidden"]:
         raise Forbidden("level_too_low", "This decision is above this key's permission level.")
-    if caller.subject is not None and caller.subject == run.owner:
-        raise Forbidden("own_request", "No one may correct a decision on their own request.")
+    policy.require_impartial(caller, run)
     if not decision["final"] or decision["kind"] == "review":
         raise Conflict(
             "not_correctable", "Only an intent, a route, or the output of a role or tool node can be corrected."
@@ -121,7 +127,7 @@ async def correct_decision(
 @routes.get("/corrections", response_model=Page[CorrectionView])
 async def list_corrections(
     request: Request,
-    caller: Annotated[Caller, needs("review", "audit")],
+    caller: Inspector,
     run_id: ExternalId | None = None,
     proposal: ExternalId | None = None,
     status: Status | None = None,
@@ -130,6 +136,8 @@ async def list_corrections(
 ) -> Response:
     """Newest first. Below permission level 5, their values are left out."""
     filters = {"run_id": run_id, "proposal": proposal, "status": status}
-    found, after = await services_of(request).db.read_bulk(corrections.listing, caller.tenant, filters, cursor, limit)
+    found, after = await services_of(request).db.read_bulk(
+        corrections.listing, caller.tenant, filters, cursor, limit, *bounds_of(request, "corrections")
+    )
     masked = {} if caller.level == TOP_LEVEL else dict.fromkeys(("input", "was", "right", "comment"))
     return send({"data": [_shown(correction) | masked for correction in found], "next": after})

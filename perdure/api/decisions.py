@@ -6,12 +6,12 @@ from fastapi import Query, Request, Response
 from pydantic import Field
 
 from perdure.activities.context import RunContext
-from perdure.api import clearance
-from perdure.api.auth import Caller, needs
+from perdure.api.auth import Inspector
 from perdure.api.timeline import given_to
 from perdure.api.views import View
-from perdure.api.wire import Page, router, send, services_of
+from perdure.api.wire import Page, bounds_of, router, send, services_of
 from perdure.runtime.services import Services
+from perdure.spec import clearance
 from perdure.spec.errors import Fault
 from perdure.spec.flows import INPUT, ClassifyNode, ReviewNode, RoleNode
 from perdure.spec.replies import Usage
@@ -168,7 +168,7 @@ async def decisions_of(services: Services, run: Run, level: int) -> list[Json]:
 @routes.get("/decisions", response_model=Page[DecisionView])
 async def list_decisions(
     request: Request,
-    caller: Annotated[Caller, needs("review", "audit")],
+    caller: Inspector,
     run_id: ExternalId | None = None,
     conversation_id: ExternalId | None = None,
     user: ExternalId | None = None,
@@ -188,7 +188,9 @@ async def list_decisions(
         for name, value in {"node": node, "kind": kind, "subject": subject, "cut": cut}.items()
         if value is not None
     }
-    listed, after = await services.db.read_bulk(runs.newest, caller.tenant, filters, cursor, MAX_RUNS)
+    listed, after = await services.db.read_bulk(
+        runs.newest, caller.tenant, filters, cursor, MAX_RUNS, *bounds_of(request, "runs")
+    )
     found: list[Json] = []
     for run in listed:
         found += [d for d in await decisions_of(services, run, caller.level) if wanted.items() <= d.items()]

@@ -14,10 +14,11 @@ from temporalio.common import Priority, WorkflowIDConflictPolicy, WorkflowIDReus
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
+from perdure.engine import recovery
 from perdure.runtime.services import Services
 from perdure.spec.steps import ThreadState, queue_of
 from perdure.spec.values import digest
-from perdure.store import inbox, lifecycle, runs
+from perdure.store import inbox, runs
 from perdure.store.database import StoreDown
 from perdure.store.inbox import Entry
 from perdure.store.threads import Thread
@@ -41,6 +42,7 @@ _ONCE = ("ingest", "announce")
 _REUSE = WorkflowIDReusePolicy
 _STATUS = WorkflowExecutionStatus
 _ALIVE = (_STATUS.RUNNING, _STATUS.CONTINUED_AS_NEW)
+_FATES: dict[_STATUS | None, recovery.Fate] = {None: "lost", _STATUS.COMPLETED: "lost", _STATUS.CANCELED: "cancelled"}
 
 
 class Courier:
@@ -124,7 +126,7 @@ class Courier:
         return True
 
     async def observe(self, thread: Thread) -> str:
-        """Asks Temporal about the thread's workflow, and ends a run that it was terminated under.
+        """Asks Temporal about the thread's workflow. An open run that has lost it is revived, or ended.
 
         Returns "terminated", "unreachable" or "well".
         """
@@ -139,11 +141,10 @@ class Courier:
             status = None
         if status in _ALIVE:
             return "well"
+        fate = _FATES.get(status, "terminated")
         if run and (run.execution or run.created_at + inbox.GRACE < time.time()):
-            await self._db.write(
-                lifecycle.abandon, thread, run, "cancelled" if status == _STATUS.CANCELED else "failed"
-            )
-        return "well" if status in (None, _STATUS.COMPLETED) else "terminated"
+            await self._db.write(recovery.revive, run, fate)
+        return "well" if fate == "lost" else "terminated"
 
     async def is_healthy(self) -> bool:
         """Asks after the namespace, so that a wrong name or key shows too."""

@@ -11,7 +11,7 @@ from perdure.api.runs import cancel_open_run
 from perdure.api.views import View
 from perdure.api.wire import PathId, parts_of, router, send, services_of
 from perdure.spec.values import digest
-from perdure.store import erasure, purges, runs
+from perdure.store import credentials, erasure, purges, runs
 
 routes = router("erasure")
 
@@ -34,6 +34,7 @@ async def _outcome(request: Request, batch: str, wait: bool, pending_status: int
 async def delete_conversation(request: Request, id: PathId, caller: Chatter, wait: bool = False) -> Response:
     """Cancels the turns that are open, and removes the conversation with its Temporal histories."""
     db, thread = services_of(request).db, await find_conversation(request, caller, id)
+    await db.read_bulk(erasure.require_no_open_question, thread)
     for run in reversed(await db.read_bulk(runs.still_open, thread.id)):
         await cancel_open_run(request, thread, None, run.id)
     await db.write_bulk(erasure.forget_conversation, thread, caller.name)
@@ -45,6 +46,7 @@ async def erase_user(request: Request, user: PathId, caller: Admin, wait: bool =
     """Removes the user's conversations, runs, files, documents and histories. Open runs end, and are not undone."""
     services, tenant = services_of(request), caller.tenant
     db, batch = services.db, digest(tenant, user)
+    await db.write(credentials.end_tokens, tenant, user)
     while await db.write_bulk(erasure.forget_some_of_user, batch, tenant, user):
         pass
     if owned := await db.read_bulk(erasure.documents_of_user, tenant, user):

@@ -7,11 +7,13 @@ from urllib.parse import quote
 
 from fastapi import Form, Request, Response, UploadFile
 
-from perdure.api.auth import Caller, Chatter, needs
+from perdure.api.auth import Chatter, may
 from perdure.api.idempotency import IdempotencyKey, receipt
 from perdure.api.views import View
-from perdure.api.wire import PathId, UploadRoute, router, send, services_of
-from perdure.spec.errors import Invalid, NotFound
+from perdure.api.wire import PathId, UploadRoute, reached, router, send, services_of
+from perdure.service.actions import Action
+from perdure.service.callers import Caller
+from perdure.spec.errors import Invalid
 from perdure.spec.scalars import ExternalId
 from perdure.store.files import File, Files
 
@@ -48,12 +50,9 @@ async def upload_file(
 
 
 @routes.get("/files/{id}", response_class=Response, responses={200: {"content": {_UNKNOWN: {}}}})
-async def download_file(request: Request, id: PathId, caller: Annotated[Caller, needs("chat", "review")]) -> Response:
+async def download_file(request: Request, id: PathId, caller: Annotated[Caller, may(Action.READ_FILES)]) -> Response:
     files = services_of(request).files
-    file = await files.find(caller.tenant, id)
-    if not caller.sees(file):
-        raise NotFound("file", id)
-    return await as_download(files, file)
+    return await as_download(files, await reached(request, await files.find(caller.tenant, id), "file", id))
 
 
 async def as_download(files: Files, file: File) -> Response:

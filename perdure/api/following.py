@@ -8,18 +8,22 @@ from contextlib import aclosing, suppress
 from fastapi import Request
 from fastapi.responses import StreamingResponse
 
-from perdure.api.wire import courier_of, parts_of, services_of
-from perdure.spec.errors import NotFound
+from perdure.api.wire import courier_of, parts_of, reached, services_of
+from perdure.engine import projection
+from perdure.engine.lifecycle import Accepted
+from perdure.engine.projection import Audience
+from perdure.spec.errors import NotFound, Unauthenticated
 from perdure.spec.values import Json, encode
-from perdure.store import journal, runs
+from perdure.store import journal, runs, threads
 from perdure.store.database import StoreDown
-from perdure.store.lifecycle import Accepted
 from perdure.store.live import Event
+from perdure.store.runs import Run
 from perdure.store.threads import Thread
 
 MAX_WAIT_SECONDS = 300
-# What a reader below an event's level is not shown.
-_ABOVE = {"arguments", "steps"}
+# How often an open stream asks again whether its reader may read it.
+RECHECK_SECONDS = 1
+LONGEST_LULL = 3
 STREAM_HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 _ENDINGS = ("turn.completed", "turn.failed", "turn.cancelled")
 _STORED = "The database cannot be reached just now. This is stored, and will go on; do not send it again."
@@ -29,15 +33,27 @@ CUT_OFF = {
 }
 
 
-async def events(request: Request, thread: Thread, after: int, follow: bool = True) -> AsyncGenerator[Event | str]:
-    """Every event after `after`, once and in order. In each lull, it yields what `Courier.observe` found."""
+async def events(
+    request: Request, thread: Thread, audience: Audience, after: int, follow: bool = True
+) -> AsyncGenerator[Event | str]:
+    """Every event after `after`, once, in order and fit for its reader. In each lull, what `Courier.observe` found."""
     db = services_of(request).db
     lull, behind, found = 1.0, True, None
+    checked_at = time.monotonic()
+
+    async def recheck() -> None:
+        nonlocal checked_at
+        if time.monotonic() > checked_at + RECHECK_SECONDS:
+            checked_at = time.monotonic()
+            await parts_of(request).authenticator.of_request(request, needs_csrf=False)
+            await reached(request, await db.read(threads.with_id, thread.id), "conversation", thread.name)
+
     with db.live.subscribed(thread.id) as live:
         while True:
             while behind and (stored := await db.read(journal.events_after, thread.id, after)):
                 for event in stored:
-                    yield event
+                    await recheck()
+                    yield projection.event(audience, event)
                 after, lull = stored[-1].seq, 1
             if not follow:
                 return
@@ -47,29 +63,36 @@ async def events(request: Request, thread: Thread, after: int, follow: bool = Tr
                 async with asyncio.timeout(lull):
                     event = await live.get()
             except TimeoutError:
-                lull, behind, found = min(lull * 1.5, 5), True, await courier_of(request).observe(thread)
+                await recheck()
+                lull, behind = min(lull * 1.5, LONGEST_LULL), True
+                found = await courier_of(request).observe(thread)
                 continue
+            await recheck()
             # Another process's events are announced without their content.
             behind, found = event is None or event.seq > after + 1, None
             if event and event.seq == after + 1:
                 after, lull = event.seq, 1
-                yield event
+                yield projection.event(audience, event)
 
 
-async def until_rest(request: Request, accepted: Accepted) -> AsyncGenerator[Event | None]:
+def _shown(audience: Audience, run: Run) -> Json:
+    return projection.turn(audience, run.as_turn())
+
+
+async def until_rest(request: Request, accepted: Accepted, audience: Audience) -> AsyncGenerator[Event | None]:
     """The run's events, ending with one whose data is the run: ended, waiting, or unable to go on for now."""
     db, run_id = services_of(request).db, accepted.run.id
     if accepted.blocked:
-        yield Event(0, run_id, "turn.queued", accepted.run.public())
+        yield Event(0, run_id, "turn.queued", _shown(audience, accepted.run))
         return
     misses = 0
-    async with aclosing(events(request, accepted.thread, accepted.after)) as stream:
+    async with aclosing(events(request, accepted.thread, audience, accepted.after)) as stream:
         async for event in stream:
             if isinstance(event, str):
                 misses = misses + 1 if event == "unreachable" else 0
                 if misses > 1:
                     run = await db.read(runs.get, run_id)
-                    yield Event(0, run_id, "turn.delayed", run.public() | {"error": CUT_OFF})
+                    yield Event(0, run_id, "turn.delayed", _shown(audience, run) | {"error": CUT_OFF})
                     return
                 yield None
                 continue
@@ -80,42 +103,51 @@ async def until_rest(request: Request, accepted: Accepted) -> AsyncGenerator[Eve
             # A resent request reads past events, so a wait counts only if it still holds.
             if event.type == "turn.waiting" and (await db.read(runs.get, event.run_id)).status == "waiting":
                 if event.run_id != run_id:
-                    yield Event(0, run_id, "turn.queued", accepted.run.public())
+                    yield Event(0, run_id, "turn.queued", _shown(audience, accepted.run))
                 return
 
 
 async def at_rest(request: Request, accepted: Accepted, patience: float = MAX_WAIT_SECONDS) -> Json:
     """The run once it ends or waits, or as it stands when patience runs out."""
+    audience = request.state.caller.audience
     if accepted.run.ended_at is not None:
-        return accepted.run.public()
+        return _shown(audience, accepted.run)
     last, deadline = None, time.monotonic() + patience
     try:
-        async with aclosing(until_rest(request, accepted)) as stream:
+        async with aclosing(until_rest(request, accepted, audience)) as stream:
             async for event in stream:
                 last = event or last
                 if time.monotonic() > deadline or (event is None and parts_of(request).is_out_of_time()):
-                    return (await services_of(request).db.read(runs.get, accepted.run.id)).public()
+                    return _shown(audience, await services_of(request).db.read(runs.get, accepted.run.id))
     except StoreDown as outage:
         # It was accepted, so an error status would invite a duplicate.
-        return accepted.run.public() | {"error": {"code": outage.code, "message": _STORED}}
+        return _shown(audience, accepted.run) | {"error": {"code": outage.code, "message": _STORED}}
     assert last is not None
     return last.data
 
 
-def as_stream(request: Request, source: AsyncGenerator[Event | None]) -> StreamingResponse:
+def as_stream(source: AsyncGenerator[Event | None]) -> StreamingResponse:
     """If it ends early, the client resumes from its last event, on any replica."""
-    level = request.state.caller.level
 
     async def frames() -> AsyncIterator[bytes]:
-        with suppress(StoreDown, NotFound):
-            async with aclosing(source):
-                async for event in source:
-                    if event is None:
-                        yield b": still here\n\n"
-                        continue
-                    number = b"id: %d\n" % event.seq if event.seq else b""
-                    hidden = dict.fromkeys(_ABOVE & event.data.keys()) if event.data.get("level", 0) > level else {}
-                    data = encode({"type": event.type, "turn_id": event.run_id, **event.data, **hidden})
-                    yield b"%sevent: %s\ndata: %s\n\n" % (number, event.type.encode(), data)
+        async with aclosing(source):
+            async for event in source:
+                if event is None:
+                    yield b": still here\n\n"
+                    continue
+                number = b"id: %d\n" % event.seq if event.seq else b""
+                data = encode({"type": event.type, "turn_id": event.run_id, **event.data})
+                yield b"%sevent: %s\ndata: %s\n\n" % (number, event.type.encode(), data)
 
-    return StreamingResponse(frames(), headers=STREAM_HEADERS, media_type="text/event-stream")
+    return respond_with(frames())
+
+
+def respond_with(frames: AsyncIterator[bytes] | AsyncIterator[str]) -> StreamingResponse:
+    """The stream just ends once its reader may no longer read it, since its status has been sent."""
+
+    async def while_allowed() -> AsyncIterator[bytes | str]:
+        with suppress(StoreDown, NotFound, Unauthenticated):
+            async for frame in frames:
+                yield frame
+
+    return StreamingResponse(while_allowed(), headers=STREAM_HEADERS, media_type="text/event-stream")

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from fastapi import Header, Request
 
-from perdure.api.auth import Caller
+from perdure.service.callers import Caller
 from perdure.spec.values import digest
 from perdure.store import credentials
 from perdure.store.transaction import Tx, new_id

@@ -11,13 +11,27 @@ from fastapi import Query, Request, Response
 from pydantic import AfterValidator, Field, StringConstraints, TypeAdapter
 from starlette.datastructures import UploadFile
 
-from perdure.api.auth import Caller, needs
+from perdure.api.auth import may
 from perdure.api.following import CUT_OFF, MAX_WAIT_SECONDS
 from perdure.api.idempotency import IdempotencyKey, receipt
 from perdure.api.views import Error, View
-from perdure.api.wire import Body, Limit, Page, PathId, Seq, UploadRoute, courier_of, router, send, services_of
+from perdure.api.wire import (
+    Body,
+    Limit,
+    Page,
+    PathId,
+    Seq,
+    UploadRoute,
+    courier_of,
+    router,
+    send,
+    services_of,
+)
 from perdure.formats.documents import readers
-from perdure.spec.errors import Invalid, NotFound
+from perdure.service.actions import Action
+from perdure.service.callers import Caller
+from perdure.spec.clearance import DocumentClearance
+from perdure.spec.errors import Forbidden, Invalid, NotFound
 from perdure.spec.scalars import ExternalId
 from perdure.spec.schemas import json_schema, parse
 from perdure.spec.values import Json, decode, dumps, normalized
@@ -27,7 +41,7 @@ from perdure.store.jobs import Upload
 
 routes = router("knowledge", UploadRoute)
 
-Librarian = Annotated[Caller, needs("knowledge")]
+Librarian = Annotated[Caller, may(Action.KEEP_KNOWLEDGE)]
 
 
 def _plain_path(path: str) -> str:
@@ -223,6 +237,9 @@ async def list_chunks(
     cursor: Seq = 0,
 ) -> Response:
     """How a document was cut, in order."""
+    app = (await services_of(request).version_for(caller.tenant, "")).app
+    if not DocumentClearance.at(app, caller.level).allows(path):
+        raise Forbidden("level_too_low", "Only roles above this key's permission level may read this document.")
     library, id = services_of(request).knowledge.library, document_id(caller.tenant, owner, path)
     rows = await library.db.read_bulk(documents.contents, id, (await library.active()).key, cursor, limit + 1)
     if not rows and not cursor:

@@ -1,17 +1,19 @@
-"""Taking on a turn or a run: admit it, store it, and hand it to Temporal."""
+"""Taking on a turn or a run: admit it and store it. The inbox then carries it to Temporal."""
 
 from collections.abc import Callable
 
 from fastapi import Request
 from opentelemetry.trace import SpanKind
 
-from perdure.api.auth import Caller
 from perdure.api.idempotency import id_of
-from perdure.api.wire import courier_of, parts_of, services_of
-from perdure.spec.errors import Unavailable
-from perdure.store import lifecycle
-from perdure.store.database import StoreDown
-from perdure.store.lifecycle import Accepted, IfBusy
+from perdure.api.wire import parts_of, services_of
+from perdure.engine import lifecycle
+from perdure.engine.lifecycle import Accepted, IfBusy
+from perdure.runtime.services import Services
+from perdure.service.callers import Caller
+from perdure.spec.version import Version
+from perdure.store import files, runs, workspaces
+from perdure.store.files import File
 from perdure.store.runs import Run
 from perdure.store.threads import Thread
 from perdure.store.transaction import Tx
@@ -31,26 +33,21 @@ async def take_on(
 
         def accept(tx: Tx) -> Accepted:
             thread, run = make(tx)
-            run.level, run.traceparent = caller.level, traceparent
+            run.level = caller.level
+            run.by_end_user = caller.owner is not None
+            run.traceparent = traceparent
             return parts_of(request).admission.charge(tx, lifecycle.accept(tx, thread, run, if_busy))
 
         accepted = await services_of(request).db.write(accept)
         run = accepted.run
         logs.subject.set({"tenant": run.tenant, "conversation_id": run.conversation, "run_id": run.id})
         span.set_attributes({"gen_ai.conversation.id": run.conversation} if run.conversation else {})
-        await _hand_over(request, accepted)
     return accepted
 
 
-async def _hand_over(request: Request, accepted: Accepted) -> None:
-    """Waits for Temporal to take the run. If it cannot, the run is withdrawn, so that a resend is no duplicate."""
-    if accepted.entry is None or await courier_of(request).deliver(accepted.entry):
-        return
-    try:
-        withdrawn = await services_of(request).db.write(lifecycle.withdraw, accepted)
-    except StoreDown:
-        return  # It stays accepted, and the sweeper delivers it.
-    if withdrawn or accepted.resent:
-        raise Unavailable(
-            "temporal_unavailable", "Temporal cannot be reached, so this was not accepted. Send it again."
-        )
+def attach(tx: Tx, services: Services, version: Version, thread: Thread, run_id: str, attached: list[File]) -> None:
+    """Gives the files that came with a run to its user's work."""
+    if attached and runs.find(tx, run_id) is None:
+        files.note_attached(tx, attached, thread.owner)
+        if version.app.has_workspaces:
+            workspaces.attach(tx, thread, attached, services.current.app.limits.workspace_mb * 1_000_000)

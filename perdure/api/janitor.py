@@ -12,10 +12,11 @@ from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
+from perdure.engine import post
 from perdure.rag.audit import Audit
 from perdure.runtime.services import Services
 from perdure.spec.errors import Fault
-from perdure.store import erasure, letters, post, purges, runs
+from perdure.store import erasure, letters, purges, runs
 from perdure.store.transaction import AnyRow
 
 log = logging.getLogger(__name__)

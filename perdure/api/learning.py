@@ -6,6 +6,7 @@ from collections import Counter
 from perdure.activities.context import RunContext
 from perdure.activities.memory import case_holder, source_of
 from perdure.api.decisions import edge_scope
+from perdure.engine import proposals
 from perdure.memory import thresholds
 from perdure.memory.records import Origin, holder_of
 from perdure.runtime.services import Services
@@ -16,7 +17,7 @@ from perdure.spec.memory import CASES
 from perdure.spec.templates import as_text, names_in, render
 from perdure.spec.values import Json, normalized, preview
 from perdure.spec.version import Version
-from perdure.store import corrections, memories, proposals, runs, steps
+from perdure.store import corrections, memories, runs, steps
 from perdure.store.corrections import Correction
 from perdure.store.memories import Entry, Holder
 from perdure.store.runs import Run

@@ -5,12 +5,15 @@ from typing import Annotated, Any
 from fastapi import Request, Response
 from pydantic import Field
 
-from perdure.api.auth import Admin, Caller, needs
+from perdure.api.auth import Admin, may
 from perdure.api.idempotency import IdempotencyKey, receipt
 from perdure.api.indexing import Deleted, Fields
 from perdure.api.views import Error, View
-from perdure.api.wire import Body, Limit, Page, PathId, Seq, router, send, services_of
+from perdure.api.wire import Body, Limit, Page, PathId, Seq, reached, router, send, services_of
 from perdure.memory.records import Origin, Recall, holder_of
+from perdure.service import policy
+from perdure.service.actions import Action
+from perdure.service.callers import Caller
 from perdure.spec.errors import Forbidden, Invalid, NotFound, suggest
 from perdure.spec.memory import CASES, MAX_RECALLED
 from perdure.spec.scalars import ExternalId
@@ -21,8 +24,8 @@ from perdure.store.memories import Entry, Holder
 
 routes = router("memory")
 
-MemoryReader = Annotated[Caller, needs("chat", "review", "audit", "knowledge")]
-MemoryWriter = Annotated[Caller, needs("chat", "knowledge")]
+MemoryReader = Annotated[Caller, may(Action.READ_MEMORY)]
+MemoryWriter = Annotated[Caller, may(Action.CHANGE_MEMORY)]
 
 
 class Whose(Body):
@@ -71,9 +74,6 @@ class Migrated(View):
 
 
 async def version_of(request: Request, caller: Caller) -> Version:
-    """What is remembered of a user is not all for their eyes, and what they could write would pass for a fact."""
-    if caller.owner:
-        raise Forbidden("missing_scope", "A user's token cannot reach memory; use a key.")
     services = services_of(request)
     return await services.stable_version(caller.tenant) or services.current
 
@@ -91,13 +91,7 @@ def _check_level(version: Version, caller: Caller, schema: str) -> None:
 
 
 def check_may_change(caller: Caller, shared: bool) -> None:
-    if not caller.may("knowledge" if shared else "chat"):
-        cause = (
-            "a role's or the tenant's memory needs the scope knowledge"
-            if shared
-            else "a user's memory needs the scope chat"
-        )
-        raise Forbidden("missing_scope", f"Changing {cause}.")
+    policy.require(caller, Action.CHANGE_SHARED_MEMORY if shared else Action.CHANGE_USER_MEMORY)
 
 
 def named_holder(version: Version, caller: Caller, user: str | None, role: str | None) -> Holder:
@@ -106,6 +100,10 @@ def named_holder(version: Version, caller: Caller, user: str | None, role: str |
         raise Invalid([("role", "name a user or a role, and not both")])
     _check_role(version, role)
     return Holder(caller.tenant, "user" if user else "role" if role else "tenant", user or role or "")
+
+
+async def within_reach(request: Request, holder: Holder) -> Holder:
+    return await reached(request, holder, "memory of", holder.subject or "the tenant")
 
 
 def _check_role(version: Version, role: str | None) -> None:
@@ -145,7 +143,8 @@ async def write_record(
 @routes.post("/memory/{schema}/search", response_model=Page[Recalled])
 async def search_memory(request: Request, schema: PathId, body: MemorySearch, caller: MemoryReader) -> Response:
     version = await version_of(request, caller)
-    wanted = Recall(_holder(version, caller, schema, body), schema, body.query, body.filter, body.top_k)
+    holder = await within_reach(request, _holder(version, caller, schema, body))
+    wanted = Recall(holder, schema, body.query, body.filter, body.top_k)
     return send({"data": await services_of(request).memory.recall(version, wanted), "next": None})
 
 
@@ -161,7 +160,8 @@ async def list_memory(
 ) -> Response:
     """A user's records, a role's or, with neither, the tenant's; newest first. `past` adds those that have ended."""
     version = await version_of(request, caller)
-    holder, schemas = named_holder(version, caller, user, role), readable(version, caller)
+    holder = await within_reach(request, named_holder(version, caller, user, role))
+    schemas = readable(version, caller)
     found = await services_of(request).db.read_bulk(memories.listing, holder.id, schemas, cursor, limit + 1, past)
     after = str(found[limit - 1].born) if len(found) > limit else None
     return send({"data": [entry.public() for entry in found[:limit]], "next": after})
@@ -171,7 +171,14 @@ async def _history(request: Request, caller: Caller, schema: str, id: str) -> li
     _check_level(await version_of(request, caller), caller, schema)
     if not (found := await services_of(request).db.read_bulk(memories.history, caller.tenant, schema, id)):
         raise NotFound("record", id)
+    await reached(request, _holder_of(found[0]), "record", id)
     return found
+
+
+def _holder_of(entry: Entry) -> Holder:
+    """The user whose own record it is. Any shared memory is given as the tenant's."""
+    user = Holder(entry.tenant, "user", entry.owner or "")
+    return user if user.id == entry.holder_id else Holder(entry.tenant, "tenant")
 
 
 @routes.get("/memory/{schema}/{id}/history", response_model=Page[RecordView])
@@ -184,7 +191,7 @@ async def record_history(request: Request, schema: PathId, id: PathId, caller: M
 async def delete_record(request: Request, schema: PathId, id: PathId, caller: MemoryWriter) -> Response:
     """It is recalled no more. Its history stays until it expires or its user is erased."""
     entry = (await _history(request, caller, schema, id))[0]
-    check_may_change(caller, entry.holder_id != Holder(caller.tenant, "user", entry.owner or "").id)
+    check_may_change(caller, _holder_of(entry).scope != "user")
     return send({"deleted": int(await services_of(request).db.write(memories.remove, entry.holder_id, id))})
 
 

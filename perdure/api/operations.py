@@ -1,24 +1,32 @@
 """Steering work that is under way: pause, resume, retry, fork, outside events, and taking over a conversation."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from fastapi import Request, Response
 from pydantic import Field
 
-from perdure.api.auth import Caller, Chatter, Reviewer, needs
+from perdure.api.auth import Backend, Chatter, may
 from perdure.api.content import Text
 from perdure.api.conversations import Conversation, describe, find_conversation
 from perdure.api.idempotency import IdempotencyKey, once, receipt
 from perdure.api.runs import RunDetail, detail_of, find_run
 from perdure.api.wire import Body, PathId, courier_of, router, send, services_of
-from perdure.spec.errors import Conflict, Forbidden, Invalid, suggest
+from perdure.engine import operations, retries
+from perdure.service import policy
+from perdure.service.actions import Action
+from perdure.service.callers import Caller
+from perdure.spec.errors import Conflict, Invalid, suggest
 from perdure.spec.flows import OutsideEvent, WaitNode
 from perdure.spec.scalars import ExternalId
-from perdure.store import arrivals, operations, runs
+from perdure.store import arrivals, runs, threads
+from perdure.store.threads import Thread
+from perdure.store.transaction import Tx
 
 routes = router("operations")
 
-Operator = Annotated[Caller, needs("chat", "review")]
+Operator = Annotated[Caller, may(Action.STEER)]
+Supervisor = Annotated[Caller, may(Action.TAKE_OVER)]
 
 
 class Fork(Body):
@@ -30,15 +38,18 @@ class PersonsReply(Body):
     content: Text
 
 
-def _keys_only(caller: Caller) -> None:
-    if caller.owner:
-        raise Forbidden("missing_scope", "A user's token cannot do this; use a key.")
+async def _steer(request: Request, key: str | None, thread: Thread, work: Callable[[Tx], object]) -> None:
+    def allowed(tx: Tx) -> None:
+        threads.lock(tx, thread.id)
+        policy.require_no_other_queue(tx, request.state.caller, request.state.action, thread)
+        work(tx)
+
+    await once(request, key, allowed)
 
 
 async def _pause_conversation(request: Request, id: str, caller: Caller, key: str | None, paused: bool) -> Response:
     thread = await find_conversation(request, caller, id)
-    _keys_only(caller)
-    await once(request, key, lambda tx: operations.set_paused(tx, thread, paused))
+    await _steer(request, key, thread, lambda tx: operations.set_paused(tx, thread, paused))
     return send(await describe(request, thread))
 
 
@@ -77,16 +88,18 @@ async def fork_conversation(
 
 
 @routes.post("/conversations/{id}/takeover", response_model=Conversation)
-async def take_over(request: Request, id: PathId, caller: Reviewer, idempotency_key: IdempotencyKey = None) -> Response:
+async def take_over(
+    request: Request, id: PathId, caller: Supervisor, idempotency_key: IdempotencyKey = None
+) -> Response:
     """Cancels the agent's turn, if one is open, and leaves further messages for the caller to answer."""
     thread = await find_conversation(request, caller, id)
-    await once(request, idempotency_key, lambda tx: operations.take_over(tx, thread, caller.name))
+    await _steer(request, idempotency_key, thread, lambda tx: operations.take_over(tx, thread, caller.name))
     return send(await describe(request, thread))
 
 
 @routes.post("/conversations/{id}/replies", response_model=Conversation)
 async def reply_as_person(
-    request: Request, id: PathId, body: PersonsReply, caller: Reviewer, idempotency_key: IdempotencyKey = None
+    request: Request, id: PathId, body: PersonsReply, caller: Supervisor, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Writes to the customer, in a conversation that the caller has taken over."""
     thread = await find_conversation(request, caller, id)
@@ -95,19 +108,21 @@ async def reply_as_person(
 
 
 @routes.post("/conversations/{id}/handback", response_model=Conversation)
-async def hand_back(request: Request, id: PathId, caller: Reviewer, idempotency_key: IdempotencyKey = None) -> Response:
+async def hand_back(
+    request: Request, id: PathId, caller: Supervisor, idempotency_key: IdempotencyKey = None
+) -> Response:
     """The agent answers again, knowing all that was said meanwhile."""
     thread = await find_conversation(request, caller, id)
-    await once(request, idempotency_key, lambda tx: operations.hand_back(tx, thread, caller.name, caller.may("admin")))
+    force = policy.permits(caller, Action.ADMINISTER)
+    await once(request, idempotency_key, lambda tx: operations.hand_back(tx, thread, caller.name, force))
     return send(await describe(request, thread))
 
 
 async def _pause_run(request: Request, id: str, caller: Caller, key: str | None, paused: bool) -> Response:
-    run, thread = await find_run(request, caller, id)
-    _keys_only(caller)
+    run, thread = await find_run(request, id)
     if run.ended_at is not None and paused:
         raise Conflict("run_closed", f"The run is {run.status}, so there is nothing to pause.")
-    await once(request, key, lambda tx: operations.set_paused(tx, thread, paused))
+    await _steer(request, key, thread, lambda tx: operations.set_paused(tx, thread, paused))
     return send(await detail_of(request, caller, thread, id))
 
 
@@ -127,11 +142,10 @@ async def resume_run(
 @routes.post("/runs/{id}/retry", response_model=RunDetail)
 async def retry_run(request: Request, id: PathId, caller: Operator, idempotency_key: IdempotencyKey = None) -> Response:
     """Takes a failed run up again at the node that failed. Work that was undone is done again; the rest stands."""
-    run, thread = await find_run(request, caller, id)
-    _keys_only(caller)
+    run, thread = await find_run(request, id)
     await courier_of(request).observe(thread)
     version = await services_of(request).versions.get(run.version)
-    await once(request, idempotency_key, lambda tx: operations.retry(tx, run, version))
+    await _steer(request, idempotency_key, thread, lambda tx: retries.retry(tx, run, version))
     return send(await detail_of(request, caller, thread, id))
 
 
@@ -141,11 +155,10 @@ async def retry_run(request: Request, id: PathId, caller: Operator, idempotency_
     openapi_extra={"requestBody": {"content": {"application/json": {"schema": {}}}}},
 )
 async def post_event(
-    request: Request, id: PathId, name: PathId, caller: Chatter, idempotency_key: IdempotencyKey = None
+    request: Request, id: PathId, name: PathId, caller: Backend, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Gives the body to the `wait` node that awaits this event, now or when the run reaches it."""
-    services, (run, thread) = services_of(request), await find_run(request, caller, id)
-    _keys_only(caller)
+    services, (run, thread) = services_of(request), await find_run(request, id)
     version = await services.versions.get(run.version)
     awaited = [n.wait for n in version.within(run.flow) if isinstance(n, WaitNode) and isinstance(n.wait, OutsideEvent)]
     if all(wait.event != name for wait in awaited):

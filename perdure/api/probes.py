@@ -7,9 +7,11 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
 from perdure.api import problems
-from perdure.api.auth import Caller, needs
+from perdure.api.auth import may
 from perdure.api.views import View
 from perdure.api.wire import Route, parts_of, send, services_of
+from perdure.service.actions import Action
+from perdure.service.callers import Caller
 from perdure.spec.errors import Unavailable
 from perdure.store import documents, meters, reviews
 
@@ -37,7 +39,7 @@ async def health(request: Request, probe: Literal["ready", "live"] = "ready") ->
 
 
 @routes.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-async def metrics(request: Request, caller: Annotated[Caller, needs("metrics")]) -> Response:
+async def metrics(request: Request, caller: Annotated[Caller, may(Action.READ_METRICS)]) -> Response:
     """This process's counters, and gauges of the whole store, for Prometheus."""
     services, registry = services_of(request), CollectorRegistry()
 

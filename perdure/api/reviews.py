@@ -5,20 +5,24 @@ from typing import Annotated, Any, Literal
 from fastapi import Request, Response
 from pydantic import Field
 
-from perdure.api.auth import Caller, Reviewer, needs
+from perdure.api.auth import may
 from perdure.api.content import Text
 from perdure.api.idempotency import IdempotencyKey, receipt
 from perdure.api.views import View
-from perdure.api.wire import Body, Limit, Page, PathId, courier_of, router, send, services_of
-from perdure.runtime.services import Services
-from perdure.spec.builtins import PROPOSAL_FLOWS
-from perdure.spec.errors import Fault, Forbidden, Invalid, NotFound
-from perdure.spec.scalars import TOP_LEVEL, ExternalId
+from perdure.api.wire import Body, Limit, Page, PathId, courier_of, reached, router, send, services_of
+from perdure.service import policy
+from perdure.service import reviews as reviewing
+from perdure.service.actions import Action
+from perdure.service.callers import Caller
+from perdure.spec.reviews import Kind
+from perdure.spec.scalars import ExternalId
 from perdure.spec.values import Json
-from perdure.store import decisions, reviews, runs, threads
-from perdure.store.reviews import Kind, Review
+from perdure.store import reviews, runs, threads
+from perdure.store.reviews import Review
 
 routes = router("reviews")
+ReviewReader = Annotated[Caller, may(Action.READ_REVIEWS)]
+Reviewer = Annotated[Caller, may(Action.DECIDE)]
 
 Word = Literal["approve", "reject", "defer", "done", "retry", "failed"]
 ReviewStatus = Literal["open", "approved", "rejected", "expired", "cancelled", "done", "retry", "failed"]
@@ -29,6 +33,7 @@ class NewDecision(Body):
     edits: Json | None = None
     result: Any = Field(None, description="With `done`: what the tool would have returned.")
     comment: str | None = Field(None, max_length=10_000)
+    revision: int | None = Field(None, ge=1, description="That of the values which were read. Needed after an edit.")
 
 
 class Decision(View):
@@ -38,6 +43,7 @@ class Decision(View):
     result: Any
     comment: str | None
     at: float
+    revision: int | None = Field(None, description="That of the values which its maker saw.")
     void: bool = False
 
 
@@ -50,6 +56,7 @@ class Comment(View):
     by: str
     text: str
     at: float
+    not_taken: Word | None = Field(None, description="It came with this decision, which was refused.")
 
 
 class ReviewView(View):
@@ -66,6 +73,7 @@ class ReviewView(View):
     tool: str | None
     reason: str | None
     values: dict[str, Any]
+    revision: int = Field(description="Rises with each change of the values.")
     editable: list[str]
     json_schema: dict[str, Any] | None = Field(description="Of the values or, for an unknown outcome, of the result.")
     approvals: int
@@ -84,18 +92,15 @@ def _shown(review: Review) -> Json:
 
 
 async def _find(request: Request, caller: Caller, review_id: str) -> Review:
-    review = await services_of(request).db.read(reviews.find, review_id)
-    if review is None or not caller.sees(review):
-        raise NotFound("review", review_id)
-    if caller.queues is not None and review.queue not in caller.queues:
-        raise Forbidden("wrong_queue", f"This key does not work the queue {review.queue!r}.")
+    review = await reached(request, await services_of(request).db.read(reviews.find, review_id), "review", review_id)
+    policy.require_queue(caller, review)
     return review
 
 
 @routes.get("/reviews", response_model=Page[ReviewView])
 async def list_reviews(
     request: Request,
-    caller: Annotated[Caller, needs("review", "audit")],
+    caller: ReviewReader,
     status: ReviewStatus | None = None,
     kind: Kind | None = None,
     queue: ExternalId | None = None,
@@ -113,19 +118,8 @@ async def list_reviews(
 
 
 @routes.get("/reviews/{id}", response_model=ReviewView)
-async def get_review(request: Request, id: PathId, caller: Annotated[Caller, needs("review", "audit")]) -> Response:
+async def get_review(request: Request, id: PathId, caller: ReviewReader) -> Response:
     return send(_shown(await _find(request, caller, id)))
-
-
-def _check_with_tool(services: Services, review: Review, edits: Json) -> None:
-    """The tool's own validators see an edit now, while the reviewer can still correct it."""
-    try:
-        if review.tool and edits:
-            services.tool(review.tool).parse(review.values | edits)
-    except Invalid as error:
-        raise Invalid(error.errors).under("edits") from None
-    except Fault:
-        pass  # The tool has gone, which its step will report.
 
 
 @routes.post("/reviews/{id}/decision", response_model=ReviewView)
@@ -136,37 +130,27 @@ async def decide(
     caller: Reviewer,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
-    """Records a decision. The same one sent again changes nothing; another on a closed review is a 409."""
+    """Records a decision. The same one sent again changes nothing; one that is not taken is a 409."""
     services, review = services_of(request), await _find(request, caller, id)
-    if body.edits and body.decision != "approve":
-        raise Invalid([("edits", "go only with approve; with done, give the tool's `result`")])
-    if caller.subject is not None and caller.subject == review.owner:
-        raise Forbidden("own_request", "No one may decide a review of their own request.")
-    if review.flow in PROPOSAL_FLOWS and caller.level < TOP_LEVEL:
-        raise Forbidden("level_too_low", "A proposal changes the app, so deciding it needs permission level 5.")
     if review.status == "open":
-        _check_with_tool(services, review, decisions.edited(review, body.edits or {}) if body.edits else {})
         thread = await services.db.read(lambda tx: threads.get(tx, runs.get(tx, review.run_id).thread_id))
         await courier_of(request).observe(thread)
     await receipt(request, idempotency_key)
-    decision = {**dict(body), "edits": body.edits or {}, "by": caller.name}
-    return send(_shown(await services.db.write(decisions.decide, review, decision)))
+    return send(_shown(await reviewing.decide(services, caller, review, dict(body))))
 
 
 @routes.post("/reviews/{id}/claim", response_model=ReviewView)
 async def claim_review(request: Request, id: PathId, caller: Reviewer) -> Response:
     """Keeps the review to the caller for half an hour. Claiming it again renews that."""
     review = await _find(request, caller, id)
-    return send(_shown(await services_of(request).db.write(decisions.claim, review, caller.name)))
+    return send(_shown(await services_of(request).db.write(reviewing.claim, caller, review)))
 
 
 @routes.post("/reviews/{id}/release", response_model=ReviewView)
 async def release_review(request: Request, id: PathId, caller: Reviewer) -> Response:
     """Gives up a claim. An admin key can release anyone's."""
     review = await _find(request, caller, id)
-    return send(
-        _shown(await services_of(request).db.write(decisions.release, review, caller.name, caller.may("admin")))
-    )
+    return send(_shown(await services_of(request).db.write(reviewing.release, caller, review)))
 
 
 @routes.post("/reviews/{id}/comments", response_model=ReviewView)
@@ -174,6 +158,4 @@ async def comment_on_review(
     request: Request, id: PathId, body: NewComment, caller: Reviewer, idempotency_key: IdempotencyKey = None
 ) -> Response:
     review, noted = await _find(request, caller, id), await receipt(request, idempotency_key)
-    return send(
-        _shown(await services_of(request).db.write(decisions.comment, review, noted.id, caller.name, body.text))
-    )
+    return send(_shown(await services_of(request).db.write(reviewing.comment, caller, review, noted.id, body.text)))

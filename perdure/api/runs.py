@@ -6,11 +6,30 @@ from typing import Any, Literal
 from fastapi import Request, Response
 from pydantic import Field
 
-from perdure.api import clearance, following, intake
-from perdure.api.auth import Caller, Chatter, Reader
+from perdure.api import following, intake
+from perdure.api.auth import Chatter, Reader
 from perdure.api.idempotency import IdempotencyKey, receipt
 from perdure.api.views import Error, Turn, View
-from perdure.api.wire import Body, Limit, Locale, Page, PathId, SmallObject, courier_of, router, send, services_of
+from perdure.api.wire import (
+    Body,
+    Limit,
+    Locale,
+    Page,
+    PathId,
+    SmallObject,
+    bounds_of,
+    courier_of,
+    reached,
+    router,
+    send,
+    services_of,
+)
+from perdure.engine import endings, projection
+from perdure.engine.lifecycle import Accepted
+from perdure.service import policy
+from perdure.service.actions import Action
+from perdure.service.callers import Caller
+from perdure.spec import clearance
 from perdure.spec.errors import Forbidden, Invalid, NotFound, suggest
 from perdure.spec.flows import AskNode
 from perdure.spec.replies import Status
@@ -18,9 +37,8 @@ from perdure.spec.scalars import TOP_LEVEL, ExternalId
 from perdure.spec.schemas import fields_of
 from perdure.spec.values import Json
 from perdure.spec.version import Version
-from perdure.store import endings, journal, runs, steps, threads, waits, workspaces
+from perdure.store import journal, runs, steps, threads, waits
 from perdure.store.database import StoreDown
-from perdure.store.lifecycle import Accepted
 from perdure.store.runs import Run
 from perdure.store.threads import Thread
 from perdure.store.transaction import Tx
@@ -72,9 +90,10 @@ class RunDetail(RunSummary):
     temporal_url: str | None
 
 
-def summary_of(run: Run) -> Json:
+def summary_of(caller: Caller, run: Run) -> Json:
     times = {"created_at": run.created_at, "ended_at": run.ended_at, "paused": run.paused, "parent_id": run.parent_id}
-    return run.public() | {"flow": run.flow, "number": run.number, "user": run.owner, "output": run.output} | times
+    turn = projection.turn(caller.audience, run.as_turn())
+    return turn | {"flow": run.flow, "number": run.number, "user": run.owner, "output": run.output} | times
 
 
 def _step(node: str, status: str, output: Any = None, error: Json | None = None, seconds: float | None = None) -> Json:
@@ -103,7 +122,8 @@ async def detail_of(request: Request, caller: Caller, thread: Thread, run_id: st
     version = await services.versions.get(run.version)
     for end in ends:
         status = {"ok": "completed", "asked": "waiting", "error": "failed", "rejected": "rejected"}[end.outcome]
-        output, error = (None, end.output["error"]) if end.outcome == "error" else (end.output, None)
+        failed = end.outcome == "error"
+        output, error = (None, projection.error(caller.audience, end.output["error"])) if failed else (end.output, None)
         # Drafts, passages and reviewers' comments are not for the end user's eyes.
         fields = set[str]() if caller.owner else _visible(version, run, end.node, caller)
         values = (output, error) if fields is None else (clearance.only(output, fields), None)
@@ -126,19 +146,16 @@ async def detail_of(request: Request, caller: Caller, thread: Thread, run_id: st
         dict(zip(("node", "role"), key.split("/"), strict=True), steps=plan) for key, plan in (run.plans or {}).items()
     ]
     plans = [plan for plan in planned if version.level_of(plan["role"]) <= caller.level]
-    return summary_of(run) | {
+    return summary_of(caller, run) | {
         "plans": plans,
         "steps": list(listed.values()),
-        "temporal_url": courier_of(request).url_of(thread),
+        "temporal_url": None if caller.owner else courier_of(request).url_of(thread),
     }
 
 
-async def find_run(request: Request, caller: Caller, run_id: str) -> tuple[Run, Thread]:
+async def find_run(request: Request, run_id: str) -> tuple[Run, Thread]:
     db = services_of(request).db
-    run = await db.read(runs.find, run_id)
-    # A sub-flow's output is an inner value of its parent, and so hidden from end users as those are.
-    if run is None or not caller.sees(run) or (caller.owner and run.parent_id):
-        raise NotFound("run", run_id)
+    run = await reached(request, await db.read(runs.find, run_id), "run", run_id)
     return run, await db.read(threads.get, run.thread_id)
 
 
@@ -149,7 +166,9 @@ async def accept_run(request: Request, body: NewRun, key: str | None, *sameness:
     noted = await receipt(request, key, *sameness)
     version = await services.version_for(caller.tenant, noted.id)
     open_to_all = [name for name, flow in version.flows.items() if flow.public]
-    allowed = [*version.app.flows, *version.app.roles] if caller.may("admin") else open_to_all
+    allowed = (
+        [*version.app.flows, *version.app.roles] if policy.permits(caller, Action.ADDRESS_PRIVATE) else open_to_all
+    )
     if body.flow not in version.app.flows | version.app.roles:
         raise Invalid([("flow", f"there is no flow {body.flow!r}. {suggest(body.flow, allowed)}")])
     if body.flow not in allowed:
@@ -165,15 +184,16 @@ async def accept_run(request: Request, body: NewRun, key: str | None, *sameness:
     for name, field in fields_of(version.schema_of(schema) if schema else {}).items():
         if field.get("format") == "file" and given.get(name) is not None:
             try:
-                attached.append(await services.files.usable_by(caller.tenant, user, given[name]))
+                attached.append(
+                    await services.files.usable_by(caller.tenant, user, given[name], caller.owner is not None)
+                )
             except NotFound as missing:
                 raise Invalid([(f"input.{name}", missing.message)]) from None
 
     def make(tx: Tx) -> tuple[Thread, Run]:
         thread = threads.find_or_begin(tx, caller.tenant, "flow", f"{body.flow}:{noted.id}", user)
         run = Run.new(noted.id, thread, body.flow, version.id, body.locale, caller.attributes, given, body.metadata)
-        if attached and version.app.has_workspaces and runs.find(tx, run.id) is None:
-            workspaces.attach(tx, thread, attached, services.current.app.limits.workspace_mb * 1_000_000)
+        intake.attach(tx, services, version, thread, run.id, attached)
         return thread, run
 
     return await intake.take_on(request, body.flow, make)
@@ -189,7 +209,7 @@ async def start_run(
     try:
         detail = await detail_of(request, caller, accepted.thread, accepted.run.id)
     except StoreDown:  # It was accepted all the same.
-        detail = summary_of(accepted.run) | {"steps": [], "temporal_url": None}
+        detail = summary_of(caller, accepted.run) | {"steps": [], "temporal_url": None}
     at_rest = wait and detail["status"] not in ("queued", "running")
     return send(detail | {"error": detail["error"] or delay}, 200 if at_rest else 202)
 
@@ -206,13 +226,15 @@ async def list_runs(
 ) -> Response:
     """Runs that were started on their own, newest first."""
     filters = {"flow": flow, "status": status, "owner": caller.acting_for(user)}
-    found, after = await services_of(request).db.read_bulk(runs.listing, caller.tenant, filters, cursor, limit)
-    return send({"data": [summary_of(run) for run in found], "next": after})
+    found, after = await services_of(request).db.read_bulk(
+        runs.listing, caller.tenant, filters, cursor, limit, *bounds_of(request, "runs")
+    )
+    return send({"data": [summary_of(caller, run) for run in found], "next": after})
 
 
 @routes.get("/runs/{id}", response_model=RunDetail)
 async def get_run(request: Request, id: PathId, caller: Reader) -> Response:
-    run, thread = await find_run(request, caller, id)
+    run, thread = await find_run(request, id)
     if run.ended_at is None:
         db = services_of(request).db
         below = [child for child in await db.read_bulk(runs.children, id) if child.ended_at is None]
@@ -224,7 +246,7 @@ async def get_run(request: Request, id: PathId, caller: Reader) -> Response:
 @routes.post("/runs/{id}/cancel", response_model=RunDetail)
 async def cancel_run(request: Request, id: PathId, caller: Chatter, idempotency_key: IdempotencyKey = None) -> Response:
     """Stops the run. One that has ended is returned unchanged."""
-    _, thread = await find_run(request, caller, id)
+    _, thread = await find_run(request, id)
     await cancel_open_run(request, thread, idempotency_key, id)
     return send(await detail_of(request, caller, thread, id))
 
@@ -239,6 +261,6 @@ async def cancel_open_run(request: Request, thread: Thread, key: str | None, run
         # Going by when the request was first seen, a repeat of it cannot stop a later turn.
         run = runs.get(tx, run_id) if run_id else runs.current_at(tx, thread.id, noted.first_seen)
         endings.request_cancel(tx, run)
-        return Accepted(thread, run, None, journal.last_event(tx, thread.id), bool(ahead and ahead.id != run.id))
+        return Accepted(thread, run, journal.last_event(tx, thread.id), bool(ahead and ahead.id != run.id))
 
     return await following.at_rest(request, await db.write(cancel), CANCEL_PATIENCE)

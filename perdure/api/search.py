@@ -5,18 +5,20 @@ from typing import Annotated, Literal
 from fastapi import Request, Response
 from pydantic import ConfigDict, Field
 
-from perdure.api.auth import Caller, needs
+from perdure.api.auth import may
 from perdure.api.content import Text
 from perdure.api.indexing import Fields
 from perdure.api.views import View
 from perdure.api.wire import Body, Page, PathId, router, send, services_of
 from perdure.rag.search import EVERYTHING, Found, Query
+from perdure.service.actions import Action
+from perdure.service.callers import Caller
 from perdure.spec.errors import Invalid, NotFound, suggest
 from perdure.spec.scalars import ExternalId
 
 routes = router("knowledge")
 
-Searcher = Annotated[Caller, needs("search")]
+Searcher = Annotated[Caller, may(Action.SEARCH)]
 
 
 class Search(Body):
@@ -103,10 +105,8 @@ async def search_for(request: Request, body: Search) -> Found:
     app = (await services.version_for(caller.tenant, "")).app
     if body.role is not None and body.role not in app.roles:
         raise Invalid([("role", f"there is no role {body.role!r}. {suggest(body.role, app.roles)}")])
-    scope = app.roles[body.role].knowledge_scope if body.role else EVERYTHING
-    service = app.roles[body.role].knowledge if body.role else None
-    query = Query(caller.tenant, body.user, scope, body.query, body.top_k, body.filter, body.min_confidence, service)
-    return await services.knowledge.search(app, query)
+    query = Query(caller.tenant, body.user, EVERYTHING, body.query, body.top_k, body.filter, body.min_confidence)
+    return await services.knowledge.search(app, query.within(app, body.role, caller.level))
 
 
 @routes.post("/rag/search", response_model=Results)
@@ -115,7 +115,7 @@ async def search(request: Request, body: Search, caller: Searcher) -> Response:
 
 
 @routes.get("/rag/health", response_model=RagHealth)
-async def knowledge_health(request: Request, caller: Annotated[Caller, needs("search", "knowledge")]) -> Response:
+async def knowledge_health(request: Request, caller: Annotated[Caller, may(Action.CHECK_KNOWLEDGE)]) -> Response:
     """The tenant's index and models, and its hit rates in the caches of the process that answers."""
     services = services_of(request)
     return send(await services.knowledge.health(services.current.app, caller.tenant))

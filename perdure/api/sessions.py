@@ -5,9 +5,10 @@ import time
 
 from fastapi import Request, Response
 
-from perdure.api.auth import Admin, Caller
+from perdure.api.auth import Admin
 from perdure.api.views import View
 from perdure.api.wire import router, send, services_of
+from perdure.service.callers import Caller
 from perdure.store import credentials
 from perdure.store.database import Database
 

@@ -6,14 +6,22 @@ from typing import Any
 from fastapi import Request, Response
 from pydantic import Field
 
-from perdure.api.auth import Caller
 from perdure.api.conversations import find_conversation
 from perdure.api.idempotency import IdempotencyKey, once, receipt
 from perdure.api.indexing import Deleted
-from perdure.api.memory import MemoryReader, MemoryWriter, Whose, check_may_change, named_holder, readable, version_of
+from perdure.api.memory import (
+    MemoryReader,
+    MemoryWriter,
+    Whose,
+    check_may_change,
+    named_holder,
+    readable,
+    version_of,
+    within_reach,
+)
 from perdure.api.views import View
-from perdure.api.wire import Body, Limit, Page, PathId, router, send, services_of
-from perdure.spec.errors import Invalid, NotFound
+from perdure.api.wire import Body, Limit, Page, PathId, reached, router, send, services_of
+from perdure.spec.errors import Invalid
 from perdure.spec.memory import MemoryScope
 from perdure.spec.scalars import ExternalId
 from perdure.spec.values import Json
@@ -54,11 +62,8 @@ def _shown(snapshot: Snapshot) -> Json:
     return {name: getattr(snapshot, name.removesuffix("_id")) for name in SnapshotView.model_fields}
 
 
-async def _find(request: Request, caller: Caller, id: str) -> Snapshot:
-    await version_of(request, caller)
-    if (snapshot := await services_of(request).db.read(snapshots.find, id)) is None or not caller.sees(snapshot):
-        raise NotFound("snapshot", id)
-    return snapshot
+async def _find(request: Request, id: str) -> Snapshot:
+    return await reached(request, await services_of(request).db.read(snapshots.find, id), "snapshot", id)
 
 
 @routes.post("/snapshots", response_model=SnapshotView)
@@ -100,7 +105,7 @@ async def list_snapshots(
     limit: Limit = 100,
     cursor: ExternalId | None = None,
 ) -> Response:
-    holder = named_holder(await version_of(request, caller), caller, user, role)
+    holder = await within_reach(request, named_holder(await version_of(request, caller), caller, user, role))
     found, after = await services_of(request).db.read(snapshots.listing, holder, cursor, limit)
     return send({"data": [_shown(snapshot) for snapshot in found], "next": after})
 
@@ -110,8 +115,8 @@ async def compare_snapshot(
     request: Request, id: PathId, caller: MemoryReader, against: ExternalId | None = None
 ) -> Response:
     """What changed between it and another snapshot of the same memory or, with none, the present."""
-    db, snapshot = services_of(request).db, await _find(request, caller, id)
-    other = await _find(request, caller, against) if against else None
+    db, snapshot = services_of(request).db, await _find(request, id)
+    other = await _find(request, against) if against else None
     if other and other.holder != snapshot.holder:
         raise Invalid([("against", "must be a snapshot of the same memory")])
     old = await db.read_bulk(snapshots.contents, snapshot.holder, snapshot.revision)
@@ -133,7 +138,7 @@ async def restore_snapshot(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Makes the memory hold what it did then. What that replaces stays in the records' history."""
-    snapshot, version = await _find(request, caller, id), await version_of(request, caller)
+    snapshot, version = await _find(request, id), await version_of(request, caller)
     check_may_change(caller, snapshot.scope != "user")
     if body and body.role and snapshot.scope != "role":
         raise Invalid([("role", "only a role's snapshot can be restored into another role")])
@@ -146,6 +151,6 @@ async def restore_snapshot(
 
 @routes.delete("/snapshots/{id}", response_model=Deleted)
 async def delete_snapshot(request: Request, id: PathId, caller: MemoryWriter) -> Response:
-    check_may_change(caller, (await _find(request, caller, id)).scope != "user")
+    check_may_change(caller, (await _find(request, id)).scope != "user")
     await services_of(request).db.write(snapshots.remove, id)
     return send({"deleted": 1})

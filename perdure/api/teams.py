@@ -1,6 +1,6 @@
 """Roles and their messages: publish, list, dead letters, pause and resume; and skills."""
 
-from typing import Annotated, Any
+from typing import Any
 
 from fastapi import Request, Response
 from pydantic import Field
@@ -8,23 +8,37 @@ from pydantic import Field
 from perdure.activities.context import RunContext
 from perdure.activities.teamwork import drafts_for
 from perdure.api import intake
-from perdure.api.auth import Admin, Caller, Chatter, needs
+from perdure.api.auth import Admin, Backend, Inspector
 from perdure.api.idempotency import IdempotencyKey, once, receipt
 from perdure.api.views import View
-from perdure.api.wire import Body, Limit, Locale, Page, PathId, SmallObject, router, send, services_of
+from perdure.api.wire import (
+    Body,
+    Limit,
+    Locale,
+    Page,
+    PathId,
+    SmallObject,
+    bounds_of,
+    reached,
+    router,
+    send,
+    services_of,
+)
+from perdure.engine import post
+from perdure.service import policy
+from perdure.service.actions import Action
+from perdure.service.callers import Caller
 from perdure.spec.abilities import MessageType
 from perdure.spec.errors import Conflict, Forbidden, NotFound
 from perdure.spec.scalars import ExternalId
 from perdure.spec.values import Json
-from perdure.store import letters, meters, pauses, post
+from perdure.store import letters, meters, pauses, runs
 from perdure.store.letters import Kind, Letter, Reason, Status
 from perdure.store.runs import Run
 from perdure.store.threads import Thread
 from perdure.store.transaction import Tx
 
 routes = router("teams")
-
-Staff = Annotated[Caller, needs("review", "audit")]
 
 
 class NewLetter(Body):
@@ -84,7 +98,9 @@ async def _send(request: Request, caller: Caller, id: str, body: NewLetter, agai
     )
     # It stands for the API as a sender, and is never stored.
     sender = Run.new(id, nowhere, "", version.id, body.locale, caller.attributes, None, body.metadata)
-    sender.level, sender.origin = caller.level, again.conversation if again else None
+    sender.level = min(caller.level, again.caller_level) if again else caller.level
+    if again and again.run_id and (first := await services.db.read(runs.find, again.run_id)):
+        sender.origin, sender.origin_id, sender.by_end_user = first.origin, first.origin_id, first.by_end_user
     drafts = drafts_for(
         RunContext(services, sender, version),
         "",
@@ -93,7 +109,9 @@ async def _send(request: Request, caller: Caller, id: str, body: NewLetter, agai
         body.data,
         again.level if again else 0,
     )
-    if not caller.may("admin") and any(d.recipient and not version.flows[d.recipient].public for d in drafts):
+    if not policy.permits(caller, Action.ADDRESS_PRIVATE) and any(
+        d.recipient and not version.flows[d.recipient].public for d in drafts
+    ):
         raise Forbidden(
             "flow_not_public", f"A subscriber of {body.type} is no `public: true` flow, so it needs an admin key."
         )
@@ -118,11 +136,9 @@ async def _send(request: Request, caller: Caller, id: str, body: NewLetter, agai
 
 @routes.post("/messages", response_model=Page[LetterView])
 async def publish_message(
-    request: Request, body: NewLetter, caller: Chatter, idempotency_key: IdempotencyKey = None
+    request: Request, body: NewLetter, caller: Backend, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Starts each role and flow that subscribes to the type. Gives a message for each, or one dead letter."""
-    if caller.owner:
-        raise Forbidden("missing_scope", "A user's token cannot do this; use a key.")
     await intake.admit(request, body.user, None)
     return await _send(request, caller, (await receipt(request, idempotency_key)).id, body)
 
@@ -130,7 +146,7 @@ async def publish_message(
 @routes.get("/messages", response_model=Page[LetterView])
 async def list_messages_between_roles(
     request: Request,
-    caller: Staff,
+    caller: Inspector,
     status: Status | None = None,
     conversation_id: ExternalId | None = None,
     run_id: ExternalId | None = None,
@@ -139,15 +155,17 @@ async def list_messages_between_roles(
 ) -> Response:
     """Newest first. `status=dead` gives the dead letters."""
     filters = {"status": status, "conversation": conversation_id, "run_id": run_id}
-    found, after = await services_of(request).db.read_bulk(letters.listing, caller.tenant, filters, cursor, limit)
+    found, after = await services_of(request).db.read_bulk(
+        letters.listing, caller.tenant, filters, cursor, limit, *bounds_of(request, "letters")
+    )
     return send({"data": [_shown(letter, caller) for letter in found], "next": after})
 
 
 @routes.post("/messages/{id}/resend", response_model=Page[LetterView])
 async def resend_dead_letter(request: Request, id: PathId, caller: Admin) -> Response:
     """Publishes a dead letter again, on the current version and with its hops reset. A repeat sends nothing more."""
-    letter = await services_of(request).db.read(letters.find, id)
-    if letter is None or not caller.sees(letter) or letter.level > caller.level:
+    letter = await reached(request, await services_of(request).db.read(letters.find, id), "message", id)
+    if letter.level > caller.level:
         raise NotFound("message", id)
     if letter.kind != "publish" or letter.reason in (None, "failed", "timeout"):
         raise Conflict(
@@ -179,7 +197,7 @@ async def resume_role(
 
 
 @routes.get("/roles", response_model=Page[RoleState])
-async def list_roles(request: Request, caller: Staff) -> Response:
+async def list_roles(request: Request, caller: Inspector) -> Response:
     services = services_of(request)
     names = (await services.version_for(caller.tenant, "")).app.roles
     states = await services.db.read(
@@ -189,7 +207,7 @@ async def list_roles(request: Request, caller: Staff) -> Response:
 
 
 @routes.get("/skills", response_model=Page[SkillView])
-async def list_skills(request: Request, caller: Staff) -> Response:
+async def list_skills(request: Request, caller: Inspector) -> Response:
     skills = (await services_of(request).version_for(caller.tenant, "")).every_skill
     return send(
         {"data": [{"name": name, **dict(s), "files": list(s.files)} for name, s in skills.items()], "next": None}

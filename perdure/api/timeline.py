@@ -1,17 +1,17 @@
 """A run in full: its flow as a graph, and each step with what it was given, what it gave, and why it ran."""
 
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from fastapi import Request, Response
 from pydantic import Field
 
 from perdure.activities.context import RunContext
-from perdure.api import clearance
-from perdure.api.auth import Caller, needs
+from perdure.api.auth import Inspector
 from perdure.api.runs import detail_of, find_run
 from perdure.api.views import View
 from perdure.api.wire import PathId, router, send, services_of
+from perdure.spec import clearance
 from perdure.spec.errors import Fault
 from perdure.spec.flows import INPUT, ReplyNode
 from perdure.spec.replies import Usage
@@ -100,8 +100,8 @@ async def _happening(ctx: RunContext, step: AnyRow, edges: list[Json], level: in
 
 
 @routes.get("/runs/{id}/timeline", response_model=Timeline)
-async def get_timeline(request: Request, id: PathId, caller: Annotated[Caller, needs("review", "audit")]) -> Response:
-    services, (run, thread) = services_of(request), await find_run(request, caller, id)
+async def get_timeline(request: Request, id: PathId, caller: Inspector) -> Response:
+    services, (run, thread) = services_of(request), await find_run(request, id)
     ctx = RunContext(services, run, await services.versions.get(run.version))
     flow, recorded = ctx.flow, await services.db.read_bulk(steps.in_full, run.id)
     fired = {number for step in recorded for number in step.result.get("fired", ())}

@@ -8,16 +8,17 @@ from typing import Annotated, Any, Literal
 from fastapi import Request, Response
 from pydantic import Field, StringConstraints
 
-from perdure.api.auth import Admin, Caller
+from perdure.api.auth import Admin, may
 from perdure.api.idempotency import IdempotencyKey, once
 from perdure.api.views import View
 from perdure.api.wire import Body, Page, PathId, UploadRoute, router, send, services_of
 from perdure.runtime.findings import BadApp
 from perdure.runtime.loader import load_app
 from perdure.runtime.services import Services
-from perdure.spec.errors import Conflict, Forbidden, Invalid, NotFound
+from perdure.service.actions import Action
+from perdure.service.callers import Caller
+from perdure.spec.errors import Conflict, Invalid, NotFound
 from perdure.spec.replies import Status
-from perdure.spec.scalars import TOP_LEVEL
 from perdure.spec.values import Json
 from perdure.spec.version import Version
 from perdure.store import releases
@@ -25,6 +26,7 @@ from perdure.store.releases import FOLDER, Release
 
 routes = router("versions", UploadRoute)
 
+Releaser = Annotated[Caller, may(Action.RELEASE)]
 FileName = Annotated[
     str, StringConstraints(pattern=r"^[^./\\\x00][^/\\\x00]*(/[^./\\\x00][^/\\\x00]*)*$", max_length=200)
 ]
@@ -86,8 +88,6 @@ async def _release(
     request: Request, caller: Caller, key: str | None, version: Version, percent: int, warnings: list[str]
 ) -> Response:
     services = services_of(request)
-    if caller.level < TOP_LEVEL:
-        raise Forbidden("level_too_low", "A version sets the roles' levels, so releasing one needs a key of level 5.")
     used = {tool for flow in version.flows for tool in version.tools_of(flow)}
     if unfit := {name: problem for name, problem in services.unfit_tools(version).items() if name in used}:
         problems = ", ".join(f"{name} has {problem}" for name, problem in unfit.items())
@@ -126,7 +126,7 @@ def _compile(services: Services, files: dict[str, str]) -> tuple[Version, list[s
 
 @routes.post("/versions", response_model=Published)
 async def publish_version(
-    request: Request, body: NewVersion, caller: Admin, idempotency_key: IdempotencyKey = None
+    request: Request, body: NewVersion, caller: Releaser, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Checks an edit against the workers' tools and serves it to the caller's tenant. A bad one changes nothing."""
     services = services_of(request)
@@ -153,7 +153,7 @@ async def get_version(request: Request, id: PathId, caller: Admin) -> Response:
 
 
 @routes.post("/versions/rollback", response_model=Published)
-async def roll_back(request: Request, caller: Admin, idempotency_key: IdempotencyKey = None) -> Response:
+async def roll_back(request: Request, caller: Releaser, idempotency_key: IdempotencyKey = None) -> Response:
     """Ends the canary if there is one, and else returns to the version that was current before this one."""
     services = services_of(request)
     history = await _history(services, caller.tenant)
@@ -173,7 +173,7 @@ async def roll_back(request: Request, caller: Admin, idempotency_key: Idempotenc
 
 @routes.post("/versions/{id}/release", response_model=Published)
 async def release_version(
-    request: Request, id: PathId, caller: Admin, body: Rollout | None = None, idempotency_key: IdempotencyKey = None
+    request: Request, id: PathId, caller: Releaser, body: Rollout | None = None, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Serves one of the tenant's versions to all conversations, or as a canary to some."""
     services = services_of(request)

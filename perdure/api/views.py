@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
-from perdure.spec.replies import Reply, Status, Usage
+from perdure.spec.replies import EffectReport, Reply, Status, Usage
 
 
 class View(BaseModel):
@@ -25,5 +25,6 @@ class Turn(View):
     version: str
     reply: Reply | None
     error: Error | None
+    effects: list[EffectReport] = Field(description="If it failed or was cancelled: what became of each change.")
     usage: Usage
     metadata: dict[str, Any]

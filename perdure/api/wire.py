@@ -16,23 +16,27 @@ from temporalio.client import Client
 
 from perdure.api import problems
 from perdure.api.admission import Admission
-from perdure.api.auth import Authenticator
+from perdure.api.auth import Authenticator, Permission
 from perdure.api.delivery import Courier
 from perdure.api.janitor import Janitor
 from perdure.runtime.services import Services
-from perdure.spec.errors import Fault, Invalid, TooLarge
+from perdure.service import policy
+from perdure.service.actions import Action
+from perdure.spec.errors import Fault, Invalid, NotFound, TooLarge
 from perdure.spec.scalars import ExternalId
 from perdure.spec.schemas import screen
-from perdure.spec.values import Json, decode, encode
+from perdure.spec.values import MAX_DEPTH, Json, decode, encode, is_too_deep
+from perdure.store.reach import Listed
+from perdure.store.transaction import Condition
 from perdure.telemetry import logs
 from perdure.telemetry.metrics import REQUESTS
 
 T = TypeVar("T")
+R = TypeVar("R", bound=policy.Resource)
 
 MAX_BODY_BYTES = 4_000_000
 MAX_UPLOAD_BYTES = 25_000_000
 MAX_SMALL_BYTES = 16_000
-MAX_DEPTH = 64
 # As many as the largest ordinary body can hold. Once decoded, each takes 30 times its bytes.
 MAX_VALUES = 2_000_000
 # Outside strings, a comma or an opening bracket comes before each value.
@@ -103,16 +107,6 @@ def courier_of(request: Request) -> Courier:
     return parts_of(request).courier
 
 
-def _depth(value: object) -> int:
-    level: list[Any] = [value] if value and isinstance(value, (dict, list)) else []
-    depth = 1
-    while level and depth <= MAX_DEPTH:
-        nested = (item.values() if isinstance(item, dict) else item for item in level)
-        level = [child for children in nested for child in children if child and isinstance(child, (dict, list))]
-        depth += 1
-    return depth
-
-
 class _ExactRequest(Request):
     # The type as which FastAPI will validate the body, if it will.
     body_type: Any = None
@@ -125,11 +119,28 @@ class _ExactRequest(Request):
             value = decode(body)
         except (DecodeError, UnicodeError, RecursionError) as error:
             raise Invalid([("body", f"is not usable JSON: {error}")], "invalid_json") from None
-        if _depth(value) > MAX_DEPTH:
+        if is_too_deep(value):
             raise Invalid([("body", f"is nested over {MAX_DEPTH} levels deep")], "invalid_json")
         if self.body_type:
             screen(self.body_type, value)
         return value
+
+
+def action_of(route: APIRoute) -> Action | None:
+    permissions = (dependency.call for dependency in route.dependant.dependencies)
+    return next((permission.action for permission in permissions if isinstance(permission, Permission)), None)
+
+
+async def reached(request: Request, resource: R | None, kind: str, name: str) -> R:
+    """The resource, if the route's action reaches it for this caller."""
+    caller, action = request.state.caller, request.state.action
+    if resource is None or not await services_of(request).db.read(policy.reaches, caller, action, resource):
+        raise NotFound(kind, name)
+    return resource
+
+
+def bounds_of(request: Request, listed: Listed) -> list[Condition]:
+    return policy.bounds(request.state.caller, request.state.action, listed)
 
 
 class Route(APIRoute):
@@ -140,6 +151,8 @@ class Route(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
+        if action_of(self) is None:
+            raise TypeError(f"The route {self.path} names no action of the policy.")
 
         async def guarded(request: Request) -> Response:
             needs_csrf = self.changes_things and request.method != "GET"

@@ -96,16 +96,17 @@ def backup(folder: Path, *, data: Data = DATA) -> None:
     back_up(data, folder)
 
 
-def restore(folder: Path | None = None, *, in_place: bool = False, data: Data = DATA) -> None:
+def restore(folder: Path | None = None, *, in_place: bool = False, keep_keys: bool = False, data: Data = DATA) -> None:
     """Load a backup into a new store. Stop every process of the old one first.
 
     Args:
         folder: What `perdure backup` saved.
         in_place: Instead, make a database safe to run on after its own tools have restored it.
+        keep_keys: Let the backup's keys work, even those that were revoked after it was taken.
         data: The data folder.
     """
     from perdure.cli import backups
 
     if in_place == (folder is not None):
         raise Fault("bad_input", "Name a backup's folder, or else pass --in-place.")
-    backups.restore(data, folder)
+    backups.restore(data, folder, keep_keys)

@@ -6,6 +6,7 @@ from pathlib import Path
 import obstore
 from sqlalchemy import exc
 
+from perdure.engine import recovery
 from perdure.runtime.settings import Settings, read_settings
 from perdure.spec.errors import Fault
 from perdure.store import backups
@@ -43,7 +44,7 @@ def back_up(data: Path, folder: Path) -> None:
     print(f"Saved {rows} rows and {files} files in {folder}. They hold users' data, unencrypted.")
 
 
-def restore(data: Path, folder: Path | None) -> None:
+def restore(data: Path, folder: Path | None, keep_keys: bool) -> None:
     settings = read_settings(data_dir=data)
     if folder is None:
         settings.require_store()
@@ -53,13 +54,21 @@ def restore(data: Path, folder: Path | None) -> None:
         data.mkdir(mode=0o700, parents=True, exist_ok=True)
         _copy(f"sqlite:///{folder / STORE}", settings.store_url)
         _copy_files(folder / "files", settings.files_place)
-    count = asyncio.run(_recover(settings))
-    print(f"Restored. {count} open turns and runs go on at the next start, and ask a person before any `once` effect.")
+    restored = asyncio.run(_recover(settings, keep_keys))
+    print(
+        f"Restored. {restored.open_runs} open turns and runs go on at the next start, "
+        "and ask a person before any `once` effect."
+    )
+    if restored.revoked_keys:
+        print(
+            f"{restored.revoked_keys} keys are revoked, since the backup cannot know which were revoked after it. "
+            "Make new ones with PERDURE_API_KEY, or restore again with --keep-keys."
+        )
 
 
-async def _recover(settings: Settings) -> int:
+async def _recover(settings: Settings, keep_keys: bool) -> recovery.Restored:
     db = await Database.open(settings.store_url)
     try:
-        return await db.write_bulk(backups.recover)
+        return await db.write_bulk(recovery.after_restore, keep_keys)
     finally:
         await db.close()

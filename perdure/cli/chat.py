@@ -13,7 +13,8 @@ from rich.text import Text
 from perdure.client import Client
 from perdure.client.types import ReviewView
 from perdure.spec.errors import Fault
-from perdure.spec.values import Json, dumps
+from perdure.spec.reviews import DECISIONS
+from perdure.spec.values import Json, decode, dumps
 
 console = Console(soft_wrap=True, highlight=False, markup=False, emoji=False)
 notes = Console(stderr=True, soft_wrap=True, highlight=False, markup=False, emoji=False, style="dim")
@@ -123,12 +124,20 @@ class Chat:
             self._note(turn["error"]["message"] if turn["error"] else "Queued behind a turn that waits for a person.")
             return
         for review in describe_reviews(self._client, turn["id"]):
-            words = {"approval": ("approve", "reject"), "tool_changed": ("retry", "failed")}.get(
-                review["kind"], ("done", "retry", "failed")
-            )
+            words = DECISIONS[review["kind"]]
             typed = console.input(f"As the reviewer, {' / '.join(words)}, or Enter to wait: ").lower() if stay else ""
             if chosen := [word for word in words if typed.strip() and word.startswith(typed.strip())]:
-                self._client.call("POST", f"/v1/reviews/{review['id']}/decision", {"decision": chosen[0]})
+                self._decide(review, chosen[0])
+
+    def _decide(self, review: ReviewView, word: str) -> None:
+        decision = {"decision": word, "revision": review["revision"]}
+        if word == "done" and review["json_schema"]:
+            with suppress(ValueError):  # The server then says what it needs.
+                decision["result"] = decode(console.input("The tool's result, as JSON: "))
+        try:
+            self._client.call("POST", f"/v1/reviews/{review['id']}/decision", decision)
+        except Fault as refusal:
+            self._note(refusal.message)
 
     def _ended(self, turn: Json) -> bool:
         self._end_line()

@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Any, Literal, NotRequired, TypedDict
 
-from perdure.spec.replies import Citation, Reply, Status, Usage
+from perdure.spec.replies import Citation, EffectReport, Reply, Status, Usage
 
 
 class Error(TypedDict):
@@ -18,6 +18,7 @@ class Turn(TypedDict):
     version: str
     reply: Reply | None
     error: Error | None
+    effects: list[EffectReport]
     usage: Usage
     metadata: dict[str, Any]
 
@@ -63,6 +64,8 @@ class ReviewView(TypedDict):
     user: str | None
     tool: str | None
     values: dict[str, Any]
+    revision: int
+    json_schema: dict[str, Any] | None
     editable: list[str]
     due_at: Decimal | None
 

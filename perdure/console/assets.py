@@ -8,6 +8,8 @@ from fastapi import APIRouter, Request, Response
 from perdure.api.wire import PathId, parts_of, services_of
 from perdure.console.rendering import STATIC
 from perdure.console.visit import HEADERS
+from perdure.service import policy
+from perdure.service.actions import Action
 from perdure.spec.errors import Fault, NotFound
 
 routes = APIRouter(prefix="/console", include_in_schema=False)
@@ -31,7 +33,7 @@ async def preview(request: Request, id: PathId) -> Response:
 
     services, caller = services_of(request), await parts_of(request).authenticator.of_request(request, False)
     file = await services.files.find(caller.tenant, id)
-    if not caller.sees(file) or not (caller.may("chat") or caller.may("review")):
+    if not await services.db.read(policy.reaches, caller, Action.READ_FILES, file):
         raise NotFound("file", id)
     try:
         data = await services.networks.processes.run(

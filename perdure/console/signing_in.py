@@ -7,9 +7,9 @@ from urllib.parse import parse_qs
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from perdure.api.auth import Caller
 from perdure.api.wire import parts_of, services_of
 from perdure.console.visit import HEADERS, Visit
+from perdure.service.callers import Caller
 from perdure.spec.errors import Forbidden, TooLarge, Unauthenticated
 from perdure.store import credentials
 

@@ -10,10 +10,10 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 
-from perdure.api.auth import Caller
 from perdure.api.problems import status_of
 from perdure.api.wire import parts_of, services_of
 from perdure.console.rendering import render
+from perdure.service.callers import Caller
 from perdure.spec.errors import Fault, Unauthenticated
 from perdure.spec.values import decode, encode
 
@@ -43,7 +43,7 @@ class Visit:
         self.query = {name: value.strip() for name, value in request.query_params.items() if value.strip()}
 
     def may(self, *scopes: Any) -> bool:
-        return self.caller is not None and any(map(self.caller.may, scopes))
+        return self.caller is not None and any(map(self.caller.has, scopes))
 
     def asked(self, *names: str) -> dict[str, str]:
         return {name: self.query[name] for name in names if name in self.query}

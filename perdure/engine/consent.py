@@ -1,149 +1,196 @@
-"""What reviewers do: claim, comment and decide."""
+"""Consent: it covers the values that a person saw, for one use.
+
+A review's id comes from its run, its step and its values, so it can serve no other. Its revision says which values a
+decision was made on.
+"""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from decimal import Decimal
 
+from perdure.engine import ledger
+from perdure.engine.edits import edited
 from perdure.spec.errors import Conflict, Invalid
-from perdure.spec.schemas import fields_of, validate
-from perdure.spec.values import Json, decode
-from perdure.store import reviews, runs
+from perdure.spec.reviews import DECISIONS
+from perdure.spec.schemas import validate
+from perdure.spec.tools import Terms
+from perdure.spec.values import Json, digest
+from perdure.store import reviews, runs, waits
 from perdure.store.journal import Journal, writing
-from perdure.store.reviews import DECISIONS, Review
-from perdure.store.transaction import Tx
+from perdure.store.reviews import Review
+from perdure.store.runs import Run
+from perdure.store.transaction import Tx, new_id
 
-# A claim lapses, so that someone who goes home does not keep a review from the others.
-CLAIM_SECONDS = 1800
 MAX_COMMENTS = 1000
 # Keys with no subject are known by this prefix. Nothing says that they are different people, so they count as one.
 UNNAMED = "key "
+# Deferring again after this long is a new decision, and no resend.
+RESEND_SECONDS = 60
 
 
-@contextmanager
-def _locked(tx: Tx, seen: Review) -> Iterator[tuple[Journal, Review]]:
-    with writing(tx, runs.get(tx, seen.run_id)) as journal:
-        yield journal, reviews.find(tx, seen.id) or seen
-
-
-def _require_free(review: Review, by: str) -> None:
-    if review.status != "open":
-        raise Conflict("already_decided", f"This review is closed, with the status {review.status}.")
-    if review.claimant not in (None, by):
-        raise Conflict("claimed", f"{review.claimant} has claimed this review.")
-
-
-def claim(tx: Tx, seen: Review, by: str) -> Review:
-    with _locked(tx, seen) as (_, review):
-        _require_free(review, by)
-        review.claimed_by, review.claimed_until = by, time.time() + CLAIM_SECONDS
-        reviews.save(tx, review)
-        return review
-
-
-def release(tx: Tx, seen: Review, by: str, force: bool) -> Review:
-    with _locked(tx, seen) as (_, review):
-        _require_free(review, review.claimant or by if force else by)
-        review.claimed_by = None
-        reviews.save(tx, review)
-        return review
-
-
-def comment(tx: Tx, seen: Review, comment_id: str, by: str, text: str) -> Review:
-    with _locked(tx, seen) as (_, review):
-        if len(review.comments) >= MAX_COMMENTS:
-            raise Conflict("too_many_comments", f"A review takes at most {MAX_COMMENTS} comments.")
-        if all(earlier["id"] != comment_id for earlier in review.comments):
-            review.comments.append({"id": comment_id, "by": by, "text": text, "at": time.time()})
+def request(tx: Tx, run: Run, key: str, draft: Review, terms: Terms) -> Review | None:
+    """Opens the review if need be, keeps its clock, and parks the step. None if the run takes no more steps."""
+    with writing(tx, run) as journal:
+        if run.halted:
+            return None
+        while (used := reviews.find(tx, draft.id)) and used.refusal:
+            draft.id = digest(used.id)
+            draft.reason = used.refusal
+        now = time.time()
+        draft.approvals = terms.approvals
+        draft.due_at = terms.due and now + terms.due
+        draft.remind_at = terms.remind and now + terms.remind
+        review = reviews.ensure(journal, draft)
+        if review.status == "open" and review.due_at and review.due_at <= now:
+            _overdue(journal, review, terms, is_edited=review.values != draft.values)
+        elif review.status == "open" and review.remind_at and review.remind_at <= now:
+            review.remind_at = terms.remind and now + terms.remind
             reviews.save(tx, review)
+            reviews.announce(journal, review, "reminder")
+        if review.status == "open":
+            waits.park(journal, key, "review", review.id)
         return review
 
 
-def decide(tx: Tx, seen: Review, decision: Json) -> Review:
-    """`decision` has `decision`, `by`, `edits`, `result` and `comment`. Sending the same one again changes nothing."""
+def _overdue(journal: Journal, review: Review, terms: Terms, is_edited: bool) -> None:
+    if terms.escalate_to and review.queue != terms.escalate_to:
+        review.queue = terms.escalate_to
+        review.claimed_by = None
+        review.due_at = time.time() + terms.due if terms.default and terms.due else None
+        reviews.save(journal.tx, review)
+        reviews.announce(journal, review, "escalated")
+    # The app's default is for the app's own values, and not for an edit that too few people have agreed to.
+    elif terms.default == "approve" and not is_edited and _fits(review):
+        decision = reviews.automatic("approve", "No one decided in time, and the default is to approve.")
+        reviews.conclude(journal, review, decision)
+    else:
+        reviews.close(journal, review, "expired")
+
+
+def _fits(review: Review) -> bool:
+    try:
+        validate(review.schema or {}, review.values)
+    except Invalid:
+        return False
+    return True
+
+
+def use_up(tx: Tx, run: Run, nodes: set[str], refusal: str) -> None:
+    """Notes that a tool refused what these nodes' reviews approved, so that they ask again."""
+    for review in reviews.of_run(tx, run.id):
+        if review.node in nodes and review.status == "approved" and review.refusal is None:
+            review.refusal = refusal
+            reviews.save(tx, review)
+
+
+def decide(tx: Tx, seen: Review, decision: Json) -> Review | Conflict:
+    """`decision` has `decision`, `by`, `edits`, `result`, `comment` and `revision`. A resend changes nothing.
+
+    The reason why one is not taken is returned and not raised, so that its comment is committed.
+    """
     word = decision["decision"]
-    if word == "defer" and seen.kind == "approval":
-        return _defer(tx, seen, decision)
-    if word not in DECISIONS[seen.kind]:
-        raise Invalid([("decision", f"a review of kind {seen.kind} takes {' or '.join(DECISIONS[seen.kind])}")])
-    with _locked(tx, seen) as (journal, review):
+    allowed = [*DECISIONS[seen.kind], *(["defer"] if seen.kind == "approval" else [])]
+    if word not in allowed:
+        raise Invalid([("decision", f"a review of kind {seen.kind} takes {' or '.join(allowed)}")])
+    with writing(tx, runs.get(tx, seen.run_id)) as journal:
+        review = reviews.find(tx, seen.id) or seen
+        obstacle = obstacle_to(review, decision["by"]) or _staleness(review, decision["revision"])
         try:
             values = edited(review, decision["edits"]) if word == "approve" else review.values
         except Invalid:
-            _require_free(review, decision["by"])
-            raise
-        decision = {**decision, "edits": {name: values[name] for name in decision["edits"]}}
-        same = (review.verdict.get("decision"), review.verdict.get("result")) == (word, decision["result"])
-        if same and values == review.values:
+            if obstacle is None:
+                raise
+            return _turn_down(tx, review, decision, obstacle)
+        decision = decision | {"edits": {name: values[name] for name in decision["edits"]}}
+        if _is_resent(review, decision):
             return review
-        _require_free(review, decision["by"])
-        if word == "retry" and review.kind == "outcome_unknown" and journal.run.halted:
-            raise Conflict("run_closed", "The run is over, so the tool cannot run again. Decide done or failed.")
-        # A resent edit must not undo one that came after it.
-        if not any(decision.items() <= earlier.items() for earlier in review.decisions if earlier["edits"]):
-            _record(journal, review, decision, values)
-        return review
+        if obstacle := obstacle or _pointlessness(journal.run, review, decision, values):
+            return _turn_down(tx, review, decision, obstacle)
+        _take(journal, review, decision | {"revision": review.revision}, values)
+    if review.kind in ("outcome_unknown", "undo_failed"):
+        ledger.follow_verdict(tx, review)
+    return review
 
 
-def _defer(tx: Tx, seen: Review, decision: Json) -> Review:
-    """It stays open, and goes to the back of its queue. Its deadline stands."""
-    with _locked(tx, seen) as (journal, review):
-        _require_free(review, decision["by"])
-        if not (review.decisions and decision.items() <= review.decisions[-1].items()):
-            reviews.record(journal, review, decision)
-            review.claimed_by, review.created_at = None, time.time()
-            reviews.save(tx, review)
-        return review
+def obstacle_to(review: Review, by: str) -> Conflict | None:
+    """Why this person cannot act on the review now."""
+    if review.status != "open":
+        return Conflict("already_decided", f"This review is closed, with the status {review.status}.")
+    if review.claimant not in (None, by):
+        return Conflict("claimed", f"{review.claimant} has claimed this review.")
+    return None
+
+
+def _staleness(review: Review, revision: int | None) -> Conflict | None:
+    if (revision or 1) == review.revision:
+        return None
+    return Conflict(
+        "stale_revision",
+        f"The values have changed, and are now at revision {review.revision}. Read them, and decide again.",
+    )
+
+
+def _pointlessness(run: Run, review: Review, decision: Json, values: Json) -> Conflict | None:
+    word = decision["decision"]
+    if word == "retry" and review.kind == "outcome_unknown" and run.halted:
+        return Conflict("run_closed", "The run is over, so the tool cannot run again. Decide done or failed.")
+    if word == "approve" and values == review.values and _person(decision["by"]) in _approvers(review):
+        cause = "You have approved these values already, and another person must. Keys with no subject count as one."
+        return Conflict("already_approved", cause)
+    return None
+
+
+def _is_resent(review: Review, decision: Json) -> bool:
+    """Whether this very decision has been taken, and still counts."""
+
+    def is_same(earlier: Json) -> bool:
+        said = all(earlier[name] == decision[name] for name in ("decision", "by", "edits", "result", "comment"))
+        return said and not earlier.get("void") and decision["revision"] in (None, earlier.get("revision"))
+
+    if decision["decision"] == "defer":
+        return any(is_same(last) and last["at"] > time.time() - RESEND_SECONDS for last in review.decisions[-1:])
+    return any(map(is_same, review.decisions))
+
+
+def _turn_down(tx: Tx, review: Review, decision: Json, obstacle: Conflict) -> Conflict:
+    if not decision["comment"] or len(review.comments) >= MAX_COMMENTS:
+        return obstacle
+    written = [(d["by"], d["comment"]) for d in review.decisions] + [(c["by"], c["text"]) for c in review.comments]
+    if (decision["by"], decision["comment"]) not in written:
+        comment = {"id": new_id(), "by": decision["by"], "text": decision["comment"], "at": time.time()}
+        review.comments.append(comment | {"not_taken": decision["decision"]})
+        reviews.save(tx, review)
+    return Conflict(obstacle.code, f"{obstacle.message} Your comment is kept on the review.")
 
 
 def _person(by: str | None) -> str | None:
     return UNNAMED if by and by.startswith(UNNAMED) else by
 
 
-def _record(journal: Journal, review: Review, decision: Json, values: Json) -> None:
-    if decision["decision"] == "done" and decision["result"] is not None and review.schema:
-        try:
-            validate(review.schema, decision["result"])
-        except Invalid as error:
-            raise error.under("result") from None
+def _approvers(review: Review) -> set[str | None]:
+    return {_person(d["by"]) for d in review.decisions if d["decision"] == "approve" and not d.get("void")}
+
+
+def _take(journal: Journal, review: Review, decision: Json, values: Json) -> None:
+    word = decision["decision"]
+    if word == "done" and review.schema:
+        _check_result(review.schema, decision["result"])
     if values != review.values:
         review.decisions = [{**earlier, "void": True} for earlier in review.decisions]
-    approvers = {_person(d["by"]) for d in review.decisions if d["decision"] == "approve" and not d.get("void")}
-    if decision["decision"] == "approve" and _person(decision["by"]) in approvers:
-        return
-    review.values, review.claimed_by = values, None
-    if decision["decision"] != "approve" or len(approvers) + 1 >= review.approvals:
-        reviews.conclude(journal, review, decision)
-    else:
+        review.values = values
+        review.revision += 1
+    review.claimed_by = None
+    if word == "defer":
+        review.created_at = time.time()  # It goes to the back of its queue. Its deadline stands.
+    if word == "defer" or (word == "approve" and len(_approvers(review)) + 1 < review.approvals):
         reviews.record(journal, review, decision)
         reviews.save(journal.tx, review)
+    else:
+        reviews.conclude(journal, review, decision)
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | Decimal) and not isinstance(value, bool)
-
-
-def edited(review: Review, edits: Json) -> Json:
-    """The values that an approval with these edits would approve."""
-    values, errors = dict(review.values), []
-    declared = fields_of(review.schema or {})
-    for name, value in edits.items():
-        before = values.get(name)
-        if isinstance(value, str) and (_is_number(before) or declared.get(name, {}).get("type") == "number"):
-            # Clients often send money as a string, to keep it away from floats.
-            with suppress(ValueError, RecursionError):
-                value = number if _is_number(number := decode(value)) else value
-        same_type = _is_number(value) if _is_number(before) else before is None or type(value) is type(before)
-        if name not in review.editable:
-            errors.append((name, f"cannot be edited; the editable values are: {', '.join(review.editable) or 'none'}"))
-        elif not same_type and name not in declared:
-            errors.append((name, f"must be of the same type as the value that it replaces, {before!s:.100}"))
-        values[name] = value
+def _check_result(schema: Json, result: object) -> None:
     try:
-        if errors:
-            raise Invalid(errors)
-        if review.schema and (edits or not review.tool):
-            validate(review.schema, values)
+        validate(schema, result)
     except Invalid as error:
-        raise error.under("edits") from None
-    return values
+        if result is None:
+            raise Invalid([("result", "is needed, since the run goes on with what the tool returned")]) from None
+        raise error.under("result") from None

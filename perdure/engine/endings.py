@@ -1,29 +1,20 @@
-"""How a run ends, leaving nothing dangling."""
+"""The one path by which a run ends: undo what can be undone, report what stands, and tell the user."""
 
 import time
 from dataclasses import dataclass
 from typing import Any
 
+from perdure.engine import ledger, notices, projection, usage
+from perdure.engine.projection import FOR_CUSTOMER
 from perdure.spec.messages import Message, failure, result_message
-from perdure.spec.steps import step_key
-from perdure.spec.values import Json, dumps, preview
-from perdure.spec.wording import choose
-from perdure.store import effects, inbox, letters, notes, reviews, runs, steps, tables, threads, waits
+from perdure.spec.steps import UNDO, Step, step_key
+from perdure.spec.values import Json
+from perdure.store import effects, inbox, letters, notes, reviews, runs, tables, threads, waits
+from perdure.store.effects import UNKNOWN
 from perdure.store.journal import Journal, newest_messages, writing
 from perdure.store.live import stop_topic
 from perdure.store.runs import Run
-from perdure.store.threads import Thread
 from perdure.store.transaction import Tx
-
-TERMINATED = {"code": "workflow_terminated", "message": "The workflow was ended in Temporal before this finished."}
-_REPORTS = {
-    "completed": {"en": "Your request ({flow}) is finished. {detail}", "zh": "您的请求（{flow}）已处理完毕。{detail}"},
-    "failed": {
-        "en": "Your request ({flow}) could not be finished. {detail}",
-        "zh": "您的请求（{flow}）未能完成。{detail}",
-    },
-    "cancelled": {"en": "Your request ({flow}) was cancelled.", "zh": "您的请求（{flow}）已取消。"},
-}
 
 
 @dataclass
@@ -44,43 +35,35 @@ def request_cancel(tx: Tx, run: Run) -> None:
             inbox.post(tx, threads.get(tx, run.thread_id), "cancel", run.id)
 
 
-def begin_unwinding(tx: Tx, run: Run, error: Json | None) -> None:
-    with writing(tx, run) as journal:
-        if not run.unwinding:
-            journal.change(unwinding=True, error=error)
-            _call_off(journal)
+def end(tx: Tx, run: Run, ending: Ending) -> Step | None:
+    """Ends the run, or returns the step that must come first. Call it again once that is over."""
+    if ending.status != "completed":
+        with writing(tx, run) as journal:
+            if run.ended_at is not None:
+                return None
+            if not run.unwinding:
+                journal.change(unwinding=True, error=ending.error)
+                _call_off(journal)
+        if step := _undo_step(tx, run):
+            return step
+    _finish(tx, run, ending)
+    return None
 
 
-def finish(tx: Tx, run: Run, ending: Ending) -> None:
+def _undo_step(tx: Tx, run: Run) -> Step | None:
+    if any(child.ended_at is None for child in runs.children(tx, run.id)):
+        return Step(run.id, "", UNDO, "wait for sub-flows to stop")
+    effect = ledger.next_to_undo(tx, run)
+    return Step(run.id, "", UNDO, f"undo {effect.tool}", effectful=True) if effect else None
+
+
+def _finish(tx: Tx, run: Run, ending: Ending) -> None:
     with writing(tx, run) as journal:
         if run.ended_at is not None:
             return
-        if run.cancelled_at and ending.status != "completed":
-            ending = Ending("cancelled", form=ending.form)
-        reply = ending.reply
         if ending.status != "completed":
-            _call_off(journal)
-            _answer_open_calls(journal)
-        if ending.status == "cancelled" and run.shown:
-            reply = Message("assistant", "reply", content=run.shown, partial=True)
-        journal.show(str(reply.content) if reply else "")
-        if reply:
-            reply.metadata = run.metadata
-            journal.say(reply)
-        usage = steps.total_usage(tx, run.id)
-        journal.change(
-            status=ending.status,
-            reply=reply and {"content": reply.content, "citations": reply.citations, "partial": reply.partial},
-            output=ending.output,
-            error=ending.error,
-            usage=usage,
-            tokens=usage["input_tokens"] + usage["output_tokens"],
-            shown=None,
-            ended_at=time.time(),
-        )
-        if run.notes:
-            journal.change(notes=notes.without_summary(run.notes))
-        journal.emit(f"turn.{ending.status}", run.public())
+            ending = _cut_short(journal, ending)
+        _close(journal, ending)
     if ending.form is not None:
         tx.update(tables.threads, run.thread_id, form=ending.form or None)
     if run.hops:
@@ -89,8 +72,50 @@ def finish(tx: Tx, run: Run, ending: Ending) -> None:
         waits.wake(tx, f"flow {run.parent_id} {run.parent_key}", "returned")
         with writing(tx, runs.get(tx, run.parent_id)) as parent:
             waits.settle(parent)
-    elif run.origin and not run.conversation and (not run.hops or (reply and not reply.partial)):
-        _report(tx, run, run.origin)
+    elif not run.conversation:
+        notices.report_ending(tx, run)
+
+
+def _cut_short(journal: Journal, ending: Ending) -> Ending:
+    """Clears up after a run that failed or was cancelled, and returns how it really ends."""
+    run = journal.run
+    _call_off(journal)
+    _answer_open_calls(journal)
+    journal.change(effects=ledger.report(journal.tx, run))
+    # The turn has taken over the effects of those before it, so their question cannot be answered again.
+    form = {} if run.effects and "node" in (run.form or {}) else ending.form
+    if run.cancelled_at:
+        reply = Message("assistant", "reply", content=run.shown, partial=True) if run.shown else None
+        return Ending("cancelled", reply, form=form)
+    error = ending.error and projection.with_wording(ending.error, run.locale)
+    return Ending(ending.status, error=error, form=form)
+
+
+def _close(journal: Journal, ending: Ending) -> None:
+    run, reply = journal.run, ending.reply
+    journal.show(str(reply.content) if reply else "")
+    if reply:
+        reply.metadata = run.metadata
+        journal.say(reply)
+    if run.conversation and (standing := notices.what_stands(run)):
+        if ending.error:
+            ending.error[FOR_CUSTOMER] += f" {standing}"
+        else:
+            notices.say(journal, Message("assistant", "notice", content=standing))
+    used = usage.total(journal.tx, run.id)
+    journal.change(
+        status=ending.status,
+        reply=reply and {"content": reply.content, "citations": reply.citations, "partial": reply.partial},
+        output=ending.output,
+        error=ending.error,
+        usage=used,
+        tokens=usage.tokens_in(used),
+        shown=None,
+        ended_at=time.time(),
+    )
+    if run.notes:
+        journal.change(notes=notes.without_summary(run.notes))
+    journal.emit(f"turn.{ending.status}", run.as_turn())
 
 
 def _call_off(journal: Journal) -> None:
@@ -99,7 +124,7 @@ def _call_off(journal: Journal) -> None:
     tx.announcements.append((stop_topic(run.id), None))
     waits.clear(journal)
     for review in reviews.of_run(tx, run.id):
-        if review.status == "open" and review.kind in ("approval", "tool_changed"):
+        if review.status == "open" and review.kind in ("approval", "tool_changed", "step_crashed"):
             reviews.close(journal, review, "cancelled")
     with journal.aside():
         for child in runs.children(tx, run.id):
@@ -111,8 +136,9 @@ def _answer_open_calls(journal: Journal) -> None:
     tx, run = journal.tx, journal.run
     known: dict[str, Json] = {}
     for effect in effects.of_run(tx, run.id):
-        if effect.result is None and not effect.spent:
-            effects.question(journal, effect, "The run ended while the tool was running.")
+        # An idempotent call with no undo is safe to make again, so no one need look into it.
+        if effect.state in UNKNOWN and not effect.repeatable:
+            ledger.question(journal, effect, "The run ended while the tool was running.")
         unknown = "The turn ended, and this call may have taken effect. Do not repeat it; a person will check."
         known[effect.key] = effect.result or failure("outcome_unknown", unknown, "cancelled")
     asked, answered = [], set()
@@ -127,22 +153,3 @@ def _answer_open_calls(journal: Journal) -> None:
         if (message.node, message.round, call) not in answered:
             result = known.get(step_key(message.node, message.round, call), cancelled)
             journal.say(result_message(message, call, result))
-
-
-def _report(tx: Tx, run: Run, conversation: str) -> None:
-    if thread := threads.find(tx, run.tenant, "conversation", conversation):
-        detail = run.error["message"] if run.error else "" if run.output is None else preview(dumps(run.output), 1000)
-        usual = choose(_REPORTS[run.status], run.locale).format(flow=run.flow, detail=detail).strip()
-        facts = {"run_id": run.id, "flow": run.flow, "status": run.status}
-        add_notice(
-            tx, thread, Message("assistant", "notice", run.flow, run.reply["content"] if run.reply else usual, facts)
-        )
-
-
-def add_notice(tx: Tx, thread: Thread, message: Message) -> None:
-    """Says something outside any turn. It is filed under the turn that spoke last, to keep turns in one piece."""
-    threads.lock(tx, thread.id)
-    latest = next(newest_messages(tx, thread.id), None)
-    with writing(tx, runs.get(tx, latest.run_id) if latest else runs.last(tx, thread.id)) as journal:
-        journal.say(message)
-        journal.emit("notice", {"sender": message.sender, "content": message.content, "metadata": message.metadata})

@@ -3,8 +3,9 @@
 import time
 from collections.abc import Sequence
 
+from perdure.engine import endings, subflows
 from perdure.spec.abilities import Messaging
-from perdure.store import endings, letters, runs, subflows, threads, waits
+from perdure.store import letters, runs, threads, waits
 from perdure.store.journal import writing
 from perdure.store.letters import Letter
 from perdure.store.runs import Run

@@ -2,8 +2,9 @@
 
 from sqlalchemy import select
 
+from perdure.engine import endings, lifecycle
 from perdure.spec.values import Json
-from perdure.store import corrections, endings, lifecycle, reviews, runs, threads
+from perdure.store import corrections, reviews, runs, threads
 from perdure.store import tables as t
 from perdure.store.runs import Run
 from perdure.store.transaction import Tx, new_id

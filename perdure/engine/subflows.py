@@ -5,8 +5,9 @@ from typing import Any
 
 from sqlalchemy import bindparam, select
 
+from perdure.engine import lifecycle
 from perdure.spec.values import Json, digest
-from perdure.store import lifecycle, notes, threads, waits
+from perdure.store import notes, threads, waits
 from perdure.store.journal import writing
 from perdure.store.runs import Run, find
 from perdure.store.tables import runs
@@ -39,7 +40,7 @@ def inherited(parent: Run) -> Json:
 
 def offspring(tx: Tx, parent: Run, key: str, position: int, flow: str, input: Any, attached: bool, **own: Any) -> str:
     """It has its parent's user, version and metadata, and an id that a second attempt would give it too."""
-    id = digest(parent.id, key, position)
+    id = digest(parent.first_ran(key), key, position)
     if (earlier := find(tx, id)) and earlier.redo:
         lifecycle.requeue(tx, earlier, input=input, paused=parent.paused)
     if earlier:
@@ -47,8 +48,9 @@ def offspring(tx: Tx, parent: Run, key: str, position: int, flow: str, input: An
     family = threads.get(tx, parent.thread_id).family if attached else ""
     thread = threads.find_or_begin(tx, parent.tenant, "flow", f"{flow}:{id}", parent.owner, family)
     run = Run.new(id, thread, flow, parent.version, parent.locale, parent.attributes, input, parent.metadata)
-    run.origin, run.level, run.restored = parent.origin, parent.level, parent.restored
-    run.traceparent, run.notes, run.hops = parent.traceparent, inherited(parent) or None, parent.hops
+    run.notes = inherited(parent) or None
+    for name in ("origin", "origin_id", "level", "by_end_user", "restored", "traceparent", "hops"):
+        setattr(run, name, getattr(parent, name))
     for name, value in own.items():
         setattr(run, name, value)
     if attached:

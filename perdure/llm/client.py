@@ -5,7 +5,7 @@ import logging
 import random
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 MAX_RETRY_AFTER = 30
 MAX_CHUNKS = 500_000
+MAX_TOKENS = 100_000_000
 _SETTINGS = ("temperature", "max_tokens", "max_completion_tokens")
 
 
@@ -59,6 +60,8 @@ class Request:
     on_text: Callable[[Callable[[], str]], None] = lambda text: None
     retries: int | None = None
     tenant: str = ""
+    # The usage of each attempt that the server may bill is added to this, whether or not it gave an answer.
+    spent: list[Json] = field(default_factory=list)
     # The hooks around each attempt, and what they are told beside the messages.
     middleware: Sequence[Middleware] = ()
     call: ModelCall | None = None
@@ -166,19 +169,31 @@ class Models:
         body |= {"stream_options": {"include_usage": True}} if model.stream_usage else {}
         assembler = Assembler([tool["function"]["name"] for tool in tools])
         body |= model.extra_body
-        source = _provided(model, body) if model.provider else self._servers.stream(model, endpoint, body)
+        source = _provided(model, body) if model.provider else self._servers.stream(endpoint, body)
+        is_billed = False
         try:
-            async with aclosing(source) as chunks:
+            async with asyncio.timeout(model.timeout), aclosing(source) as chunks:
                 count = 0
                 async for chunk in chunks:
+                    is_billed = True
                     if (count := count + 1) > MAX_CHUNKS:
                         raise Fault("model_refused", f"Model {endpoint.model} would not stop. Set max_tokens.")
                     if assembler.feed(chunk):
                         request.on_text(assembler.text)
-        except (ValueError, TypeError, AttributeError):
+        except asyncio.CancelledError:
+            is_billed = True
+            raise
+        except TimeoutError:
+            is_billed = True
+            cause = f"did not answer in time: it must finish within {model.timeout:g} s"
+            raise Transient(f"The server of model {endpoint.model} {cause}.") from None
+        except (ValueError, TypeError, AttributeError, RecursionError):
             cause = "sent something that is not a chat completion stream"
             raise Transient(f"The server of model {endpoint.model} {cause}.") from None
-        return _answer(assembler, endpoint.model, estimate)
+        finally:
+            if is_billed:
+                request.spent.append(_usage(assembler, estimate))
+        return _answer(assembler, endpoint.model, request.spent[-1] if is_billed else {})
 
     @cached_property
     def _servers(self) -> "Servers":
@@ -202,15 +217,14 @@ class Models:
 async def _provided(model: Model, body: Json) -> AsyncGenerator[Json]:
     provider = plugins.require("providers", str(model.provider))
     try:
-        chunks = aiter(provider(body))
-        while (chunk := await asyncio.wait_for(anext(chunks, None), model.timeout)) is not None:
+        async for chunk in provider(body):
             yield chunk
     except Exception as error:
         log.exception("The provider %s failed", model.provider)
         raise Transient(f"The provider {model.provider} raised {type(error).__name__}.") from None
 
 
-def _answer(assembler: Assembler, model: str, estimate: int) -> Answer:
+def _answer(assembler: Assembler, model: str, usage: Json) -> Answer:
     text, thinking, calls, reason = (
         assembler.text(True),
         assembler.thinking(),
@@ -225,9 +239,18 @@ def _answer(assembler: Assembler, model: str, estimate: int) -> Answer:
         if reason == "length":
             raise Fault("model_refused", f"Model {model} reached its output limit before it answered. Raise the limit.")
         raise Transient(f"Model {model} gave an empty answer.")
+    return Answer(model, text, thinking, calls, assembler.extras(), reason == "length", usage)
+
+
+def _usage(assembler: Assembler, estimate: int) -> Json:
+    """A count that is missing, or that no call could reach, is estimated."""
     reported = assembler.usage or {}
-    given, made = reported.get("prompt_tokens"), reported.get("completion_tokens")
-    size = len(encode([text, thinking, assembler.extra, [call.name + call.arguments for call in calls]]))
-    usage = {"input_tokens": given or estimate, "output_tokens": made or tokens_in(size)}
-    usage["estimated"] = not (given and made)
-    return Answer(model, text, thinking, calls, assembler.extra, reason == "length", usage)
+    given = _plausible(reported.get("prompt_tokens"))
+    made = _plausible(reported.get("completion_tokens"))
+    calls = [call.name + call.arguments for call in assembler.calls()]
+    output = made or tokens_in(len(encode([assembler.text(True), assembler.thinking(), assembler.extras(), calls])))
+    return {"input_tokens": given or estimate, "output_tokens": output, "estimated": not (given and made)}
+
+
+def _plausible(count: object) -> int | None:
+    return int(count) if isinstance(count, int | float) and 0 < count <= MAX_TOKENS else None

@@ -7,10 +7,10 @@ import json_repair
 from msgspec import DecodeError
 
 from perdure.spec.errors import Invalid
-from perdure.spec.values import Json, decode, normalized
+from perdure.spec.values import Json, decode, is_too_deep, normalized
 
-_FENCED = re.compile(r"```\w*\s*(.*?)```", re.DOTALL)
-_BRACKETED = re.compile(r"[\[{].*[\]}]", re.DOTALL)
+_FENCED = re.compile(r"```\w*+\s*+(.*?)```", re.DOTALL)
+_BRACKETED = re.compile(r"\A[^\[{]*+([\[{].*[\]}])", re.DOTALL)
 
 
 def parse_output(text: str) -> Any:
@@ -35,6 +35,6 @@ def parse_arguments(text: str) -> Json | None:
     try:
         value = decode(text.strip() or "{}")
         value = decode(value or "{}") if isinstance(value, str) else {} if value is None else value
-    except (DecodeError, RecursionError):
+    except (ValueError, RecursionError):
         return None
-    return value if isinstance(value, dict) else None
+    return value if isinstance(value, dict) and not is_too_deep(value) else None

@@ -5,11 +5,9 @@ from collections.abc import AsyncGenerator
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-import httpx2
 import openai
 
 from perdure.llm.endpoints import Endpoint, Transient
-from perdure.spec.app import Model
 from perdure.spec.errors import Fault
 from perdure.spec.values import Json, encode, preview
 
@@ -20,14 +18,14 @@ class Servers:
     def __init__(self) -> None:
         self._clients: dict[Endpoint, openai.AsyncOpenAI] = {}
 
-    async def stream(self, model: Model, endpoint: Endpoint, body: Json) -> AsyncGenerator[Json]:
+    async def stream(self, endpoint: Endpoint, body: Json) -> AsyncGenerator[Json]:
         try:
             # `post` and not `chat.completions.create`, which spends milliseconds walking every message's types.
             stream = await self.client(endpoint).post(
                 "/chat/completions",
                 content=encode(body),
                 cast_to=object,
-                options={"timeout": openai.Timeout(model.timeout, connect=5)},
+                options={"timeout": openai.Timeout(None, connect=5)},
                 stream=True,
                 stream_cls=openai.AsyncStream[Any],
             )
@@ -55,9 +53,6 @@ class Servers:
 
 def _explained(error: openai.APIError, endpoint: Endpoint) -> Fault:
     subject = f"The server of model {endpoint.model}"
-    # A refused connection also arrives as a time-out, so only the cause tells the two apart.
-    if isinstance(error.__cause__, httpx2.ReadTimeout):
-        return Transient(f"{subject} did not answer in time.")
     if isinstance(error, openai.APIConnectionError):
         return Transient(f"{subject} cannot be reached, or dropped the connection.")
     said = str(error.body.get("message", error.message) if isinstance(error.body, dict) else error.message)

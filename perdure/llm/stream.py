@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from perdure.spec.values import Json
+from perdure.spec.values import MAX_DEPTH, Json
 
 _OPEN, _CLOSE = "<think>", "</think>"
 _BLOCK = re.compile(r"<think>(.*?)</think>\s*", re.DOTALL)
@@ -36,6 +36,17 @@ def split_thinking(raw: str, final: bool) -> tuple[str, str]:
 def _whole_characters(text: str, final: bool) -> str:
     """Joins the halves of an emoji that arrived in two chunks."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace" if final else "ignore")
+
+
+def _storable(value: Any, depth: int = 0) -> Any:
+    """With whole characters only, and without what is nested too deeply to be read back."""
+    if isinstance(value, str):
+        return _whole_characters(value, True)
+    if isinstance(value, dict | list) and depth >= MAX_DEPTH:
+        return None
+    if isinstance(value, dict):
+        return {_storable(key): _storable(item, depth + 1) for key, item in value.items()}
+    return [_storable(item, depth + 1) for item in value] if isinstance(value, list) else value
 
 
 def _is_whole(arguments: str) -> bool:
@@ -71,10 +82,14 @@ class Assembler:
 
     def calls(self) -> list[Call]:
         return [
-            Call(c.index, c.id, _whole_characters(c.name, True), _whole_characters(c.arguments, True), c.extra)
+            Call(c.index, _storable(c.id), _storable(c.name), _storable(c.arguments), _storable(c.extra))
             for c in self._calls
             if c.name or c.arguments
         ]
+
+    def extras(self) -> Json:
+        stored: Json = _storable(self.extra)
+        return stored
 
     def feed(self, chunk: Json) -> bool:
         """Takes one chunk. True if it brought text."""

@@ -4,9 +4,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
 
-from perdure.api.auth import Caller, Chatter, needs
+from perdure.api.auth import Chatter, may
 from perdure.api.wire import Route
 from perdure.protocols import openai_chat
+from perdure.service.actions import Action
+from perdure.service.callers import Caller
 
 _routes = APIRouter(route_class=Route, include_in_schema=False)
 _open_routes = APIRouter(include_in_schema=False)
@@ -14,7 +16,7 @@ ROUTERS = [openai_chat.routes, _routes, _open_routes]
 
 
 @_routes.api_route("/mcp", methods=["GET", "POST", "DELETE"])
-async def serve_mcp(request: Request, caller: Annotated[Caller, needs("chat", "search")]) -> Response:
+async def serve_mcp(request: Request, caller: Annotated[Caller, may(Action.USE_MCP)]) -> Response:
     from perdure.protocols import mcp_server
 
     return await mcp_server.serve(request)

@@ -17,11 +17,11 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 from perdure.api import following
 from perdure.api.runs import cancel_open_run, find_run
 from perdure.api.wire import send, services_of
+from perdure.engine.lifecycle import Accepted
 from perdure.protocols import work
 from perdure.spec.errors import Fault, NotFound, Overloaded, Unavailable
 from perdure.spec.values import Json, digest, dumps, normalized
 from perdure.store import journal, runs, threads
-from perdure.store.lifecycle import Accepted
 from perdure.store.runs import Run
 
 TASK = "a2a_task"
@@ -55,8 +55,12 @@ def card(request: Request) -> Response:
 
 
 async def serve(request: Request) -> Response:
+    # The SDK has an import cycle, so this must come after its dispatcher.
+    from a2a.compat.v0_3.jsonrpc_adapter import JSONRPC03Adapter
+
     dispatcher = JsonRpcDispatcher(_Handler(request), enable_v0_3_compat=True)
-    return await dispatcher.handle_requests(Request(request.scope, await work.replayed(request)))
+    receive = await work.replayed(request, JSONRPC03Adapter.METHOD_TO_MODEL)
+    return await dispatcher.handle_requests(Request(request.scope, receive))
 
 
 @contextmanager
@@ -89,7 +93,7 @@ class _Handler(RequestHandler):
 
     async def _latest(self, task_id: str) -> Run:
         try:
-            run, _ = await find_run(self._request, work.caller_of(self._request), task_id if task_id.isalnum() else "-")
+            run, _ = await find_run(self._request, task_id if task_id.isalnum() else "-")
         except NotFound:
             raise errors.TaskNotFoundError from None
         if run.parent_id or work.user_of(self._request) not in (None, run.owner):
@@ -114,7 +118,7 @@ class _Handler(RequestHandler):
             sources = json.loads(dumps({"citations": (run.reply or {}).get("citations", [])}))
             task["artifacts"] = [{"artifactId": "reply", "parts": [part], "metadata": sources}]
         elif state not in ("SUBMITTED", "WORKING"):
-            text = trouble["message"] if (trouble := work.trouble_of(run)) else work.words_of(run)
+            text = trouble["message"] if (trouble := work.trouble_of(self._request, run)) else work.words_of(run)
             task["status"]["message"] = {
                 "messageId": digest(run.id, state),
                 "role": "ROLE_AGENT",
@@ -165,7 +169,7 @@ class _Handler(RequestHandler):
             {"id": ids["taskId"], "contextId": ids["contextId"], "status": {"state": "TASK_STATE_WORKING"}},
             types.Task(),
         )
-        async with aclosing(following.until_rest(self._request, accepted)) as events:
+        async with aclosing(work.follow(self._request, accepted)) as events:
             async for event in events:
                 if event and event.type == "delta" and accepted.run.conversation:
                     artifact = {"artifactId": "reply", "parts": [{"text": event.data["text"]}]}
@@ -196,9 +200,7 @@ class _Handler(RequestHandler):
             if await self._state(run := await self._latest(params.id)) not in _OPEN:
                 raise errors.UnsupportedOperationError(message="The task has ended.")
             thread = await self._db.read(threads.get, run.thread_id)
-            async for event in self._follow(
-                Accepted(thread, run, None, await self._db.read(journal.before_run, run), False)
-            ):
+            async for event in self._follow(Accepted(thread, run, await self._db.read(journal.before_run, run), False)):
                 yield event
 
     async def on_get_task(self, params: Any, context: ServerCallContext) -> Any:

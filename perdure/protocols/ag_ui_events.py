@@ -8,18 +8,17 @@ from typing import Any
 from ag_ui import core
 from ag_ui.encoder import EventEncoder
 from fastapi import Request, Response
-from fastapi.responses import StreamingResponse
 from pydantic import TypeAdapter
 
 from perdure.api import following
 from perdure.api.conversations import find_conversation
 from perdure.api.wire import services_of
+from perdure.engine.lifecycle import Accepted
 from perdure.protocols import work
 from perdure.spec.errors import Invalid, NotFound
 from perdure.spec.schemas import parse
 from perdure.spec.values import Json, digest, dumps
 from perdure.store import journal, runs
-from perdure.store.lifecycle import Accepted
 from perdure.store.live import Event
 
 _INPUT = TypeAdapter(core.RunAgentInput)
@@ -48,7 +47,7 @@ async def _accept(request: Request, given: Any) -> Accepted:
         run = await db.read(runs.find, given.resume[0].interrupt_id) if given.resume[0].interrupt_id.isalnum() else None
         if run is None or run.thread_id != thread.id or user not in (None, run.owner):
             raise NotFound("interrupt", given.resume[0].interrupt_id)
-        return Accepted(thread, run, None, await db.read(journal.last_event, thread.id), run.status != "running")
+        return Accepted(thread, run, await db.read(journal.last_event, thread.id), run.status != "running")
     talk = [message.model_dump(by_alias=True) for message in given.messages if message.role in ("user", "assistant")]
     if not talk or talk[-1]["role"] != "user":
         raise Invalid([("messages", "must end with a message from the user")])
@@ -62,8 +61,8 @@ async def _accept(request: Request, given: Any) -> Accepted:
 
 
 class _Translator:
-    def __init__(self, run_id: str, level: int) -> None:
-        self._run_id, self._level = run_id, level
+    def __init__(self, run_id: str) -> None:
+        self._run_id = run_id
         self._message: str | None = None
         self._count = 0
         self.shown = ""
@@ -92,9 +91,7 @@ class _Translator:
         elif event.type == "tool.called":
             yield from self.close_text()
             yield core.ToolCallStartEvent(tool_call_id=data["id"], tool_call_name=data["name"])
-            yield core.ToolCallArgsEvent(
-                tool_call_id=data["id"], delta=dumps(data["arguments"] if data["level"] <= self._level else {})
-            )
+            yield core.ToolCallArgsEvent(tool_call_id=data["id"], delta=dumps(data["arguments"] or {}))
             yield core.ToolCallEndEvent(tool_call_id=data["id"])
         elif event.type == "tool.finished":
             told = {"message_id": f"{self._run_id}-result-{event.seq}", "content": dumps({"status": data["status"]})}
@@ -102,15 +99,15 @@ class _Translator:
         elif event.type == "step":
             yield core.StepStartedEvent(step_name=data["node"])
             yield core.StepFinishedEvent(step_name=data["node"])
-        elif event.type == "plan.updated" and data["level"] <= self._level:
+        elif event.type == "plan.updated" and data["steps"] is not None:
             yield core.CustomEvent(name="plan", value=data["steps"])
 
 
 async def _events(request: Request, given: Any, accepted: Accepted) -> AsyncIterator[Any]:
     ids = {"thread_id": given.thread_id, "run_id": given.run_id}
-    translator = _Translator(f"{accepted.run.id}-{digest(given.run_id)[:6]}", work.caller_of(request).level)
+    translator = _Translator(f"{accepted.run.id}-{digest(given.run_id)[:6]}")
     yield core.RunStartedEvent(**ids)
-    async with aclosing(following.until_rest(request, accepted)) as events:
+    async with aclosing(work.follow(request, accepted)) as events:
         async for event in events:
             for translated in translator.of(event) if event else [None]:
                 yield translated
@@ -121,7 +118,7 @@ async def _events(request: Request, given: Any, accepted: Accepted) -> AsyncIter
         yield translated
     if words and (translator.withdrew or translator.shown != words):
         yield core.MessagesSnapshotEvent(messages=[*given.messages, core.AssistantMessage(id=run.id, content=words)])
-    if trouble := work.trouble_of(run):
+    if trouble := work.trouble_of(request, run):
         yield core.RunErrorEvent(message=trouble["message"], code=trouble["code"])
     elif run.ended_at is None:
         interrupt = core.Interrupt(id=run.id, reason="waiting", message=work.words_of(run))
@@ -134,4 +131,4 @@ async def serve(request: Request) -> Response:
     given, encoder = parse(_INPUT, await request.json()), EventEncoder()
     events = _events(request, given, await _accept(request, given))
     frames = (encoder.encode(event) if event else ": still here\n\n" async for event in events)
-    return StreamingResponse(frames, headers=following.STREAM_HEADERS, media_type=encoder.get_content_type())
+    return following.respond_with(frames)

@@ -8,6 +8,7 @@ from fastapi import Request, Response
 from mcp import MCPError, types
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp_types.methods import MONOLITH_REQUESTS
 from pydantic import TypeAdapter
 from starlette.types import Receive, Scope, Send
 
@@ -16,6 +17,8 @@ from perdure.api.runs import find_run
 from perdure.api.search import Search, search_for
 from perdure.api.wire import services_of
 from perdure.protocols import work
+from perdure.service import policy
+from perdure.service.actions import Action
 from perdure.spec.errors import Fault, Forbidden
 from perdure.spec.schemas import object_of, parse, validate
 from perdure.spec.values import Json, dumps, normalized
@@ -44,13 +47,17 @@ _FIND = (
 def _offered(request: Request, version: Version) -> dict[str, tuple[str, Json, str | None]]:
     """Each tool's description, schema and, if it begins work, its role or flow."""
     caller, found = work.caller_of(request), dict[str, tuple[str, Json, str | None]]()
-    for name, about in work.targets(version, caller.may("admin")).items() if caller.may("chat") else ():
+    for name, about in (
+        work.targets(version, policy.permits(caller, Action.ADDRESS_PRIVATE)).items()
+        if policy.permits(caller, Action.CONVERSE)
+        else ()
+    ):
         if work.converses(version, name):
             found["chat" if name == version.app.chat_target else f"ask_{name}"] = about, _TALK, name
         else:
             found[f"run_{name}"] = about, version.schema_of(version.flows[name].input or {}) | {"type": "object"}, name
-    found |= {"get_run": (*_GET_RUN, None)} if caller.may("chat") else {}
-    return found | ({"search_knowledge": (*_FIND, None)} if caller.may("search") else {})
+    found |= {"get_run": (*_GET_RUN, None)} if policy.permits(caller, Action.CONVERSE) else {}
+    return found | ({"search_knowledge": (*_FIND, None)} if policy.permits(caller, Action.SEARCH) else {})
 
 
 def _result(data: Json, failed: bool = False) -> types.CallToolResult:
@@ -60,9 +67,9 @@ def _result(data: Json, failed: bool = False) -> types.CallToolResult:
     )
 
 
-def _of_run(run: Run) -> types.CallToolResult:
+def _of_run(request: Request, run: Run) -> types.CallToolResult:
     told = {"status": run.status, "run_id": run.id, "conversation_id": run.conversation, "reply": run.reply}
-    trouble, output = work.trouble_of(run), None if run.conversation else run.output
+    trouble, output = work.trouble_of(request, run), None if run.conversation else run.output
     return _result(
         {k: v for k, v in (told | {"output": output, "error": trouble}).items() if v is not None}, bool(trouble)
     )
@@ -71,12 +78,12 @@ def _of_run(run: Run) -> types.CallToolResult:
 async def _call(
     request: Request, version: Version, name: str, target: str | None, arguments: Json
 ) -> types.CallToolResult:
-    caller, user = work.caller_of(request), work.user_of(request)
+    user = work.user_of(request)
     if target is None and name == "get_run":
-        run, _ = await find_run(request, caller, arguments["run_id"])
+        run, _ = await find_run(request, arguments["run_id"])
         if run.parent_id or user not in (None, run.owner):
             raise Forbidden("wrong_user", "That run is not this user's own.")
-        return _of_run(run)
+        return _of_run(request, run)
     if target is None:
         return _result({"results": (await search_for(request, parse(_SEARCH, arguments | {"user": user}))).results})
     talks = work.converses(version, target)
@@ -84,7 +91,7 @@ async def _call(
     conversation = (talks and arguments.get("conversation_id")) or f"mcp-{new_id()}"
     accepted = await work.begin(request, work.Ask(target, [block], user, conversation))
     await following.at_rest(request, accepted, WAIT_SECONDS)
-    return _of_run(await work.run_of(request, accepted))
+    return _of_run(request, await work.run_of(request, accepted))
 
 
 class _Exchange(Response):
@@ -138,4 +145,4 @@ async def serve(request: Request) -> Response:
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
-    return _Exchange(server, await work.replayed(request))
+    return _Exchange(server, await work.replayed(request, MONOLITH_REQUESTS))

@@ -7,18 +7,19 @@ from typing import Any
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from perdure.api import following, problems
 from perdure.api.auth import Chatter
 from perdure.api.idempotency import IdempotencyKey
 from perdure.api.wire import SmallObject, UploadRoute, router, send, services_of
+from perdure.engine.lifecycle import Accepted
 from perdure.protocols import work
+from perdure.service import policy
+from perdure.service.actions import Action
 from perdure.spec.errors import Fault, Invalid
 from perdure.spec.values import Json, decode, digest, encode
 from perdure.store import bookmarks, journal, runs, threads
-from perdure.store.lifecycle import Accepted
 from perdure.store.runs import Run
 from perdure.store.transaction import new_id
 
@@ -83,7 +84,12 @@ async def list_models(request: Request, caller: Chatter) -> Response:
     version = await work.version_of(request)
     shared = {"object": "model", "created": 0, "owned_by": version.app.name}
     return send(
-        {"object": "list", "data": [{"id": name, **shared} for name in work.targets(version, caller.may("admin"))]}
+        {
+            "object": "list",
+            "data": [
+                {"id": name, **shared} for name in work.targets(version, policy.permits(caller, Action.ADDRESS_PRIVATE))
+            ],
+        }
     )
 
 
@@ -133,7 +139,7 @@ async def _accept(request: Request, body: Completion, key: str | None) -> Accept
         begun = await db.read(bookmarks.find, mark(talk))
         if begun and begun.created_at > time.time() - REJOIN_SECONDS:
             thread = await db.read(threads.get, begun.thread_id)
-            return Accepted(thread, begun, None, await db.read(journal.before_run, begun), False, resent=True)
+            return Accepted(thread, begun, await db.read(journal.before_run, begun), False, resent=True)
     last = await db.read(bookmarks.find, mark(talk[:-2])) if len(talk) > 2 and not named else None
     if (
         last
@@ -151,7 +157,7 @@ async def _accept(request: Request, body: Completion, key: str | None) -> Accept
 
 
 def _facts(run: Run) -> Json:
-    used = run.public()["usage"]
+    used = run.as_turn()["usage"]
     counts = {"prompt_tokens": used["input_tokens"], "completion_tokens": used["output_tokens"]}
     own = {"run_id": run.id, "conversation_id": run.conversation, "status": run.status}
     return {
@@ -164,7 +170,11 @@ def _finish(run: Run) -> str:
     return "length" if run.reply and run.reply["partial"] else "stop"
 
 
-@routes.post("/chat/completions", response_model=dict[str, Any])
+@routes.post(
+    "/chat/completions",
+    response_model=dict[str, Any],
+    responses={502: {"model": dict[str, Any], "description": "The turn failed. Do not send it again."}},
+)
 async def complete_chat(
     request: Request, body: Completion, caller: Chatter, idempotency_key: IdempotencyKey = None
 ) -> Response:
@@ -172,12 +182,10 @@ async def complete_chat(
     accepted = await _accept(request, body, idempotency_key)
     head = {"id": f"chatcmpl-{accepted.run.id}", "created": int(accepted.run.created_at), "model": body.model}
     if body.stream:
-        return StreamingResponse(
-            _chunks(request, accepted, body, head), headers=following.STREAM_HEADERS, media_type="text/event-stream"
-        )
+        return following.respond_with(_chunks(request, accepted, body, head))
     await following.at_rest(request, accepted)
     run = await work.run_of(request, accepted)
-    if trouble := work.trouble_of(run):
+    if trouble := work.trouble_of(request, run):
         # A client's retry would be a new turn, with its effects over again.
         return Response(encode(_error(trouble)), 502, {"x-should-retry": "false"}, "application/json")
     message = {"role": "assistant", "content": work.words_of(run)}
@@ -195,7 +203,7 @@ async def _chunks(request: Request, accepted: Accepted, body: Completion, head: 
 
     yield frame({"role": "assistant", "content": ""})
     shown, gap = "", ""
-    async with aclosing(following.until_rest(request, accepted)) as events:
+    async with aclosing(work.follow(request, accepted)) as events:
         async for event in events:
             if event is None:
                 yield b": still here\n\n"
@@ -205,7 +213,7 @@ async def _chunks(request: Request, accepted: Accepted, body: Completion, head: 
                 yield frame({"content": gap + event.data["text"]})
                 shown, gap = shown + event.data["text"], ""
     run = await work.run_of(request, accepted)
-    if trouble := work.trouble_of(run):
+    if trouble := work.trouble_of(request, run):
         yield b"data: %s\n\n" % encode(_error(trouble))
         return
     if (words := work.words_of(run)) != shown:

@@ -2,37 +2,46 @@
 
 import base64
 import binascii
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from fastapi import Request
 from msgspec import DecodeError
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 from starlette.types import Message as Received
 from starlette.types import Receive
 
-from perdure.api.auth import Caller
+from perdure.api import following
 from perdure.api.conversations import NewMessage, accept_message
 from perdure.api.runs import NewRun, accept_run
 from perdure.api.wire import services_of
+from perdure.engine import notices, projection
+from perdure.engine.lifecycle import Accepted
+from perdure.engine.projection import Audience
+from perdure.service import policy
+from perdure.service.actions import Action
+from perdure.service.callers import Caller
 from perdure.spec.errors import Invalid, NotFound
 from perdure.spec.flows import AskNode
 from perdure.spec.scalars import ExternalId
-from perdure.spec.schemas import parse
+from perdure.spec.schemas import parse, screen
 from perdure.spec.values import Json, decode, digest, dumps
 from perdure.spec.version import Version
 from perdure.spec.wording import choose
 from perdure.store import runs
 from perdure.store.files import File
-from perdure.store.lifecycle import Accepted
+from perdure.store.live import Event
 from perdure.store.runs import Run
 
 WAITING = {
     "en": "This is waiting for a person or an event, and will go on by itself. Ask again later.",
     "zh": "此事正在等待人工处理或外部事件，之后会自动继续。请稍后再询问。",
 }
+_CANCELLED = {"code": "cancelled", "message": "It was cancelled."}
 _USER: TypeAdapter[str | None] = TypeAdapter(ExternalId | None)
 _MESSAGE, _RUN = TypeAdapter(NewMessage), TypeAdapter(NewRun)
 
@@ -99,7 +108,7 @@ def _as_input(blocks: Sequence[Json]) -> Any:
 
 async def begin(request: Request, ask: Ask) -> Accepted:
     caller, version = caller_of(request), await version_of(request)
-    allowed = targets(version, caller.may("admin"))
+    allowed = targets(version, policy.permits(caller, Action.ADDRESS_PRIVATE))
     target = (
         version.app.chat_target if ask.target in (None, version.app.name) and ask.target not in allowed else ask.target
     )
@@ -153,12 +162,30 @@ def words_of(run: Run) -> str:
     return str(said if run.conversation or run.output is None or run.flow_speaks_text else dumps(run.output))
 
 
-def trouble_of(run: Run) -> Json | None:
-    return run.error or ({"code": "cancelled", "message": "It was cancelled."} if run.status == "cancelled" else None)
+def trouble_of(request: Request, run: Run) -> Json | None:
+    if run.status not in ("failed", "cancelled"):
+        return None
+    error = projection.error(audience_for(request, run), run.error) if run.error else _CANCELLED
+    standing = notices.what_stands(run)
+    return error if standing in error["message"] else error | {"message": f"{error['message']} {standing}"}
 
 
-async def replayed(request: Request) -> Receive:
-    """For an SDK that reads the body itself, once it is known to be within the limit."""
+def audience_for(request: Request, run: Run) -> Audience:
+    """A protocol's client shows what it gets to the user that it acts for. Only an admin key is taken for staff."""
+    caller = caller_of(request)
+    return Audience(run.owner is not None and not policy.permits(caller, Action.ADMINISTER), caller.level)
+
+
+def follow(request: Request, accepted: Accepted) -> AsyncGenerator[Event | None]:
+    return following.until_rest(request, accepted, audience_for(request, accepted.run))
+
+
+async def replayed(request: Request, types: Mapping[str, type[BaseModel]]) -> Receive:
+    """For an SDK that reads the body itself, once it is within the limits. `types` are its requests, by method."""
+    with suppress(ValueError, RecursionError):  # The SDK answers what is not JSON.
+        match json.loads(await request.body()):
+            case {"method": str(method)} as call if method in types:
+                screen(types[method], call)
     parts = [await request.body()]
 
     async def receive() -> Received:

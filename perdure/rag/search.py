@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from cachetools import LRUCache
@@ -15,6 +15,8 @@ from perdure.rag.engines import Vectors
 from perdure.rag.index import Scope
 from perdure.rag.library import Library
 from perdure.rag.terms import terms
+from perdure.spec.app import App
+from perdure.spec.clearance import DocumentClearance
 from perdure.spec.values import Json, digest
 from perdure.store import documents, embeddings
 from perdure.store.embeddings import Embedding
@@ -41,6 +43,20 @@ class Query:
     min_confidence: float | None = None
     # The remote service to ask instead.
     service: str | None = None
+    clearance: DocumentClearance = field(default_factory=DocumentClearance)
+
+    def within(self, app: App, role: str | None, level: int) -> "Query":
+        """In a role's scope or, with none, in this one; and never past the caller's level."""
+        query = replace(self, clearance=DocumentClearance.at(app, level))
+        if role is None:
+            return query
+        found = app.roles[role]
+        if found.knowledge and found.permission_level > level:
+            return replace(query, scope=None)  # A remote service's documents cannot be told apart from here.
+        return replace(query, scope=found.knowledge_scope, service=found.knowledge)
+
+    def admits(self, path: str) -> bool:
+        return bool(re.search(self.scope or "", path)) and self.clearance.allows(path)
 
 
 @dataclass
@@ -71,7 +87,7 @@ def _text(row: AnyRow) -> str:
 class Searcher:
     def __init__(self, library: Library) -> None:
         self._library = library
-        self._scopes: LRUCache[tuple[str, str], tuple[str, Scope]] = LRUCache(1000)
+        self._scopes: LRUCache[tuple[str, str | None, DocumentClearance], tuple[str, Scope]] = LRUCache(1000)
         self.vectors: Cache[Vectors] = Cache("embeddings", CACHED_VECTORS)
         self.results: Cache[list[Json]] = Cache("results", CACHED_PASSAGES, lambda results: len(results) + 1)
 
@@ -118,7 +134,7 @@ class Searcher:
             if state is None or state[0] == revision:
                 break
             revision = state[0]
-        rows = [stored[id] for id in ids if id in stored and re.search(query.scope or "", stored[id].path)]
+        rows = [stored[id] for id in ids if id in stored and query.admits(stored[id].path)]
         keyword = dict(
             zip(dict(matched), ranking.relative([s for _, s in matched], len(matched) == recall), strict=True)
         )
@@ -151,13 +167,13 @@ class Searcher:
         return [_shown(found.rows[at], ranking.sigmoid(scores[at]), confidence[at]) for at in order[: query.top_k]]
 
     async def _places(self, query: Query, revision: str) -> Scope:
-        pattern, key = query.scope or "", (query.tenant, query.scope or "")
-        if (plain := tags.of_plain_pattern(pattern)) is not None:
+        key = (query.tenant, query.scope, query.clearance)
+        if not query.clearance.higher and (plain := tags.of_plain_pattern(query.scope or "")) is not None:
             return plain
         known = self._scopes.get(key)
         if known is None or known[0] != revision:
             paths = await self._library.db.read_bulk(documents.paths, query.tenant)
-            known = self._scopes[key] = revision, await asyncio.to_thread(tags.of_pattern, pattern, paths)
+            known = self._scopes[key] = revision, await asyncio.to_thread(tags.of_paths, query.admits, paths)
         return known[1]
 
 

@@ -1,7 +1,7 @@
 """Owners, paths and metadata as the opaque tags that indexes filter by."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 
 from perdure.spec.templates import as_text
@@ -54,12 +54,12 @@ def of_plain_pattern(pattern: str) -> list[list[str]] | None:
     return [[_tag("folder", re.sub(r"\\(.)", r"\1", match[1]))]] if match else None if pattern else []
 
 
-def of_pattern(pattern: str, paths: Iterable[str]) -> list[list[str]]:
-    """No index filters by regular expression, so it becomes the largest whole folders, and single documents."""
+def of_paths(is_wanted: Callable[[str], bool], paths: Iterable[str]) -> list[list[str]]:
+    """No index filters by regular expression, so a scope becomes the largest whole folders, and single documents."""
     inside: list[str] = []
     outside: list[str] = []
     for path in paths:
-        (inside if re.search(pattern, path) else outside).append(path)
+        (inside if is_wanted(path) else outside).append(path)
     mixed = {folder for path in outside for folder in _folders(path)}
     tags = set()
     for path in inside if outside else ():

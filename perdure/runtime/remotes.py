@@ -10,7 +10,6 @@ from perdure.spec.remotes import ToolOptions
 from perdure.spec.values import Json, digest
 from perdure.tools.context import ToolError
 from perdure.tools.define import BadTool
-from perdure.tools.hooks import on_shutdown
 from perdure.tools.toolbox import Toolbox
 
 
@@ -53,7 +52,7 @@ def _add_mcp_tools(app: App, folder: Path, toolbox: Toolbox) -> Iterator[Problem
             yield Problem(where, f"{trouble} Its tools are taken to be as they were.", "Start it.", warning=True)
         listed |= {(name, tool["name"]): tool for tool in found}
         links[name] = McpLink(server.service, service, folder)
-        toolbox.hooks.append(on_shutdown(links[name].close))
+        toolbox.closers.append(links[name].close)
         # A misspelt name would leave a tool without the approval that was meant for it.
         for tool in server.tools:
             yield from unknown((*where, "tools", tool), "tool", tool, [each["name"] for each in found])

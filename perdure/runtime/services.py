@@ -37,6 +37,7 @@ from perdure.tools.middleware import Middleware
 from perdure.tools.toolbox import Toolbox
 
 log = logging.getLogger(__name__)
+SHUTDOWN_HOOK_SECONDS = 30
 
 
 class Services:
@@ -208,6 +209,7 @@ async def _shut_down(toolbox: Toolbox, app: AppContext, patience: float) -> None
         await toolbox.until_idle(patience)
     finally:
         try:
-            await toolbox.run_hooks("shutdown", app)
+            await asyncio.gather(*(close() for close in toolbox.closers))
+            await asyncio.wait_for(toolbox.run_hooks("shutdown", app), SHUTDOWN_HOOK_SECONDS)
         except Exception:
             log.exception("A shut-down hook failed")

@@ -21,7 +21,7 @@ from perdure.tools.toolbox import Toolbox
 def load_tools(folder: Path) -> Toolbox:
     toolbox = Toolbox(middleware={"redact": Redaction(), **plugins.offered("middleware")})
     has_code = (folder / "tools.py").is_file() or (folder / "tools" / "__init__.py").is_file()
-    for name, value in vars(_import_afresh(folder)).items() if has_code else ():
+    for name, value in vars(toolbox.loop.prepare(lambda: _import_afresh(folder))).items() if has_code else ():
         for item in value if isinstance(value, list | tuple) else [value]:
             if isinstance(item, Tool) and toolbox.tools.setdefault(item.spec.name, item) is not item:
                 cause = f"There is already a tool named {item.spec.name!r}."

@@ -65,6 +65,11 @@ class Unavailable(Fault):
     """A service that Perdure relies on cannot be reached. Trying later may work."""
 
 
+def unexpected(error: Exception) -> Fault:
+    """The exception's own text may hold anything, so it stays in the log."""
+    return Fault("internal_error", f"{type(error).__name__}; the worker's log has the details.")
+
+
 def dotted(path: Iterable[object]) -> str:
     return ".".join(str(part) for part in path if str(part).strip())
 

@@ -19,6 +19,7 @@ class ToolCall(Struct, omit_defaults=True):
     name: str
     arguments: str
     extra: dict[str, Any] = field(default_factory=dict)  # signatures that the server wants back
+    show_user: bool = False
 
 
 class Message(Struct, omit_defaults=True):
@@ -37,6 +38,10 @@ class Message(Struct, omit_defaults=True):
     call: int = 0
     # Of the role that made the call. A reader below it is shown neither the call nor its result.
     level: int = 0
+    # The level at which the call was really made, where the caller's was lower.
+    acting_level: int | None = None
+    # A result that the end user may read.
+    show_user: bool = False
     # What `model` produced beside the calls, and may demand back.
     model: str = ""
     thinking: str = ""
@@ -93,4 +98,6 @@ def result_message(asked: Message, call: int, result: Json) -> Message:
         round=asked.round,
         call=call,
         level=asked.level,
+        acting_level=asked.acting_level,
+        show_user=asked.tool_calls[call].show_user and result["status"] == "success",
     )

@@ -1,5 +1,6 @@
 """Services outside the app, and the tools and agents that they serve."""
 
+import operator
 from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
@@ -55,6 +56,7 @@ class ToolOptions(Spec):
     timeout: Duration = 30
     retries: Retries = 2
     max_concurrent: int | None = Field(None, ge=1)
+    show_user: bool = Field(False, exclude_if=operator.not_)
 
     def options(self) -> Json:
         """Only those that were written."""

@@ -28,3 +28,8 @@ class Usage(TypedDict):
     input_tokens: int
     output_tokens: int
     estimated: bool
+
+
+class EffectReport(TypedDict):
+    tool: str
+    status: Literal["stands", "undone", "unknown"]

@@ -91,6 +91,9 @@ class StepResult(Payload):
     closed: Closed | None = None
 
 
+STOPPED = StepResult("stopped", stopped=True)
+
+
 class PlanNode(Payload):
     kind: str
     label: str

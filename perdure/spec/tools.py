@@ -1,5 +1,6 @@
 """What an app knows of a tool. Its code stays with the worker."""
 
+import operator
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
@@ -70,6 +71,8 @@ class ToolSpec(Spec):
     retries: Retries = 2
     max_concurrent: int | None = Field(None, ge=1)
     undoable: bool = False
+    # The end user may read its arguments and results. Left out when false, so that versions keep their ids.
+    show_user: bool = Field(False, exclude_if=operator.not_)
     # For a tool of Perdure's own: which kind it is, and the part of the app that it serves.
     builtin: str | None = None
     target: str = ""

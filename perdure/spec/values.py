@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 Json = dict[str, Any]
+MAX_DEPTH = 64
 
 
 def _unwrap(value: object) -> object:
@@ -49,6 +50,16 @@ def with_floats(value: Any) -> Any:
         case list():
             return [with_floats(item) for item in value]
     return value
+
+
+def is_too_deep(value: object) -> bool:
+    level: list[Any] = [value] if value and isinstance(value, (dict, list)) else []
+    depth = 1
+    while level and depth <= MAX_DEPTH:
+        nested = (item.values() if isinstance(item, dict) else item for item in level)
+        level = [child for children in nested for child in children if child and isinstance(child, (dict, list))]
+        depth += 1
+    return depth > MAX_DEPTH
 
 
 def digest(*parts: object) -> str:

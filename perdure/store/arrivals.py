@@ -27,16 +27,12 @@ def of_run(tx: Tx, run_id: str) -> list[AnyRow]:
     return list(tx.rows(select(arrivals).where(arrivals.c.run_id == run_id).order_by(arrivals.c.created_at)))
 
 
-def _lineage(tx: Tx, run: Run) -> list[str]:
-    """An event posted to a run is for it or for any of its sub-flows."""
-    return [run.id, *(_lineage(tx, runs.get(tx, run.parent_id)) if run.parent_id else ())]
-
-
 def take(tx: Tx, run: Run, key: str, name: str, until: float | None) -> AnyRow | None:
     """The oldest event of that name that came in time and that no other step has. With none, parks the step."""
     taker = f"{run.id}/{key}"
     with writing(tx, run) as journal:
-        named = [row for id in _lineage(tx, run) for row in of_run(tx, id) if row.name == name]
+        # An event posted to a run is for it or for any of its sub-flows.
+        named = [row for member in runs.lineage(tx, run) for row in of_run(tx, member.id) if row.name == name]
         free = [row for row in named if row.taken_by is None and (until is None or row.created_at <= until)]
         if found := [row for row in named if row.taken_by == taker] or free:
             tx.update(arrivals, found[0].id, taken_by=taker)

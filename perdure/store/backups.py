@@ -1,12 +1,11 @@
-"""Copying a whole store, and making a copy safe to run on."""
+"""Copying a whole store."""
 
 from sqlalchemy import URL, create_engine, func, select
 
 from perdure.spec.errors import Fault
-from perdure.store import audit, inbox, jobs, lifecycle, runs
 from perdure.store import tables as t
 from perdure.store.database import migrate
-from perdure.store.transaction import Tx, new_id
+from perdure.store.transaction import Tx
 
 
 def copy(source: URL, target: URL) -> int:
@@ -31,24 +30,6 @@ def copy(source: URL, target: URL) -> int:
     return count
 
 
-def recover(tx: Tx) -> int:
-    """Puts every open run on a new workflow, since Temporal's own state is now later than the store's, or gone.
-
-    Such a run may have gone on after the backup, so it asks a person before any effect that its ledger lacks.
-    """
-    tx.run(t.facts.delete().where(t.facts.c.name == "queue"))
-    tx.insert(t.facts, {"name": "queue", "value": new_id()[-12:]})
-    tx.run(t.threads.update().values(epoch=t.threads.c.epoch + 1))
-    tx.run(t.inbox.delete().where(t.inbox.c.workflow != "announce"))
-    tx.run(t.runs.update().where(t.runs.c.status != "completed").values(restored=True))
-    still_open = [runs.from_row(row) for row in tx.rows(select(*runs.COLUMNS).where(t.runs.c.ended_at.is_(None)))]
-    for run in still_open:
-        kept = {name: getattr(run, name) for name in ("cancelled_at", "unwinding", "paused", "error")}
-        lifecycle.requeue(tx, run, **kept, retries=run.retries + bool(run.execution))
-    for row in tx.rows(
-        select(t.job_items.c.job_id, t.job_items.c.tenant).where(t.job_items.c.outcome.is_(None)).distinct()
-    ):
-        inbox.put(tx, jobs.entry_for(row.job_id, row.tenant, new_id()))
-    for row in tx.rows(select(t.audit.c.tenant).distinct()):
-        audit.note(tx, row.tenant, "store.restored", None)
-    return len(still_open)
+def restored_at(tx: Tx) -> float:
+    row = tx.row(select(t.facts.c.value).where(t.facts.c.name == "restored_at"))
+    return float(row.value) if row else 0

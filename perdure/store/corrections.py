@@ -9,7 +9,7 @@ from sqlalchemy import select
 from perdure.store import audit
 from perdure.store.paging import page
 from perdure.store.tables import corrections
-from perdure.store.transaction import Tx
+from perdure.store.transaction import Condition, Tx
 
 Status = Literal["noted", "proposed", "adopted", "rejected", "remembered"]
 
@@ -47,9 +47,9 @@ def where(tx: Tx, /, tenant: str, **fields: str | None) -> list[Correction]:
 
 
 def listing(
-    tx: Tx, tenant: str, fields: dict[str, str | None], cursor: str | None, limit: int
+    tx: Tx, tenant: str, fields: dict[str, str | None], cursor: str | None, limit: int, *within: Condition
 ) -> tuple[list[Correction], str | None]:
-    rows, after = page(tx, _wanted(tenant, fields), corrections, cursor, limit, newest_first=True)
+    rows, after = page(tx, _wanted(tenant, fields).where(*within), corrections, cursor, limit, newest_first=True)
     return [Correction(**row._mapping) for row in rows], after
 
 

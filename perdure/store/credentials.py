@@ -6,11 +6,11 @@ import time
 from msgspec import Struct, field, structs
 from sqlalchemy import bindparam, select
 
-from perdure.spec.errors import Invalid, NotFound
-from perdure.spec.values import Json
+from perdure.spec.errors import Invalid
+from perdure.spec.values import Json, digest
 from perdure.store import audit
 from perdure.store.paging import page
-from perdure.store.tables import keys, receipts, sessions
+from perdure.store.tables import erasures, keys, receipts, sessions
 from perdure.store.transaction import Owned, Tx, ownership
 
 
@@ -30,6 +30,7 @@ _BY_HASH = _KEYS.where(keys.c.hash == bindparam("hash"), keys.c.revoked_at.is_(N
 _BY_ID = _KEYS.where(keys.c.id == bindparam("id"))
 _SESSION = (sessions.c.id == bindparam("hash"), sessions.c.expires_at > bindparam("now"))
 _HOLDER = select(sessions.c.caller).where(*_SESSION, ~sessions.c.is_link)
+_ERASED = select(erasures.c.created_at).where(erasures.c.id == bindparam("id"))
 _RECEIPT = select(receipts.c.fingerprint, receipts.c.created_at).where(receipts.c.id == bindparam("id"))
 
 
@@ -60,16 +61,24 @@ def list_keys(tx: Tx, tenant: str, cursor: str | None, limit: int) -> tuple[list
     return [Key(*row) for row in rows], after
 
 
-def revoke_key(tx: Tx, tenant: str | None, id: str, by: str) -> Key:
-    """With no tenant, a key of any."""
-    key = get_key(tx, id)
-    if key is None or tenant not in (None, key.tenant):
-        raise NotFound("key", id)
+def revoke_key(tx: Tx, key: Key, by: str) -> Key:
     if key.revoked_at is None:
         key.revoked_at = time.time()
-        tx.update(keys, id, revoked_at=key.revoked_at)
-        audit.note(tx, key.tenant, "key.revoked", by, key_id=id)
+        tx.update(keys, key.id, revoked_at=key.revoked_at)
+        audit.note(tx, key.tenant, "key.revoked", by, key_id=key.id)
     return key
+
+
+def end_tokens(tx: Tx, tenant: str, user: str) -> None:
+    """Ends every token that the user has been given so far."""
+    id, now = digest(tenant, user), time.time()
+    if not tx.insert_new(erasures, {"id": id, "tenant": tenant, "owner": None, "created_at": now}):
+        tx.update(erasures, id, created_at=now)
+
+
+def tokens_ended_at(tx: Tx, tenant: str, user: str) -> float | None:
+    row = tx.row(_ERASED, id=digest(tenant, user))
+    return row.created_at if row else None
 
 
 def open_session(tx: Tx, secret: str, caller: Json, expires_at: float, is_link: bool) -> None:

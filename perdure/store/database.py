@@ -4,12 +4,14 @@ import asyncio
 import secrets
 import sqlite3
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import URL, create_engine, exc, inspect, make_url, select, text
+from tenacity import AsyncRetrying, retry_if_exception_type, wait_exponential
 
 from perdure.spec.errors import Fault, Unavailable
 from perdure.store import tables
@@ -20,9 +22,10 @@ from perdure.store.transaction import Tx
 P = ParamSpec("P")
 T = TypeVar("T")
 
-FORMAT = "0001"
+FORMAT = "0002"
 _DRIVERS = {"sqlite": "sqlite", "postgres": "postgresql+psycopg", "postgresql": "postgresql+psycopg"}
 _OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError, sqlite3.OperationalError)
+_patient = ContextVar("patient", default=False)
 
 
 class StoreDown(Unavailable):
@@ -36,8 +39,10 @@ class StoreDown(Unavailable):
 class Database:
     def __init__(self, url: URL) -> None:
         self.live = Live()
+        # Postgres lists this process under it, for as long as it is connected.
+        self.client_name = f"perdure-{secrets.token_hex(6)}"
         kind = SqliteEngine if url.get_backend_name() == "sqlite" else PostgresEngine
-        self._engine: Engine = kind(url, self.live)
+        self._engine: Engine = kind(url, self.live, self.client_name)
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         # Names this store's task queue and search collections, so that deployments can share servers.
         self.id = ""
@@ -56,17 +61,17 @@ class Database:
         return database
 
     async def read(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await _guarded(self._engine.read(lambda tx: work(tx, *args, **kwargs), bulk=False))
+        return await _guarded(lambda: self._engine.read(lambda tx: work(tx, *args, **kwargs), bulk=False))
 
     async def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Runs `work` in a transaction, and returns once that is on disk."""
-        return await _guarded(self._engine.write(lambda tx: work(tx, *args, **kwargs), bulk=False))
+        return await _guarded(lambda: self._engine.write(lambda tx: work(tx, *args, **kwargs), bulk=False))
 
     async def read_bulk(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await _guarded(self._engine.read(lambda tx: work(tx, *args, **kwargs), bulk=True))
+        return await _guarded(lambda: self._engine.read(lambda tx: work(tx, *args, **kwargs), bulk=True))
 
     async def write_bulk(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await _guarded(self._engine.write(lambda tx: work(tx, *args, **kwargs), bulk=True))
+        return await _guarded(lambda: self._engine.write(lambda tx: work(tx, *args, **kwargs), bulk=True))
 
     @asynccontextmanager
     async def exclusive(self, name: str) -> AsyncIterator[None]:
@@ -79,17 +84,46 @@ class Database:
 
     async def scrub(self) -> None:
         """Removes what was deleted from the database's files too."""
-        await _guarded(self._engine.scrub())
+        await _guarded(lambda: self._engine.scrub())
 
     async def close(self) -> None:
         await self._engine.close()
 
 
-async def _guarded(work: Awaitable[T]) -> T:
+@contextmanager
+def outlasting_outages() -> Iterator[None]:
+    """Within this, reads and writes wait for the store to come back, so that what is in memory is not lost."""
+    token = _patient.set(True)
     try:
-        return await work
-    except _OUTAGES as error:
-        raise StoreDown(error) from error
+        yield
+    finally:
+        _patient.reset(token)
+
+
+async def _guarded(work: Callable[[], Awaitable[T]]) -> T:
+    try:
+        return await _translated(work)
+    except StoreDown:
+        if not _patient.get():
+            raise
+    retrying = AsyncRetrying(retry=retry_if_exception_type(StoreDown), wait=wait_exponential(0.1, max=2))
+    return await retrying(_translated, work)
+
+
+async def _translated(work: Callable[[], Awaitable[T]]) -> T:
+    try:
+        return await work()
+    except (*_OUTAGES, exc.DBAPIError) as error:
+        if _is_outage(error):
+            raise StoreDown(error) from error
+        raise
+
+
+def _is_outage(error: Exception) -> bool:
+    # Postgres's class 54 is a value beyond one of its limits, which no waiting mends.
+    if (getattr(getattr(error, "orig", None), "sqlstate", None) or "").startswith("54"):
+        return False
+    return isinstance(error, _OUTAGES) or getattr(error, "connection_invalidated", False)
 
 
 def parse_url(address: str) -> URL:

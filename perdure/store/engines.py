@@ -1,8 +1,8 @@
 """Running transactions on SQLite and on Postgres."""
 
 import asyncio
-import secrets
 import sqlite3
+import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar, cast
 
 from filelock import AsyncFileLock
-from sqlalchemy import URL, Connection, create_engine, text
-from sqlalchemy.ext.asyncio import create_async_engine
+from sqlalchemy import URL, Connection, create_engine, event, text
+from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from perdure.store.inbox import POSTED
 from perdure.store.live import Live
@@ -20,6 +20,14 @@ from perdure.store.transaction import Tx
 T = TypeVar("T")
 Work = Callable[[Tx], T]
 
+BUSY_SECONDS = 10
+# A process that freezes inside a transaction loses it, and its locks, well before those who wait give up.
+_TIMEOUTS = f"SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '{BUSY_SECONDS}s'"
+# A long-held lock lapses too, unless its holder keeps asking.
+_LAPSE = text("SET LOCAL idle_in_transaction_session_timeout = '60s'")
+RENEW_SECONDS = 10
+# So that Postgres notices within seconds a machine that has vanished.
+_KEEPALIVES = "SET tcp_keepalives_idle = 3; SET tcp_keepalives_interval = 1; SET tcp_keepalives_count = 3"
 _NOTIFY = text("SELECT pg_notify('perdure', note) FROM unnest(CAST(:notes AS text[])) AS note")
 _LOCK = text("SELECT pg_advisory_xact_lock(hashtext(:name))")
 
@@ -49,18 +57,19 @@ class SqliteEngine:
     the GIL behind the loop. Only the commit, which waits for the disk, and bulk work go to a thread.
     """
 
-    def __init__(self, url: URL, live: Live) -> None:
+    def __init__(self, url: URL, live: Live, name: str) -> None:
         self._live = live
         self._engine = create_engine(
             url,
             isolation_level="AUTOCOMMIT",
             hide_parameters=True,
-            connect_args={"check_same_thread": False, "timeout": 10},
+            connect_args={"check_same_thread": False, "timeout": BUSY_SECONDS},
         )
         self._writer = self._engine.connect()
         self._raw = cast(sqlite3.Connection, self._writer.connection.dbapi_connection)
         self._raw.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
         self._raw.execute("PRAGMA secure_delete=ON")
+        self._raw.execute("PRAGMA busy_timeout=0")  # `_begin` waits instead, with the event loop free.
         self._reader = Tx(self._engine.connect())
         self._thread = ThreadPoolExecutor(1, "sqlite")
         self._queue: list[_Write] = []
@@ -85,6 +94,7 @@ class SqliteEngine:
         while self._queue:
             group, self._queue = self._queue, []
             try:
+                await self._begin()
                 if any(write.bulk for write in group):
                     await loop.run_in_executor(self._thread, self._apply, group)
                 else:
@@ -98,8 +108,18 @@ class SqliteEngine:
             for write in group:
                 self._settle(write)
 
+    async def _begin(self) -> None:
+        deadline = time.monotonic() + BUSY_SECONDS
+        while True:
+            try:
+                self._raw.execute("BEGIN IMMEDIATE")
+                return
+            except sqlite3.OperationalError as error:
+                if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(0.005)
+
     def _apply(self, group: list[_Write]) -> None:
-        self._raw.execute("BEGIN IMMEDIATE")
         for write in group:
             self._raw.execute("SAVEPOINT one")
             try:
@@ -137,15 +157,16 @@ class SqliteEngine:
 class PostgresEngine:
     """Other processes hear of each announcement's topic by NOTIFY, and read the rest from the store."""
 
-    def __init__(self, url: URL, live: Live) -> None:
+    def __init__(self, url: URL, live: Live, name: str) -> None:
         self._live = live
         self._engine = create_async_engine(
             url, pool_size=20, max_overflow=0, hide_parameters=True, connect_args={"connect_timeout": 5}
         )
+        event.listen(self._engine.sync_engine, "connect", _set_timeouts)
         # Apart, since a lock is held for long, and its holder must never wait for the pool that it drains.
         self._locking = create_async_engine(url, pool_size=1, max_overflow=-1, pool_pre_ping=True)
         self._reading = self._engine.execution_options(isolation_level="AUTOCOMMIT")
-        self._name = secrets.token_hex(4)
+        self._name = name
         self._listening = asyncio.create_task(self._listen(url.set(drivername="postgresql")))
 
     async def _listen(self, url: URL) -> None:
@@ -153,8 +174,11 @@ class PostgresEngine:
 
         while True:
             with suppress(psycopg.Error):
-                async with await psycopg.AsyncConnection.connect(url.render_as_string(False), autocommit=True) as link:
-                    await link.execute("LISTEN perdure")
+                link = await psycopg.AsyncConnection.connect(
+                    url.render_as_string(False), autocommit=True, application_name=self._name
+                )
+                async with link:
+                    await link.execute(f"{_KEEPALIVES}; LISTEN perdure")
                     async for note in link.notifies():
                         sender, _, topic = note.payload.partition(" ")
                         if sender != self._name:
@@ -190,8 +214,14 @@ class PostgresEngine:
     @asynccontextmanager
     async def exclusive(self, name: str) -> AsyncIterator[None]:
         async with self._locking.begin() as connection:
+            await connection.execute(_LAPSE)
             await connection.execute(_LOCK, {"name": f"perdure {name}"})
-            yield
+            renewing = asyncio.create_task(_keep_busy(connection))
+            try:
+                yield
+            finally:
+                renewing.cancel()
+                await asyncio.gather(renewing, return_exceptions=True)
 
     async def scrub(self) -> None:
         return  # That is left to autovacuum.
@@ -201,3 +231,14 @@ class PostgresEngine:
         await asyncio.gather(self._listening, return_exceptions=True)
         await self._engine.dispose()
         await self._locking.dispose()
+
+
+def _set_timeouts(connection: Any, _: object) -> None:
+    connection.cursor().execute(_TIMEOUTS)
+    connection.commit()
+
+
+async def _keep_busy(connection: AsyncConnection) -> None:
+    while True:
+        await asyncio.sleep(RENEW_SECONDS)
+        await connection.execute(_LAPSE)

@@ -1,5 +1,7 @@
 """Uploaded files: their records in SQL, and their bytes in an object store."""
 
+import hashlib
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,8 +12,8 @@ from sqlalchemy import bindparam, select
 
 from perdure.spec.errors import Fault, NotFound
 from perdure.store.database import Database
-from perdure.store.tables import files
-from perdure.store.transaction import ownership
+from perdure.store.tables import attachments, files
+from perdure.store.transaction import Tx, ownership
 
 
 class File(Struct, frozen=True):
@@ -24,6 +26,21 @@ class File(Struct, frozen=True):
 
 
 _BY_ID = select(*(files.c[name] for name in File.__struct_fields__)).where(files.c.id == bindparam("id"))
+
+
+def _attachment_id(file: File, user: str | None) -> str:
+    return hashlib.sha256(f"{file.id} {user}".encode()).hexdigest()[:32]
+
+
+def note_attached(tx: Tx, attached: Iterable[File], user: str | None) -> None:
+    for file in attached:
+        if file.owner is None and user is not None:
+            row = {"id": _attachment_id(file, user), "file_id": file.id}
+            tx.insert_new(attachments, row | ownership(file) | {"owner": user})
+
+
+def is_attached(tx: Tx, file: File, user: str | None) -> bool:
+    return tx.row(select(attachments.c.id).where(attachments.c.id == _attachment_id(file, user))) is not None
 
 
 def object_store(place: str | Path) -> ObjectStore:
@@ -54,10 +71,14 @@ class Files:
             raise NotFound("file", file_id)
         return File(*row)
 
-    async def usable_by(self, tenant: str, user: str | None, file_id: str) -> File:
-        """A user's work can use that user's files, and those that a key uploaded for no user."""
+    async def usable_by(self, tenant: str, user: str | None, file_id: str, by_end_user: bool = False) -> File:
+        """A user's work can use that user's files, and those that a key uploaded for no user.
+
+        What the user begins themselves reaches one of the latter only once a key has attached it for them.
+        """
         file = await self.find(tenant, file_id)
-        if file.owner not in (None, user):
+        is_withheld = by_end_user and file.owner is None and not await self._db.read(is_attached, file, user)
+        if file.owner not in (None, user) or is_withheld:
             raise NotFound("file", file_id)
         return file
 

@@ -50,9 +50,5 @@ def due(tx: Tx, now: float) -> list[Entry]:
     return [Entry(*row) for row in tx.rows(_DUE, now=now)]
 
 
-def is_only_one(tx: Tx, entry: Entry) -> bool:
-    return len(tx.rows(select(inbox.c.id).where(inbox.c.argument == entry.argument))) == 1
-
-
 def remove(tx: Tx, ids: Collection[str]) -> None:
     tx.run(_REMOVE, ids=list(ids))

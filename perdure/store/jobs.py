@@ -11,7 +11,7 @@ from perdure.spec.values import Json
 from perdure.store import inbox
 from perdure.store.documents import Document, document_id
 from perdure.store.tables import job_items, jobs
-from perdure.store.transaction import Tx, new_id, ownership
+from perdure.store.transaction import AnyRow, Tx, new_id, ownership
 
 SUPERSEDED = {"status": "superseded"}
 
@@ -67,6 +67,14 @@ def submit(tx: Tx, job_id: str, tenant: str, uploads: Sequence[Upload]) -> None:
             rows.append(structs.asdict(upload) | ownership(upload) | place | state)
         tx.insert(job_items, *rows)
         inbox.put(tx, entry)
+
+
+def unfinished(tx: Tx) -> Sequence[AnyRow]:
+    return tx.rows(select(job_items.c.job_id, job_items.c.tenant).where(_PENDING).distinct())
+
+
+def restart(tx: Tx, job_id: str, tenant: str) -> None:
+    inbox.put(tx, entry_for(job_id, tenant, new_id()))
 
 
 def pending(tx: Tx, job_id: str, limit: int, max_bytes: int) -> list[Upload]:

@@ -10,7 +10,7 @@ from perdure.spec.abilities import Messaging
 from perdure.store.paging import page
 from perdure.store.runs import Run
 from perdure.store.tables import letters
-from perdure.store.transaction import Tx, ownership
+from perdure.store.transaction import Condition, Tx, ownership
 
 Kind = Literal["delegate", "handoff", "team", "publish"]
 Status = Literal["open", "done", "cancelled", "dead", "resent"]
@@ -33,7 +33,10 @@ class Letter(Struct, kw_only=True):
     recipient: str | None
     data: Any
     hops: int
+    # Of the roles that it passed between. A reader below it is not shown its data.
     level: int
+    # Of whoever began the work. It caps every recipient's, also when the message is resent.
+    caller_level: int
     status: Status = "open"
     reason: Reason | None = None
     detail: str | None = None
@@ -59,6 +62,7 @@ def draft(
         "chain": chain,
         "conversation": run.origin,
         "hops": run.hops + 1,
+        "caller_level": run.level,
         **ownership(run),
     }
     return Letter(
@@ -105,8 +109,8 @@ def overdue(tx: Tx) -> list[Letter]:
 
 
 def listing(
-    tx: Tx, tenant: str, filters: dict[str, str | None], cursor: str | None, limit: int
+    tx: Tx, tenant: str, filters: dict[str, str | None], cursor: str | None, limit: int, *within: Condition
 ) -> tuple[list[Letter], str | None]:
     wanted = [c[name] == value for name, value in filters.items() if value is not None]
-    rows, after = page(tx, _ALL.where(c.tenant == tenant, *wanted), letters, cursor, limit, newest_first=True)
+    rows, after = page(tx, _ALL.where(c.tenant == tenant, *wanted, *within), letters, cursor, limit, newest_first=True)
     return [Letter(**row._mapping) for row in rows], after

@@ -8,7 +8,7 @@ from sqlalchemy import Integer, Text, case, cast, func, or_, select, type_coerce
 from perdure.spec.values import Json, dumps
 from perdure.store import tables as t
 from perdure.store.paging import page
-from perdure.store.transaction import AnyRow, Tx
+from perdure.store.transaction import AnyRow, Condition, Tx
 
 Standing = Literal["running", "waiting", "failed", "paused", "taken_over"]
 
@@ -27,7 +27,14 @@ def _having_a_run(tenant: str, *wanted: Any) -> Any:
 
 
 def conversations(
-    tx: Tx, tenant: str, owner: str | None, text: str | None, standing: Standing | None, cursor: str | None, limit: int
+    tx: Tx,
+    tenant: str,
+    owner: str | None,
+    text: str | None,
+    standing: Standing | None,
+    cursor: str | None,
+    limit: int,
+    *within: Condition,
 ) -> tuple[Sequence[AnyRow], str | None]:
     """The most recently active first. `text` is sought in ids, users, and what users wrote."""
     wanted = [_thread.tenant == tenant, _thread.kind == "conversation", *([_thread.owner == owner] if owner else [])]
@@ -42,7 +49,7 @@ def conversations(
     still_open = select(_run.status).where(_run.thread_id == _thread.id, _run.ended_at.is_(None)).order_by(_run.number)
     last = {name: _of_last_turn(_run[name]).label(f"last_{name}") for name in ("number", "input", "status")}
     query = select(t.threads, *last.values(), still_open.limit(1).scalar_subquery().label("open_status"))
-    return page(tx, query.where(*wanted), t.threads, cursor, limit, newest_first=True, by="active_at")
+    return page(tx, query.where(*wanted, *within), t.threads, cursor, limit, newest_first=True, by="active_at")
 
 
 def activity(tx: Tx, tenant: str, start: float, width: float, count: int) -> list[Json]:

@@ -2,31 +2,20 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct, field, structs
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import bindparam, exists, func, select
 
-from perdure.spec.errors import Invalid
-from perdure.spec.schemas import validate
-from perdure.spec.tools import Terms
+from perdure.spec.reviews import DECISIONS, Kind
 from perdure.spec.values import Json, digest, dumps
-from perdure.store import audit, inbox, waits
-from perdure.store.journal import Journal, writing
+from perdure.store import audit, inbox, threads, waits
+from perdure.store.journal import Journal
 from perdure.store.paging import page
 from perdure.store.runs import Run
-from perdure.store.tables import reviews
+from perdure.store.tables import reviews, runs
 from perdure.store.transaction import AnyRow, Tx, new_id
 
-Kind = Literal["approval", "outcome_unknown", "undo_failed", "tool_changed"]
-_ON_AN_EFFECT = {"done": "done", "retry": "retry", "failed": "failed"}
-# For each kind of review, its decisions and the status that each leads to.
-DECISIONS = {
-    "approval": {"approve": "approved", "reject": "rejected"},
-    "outcome_unknown": _ON_AN_EFFECT,
-    "undo_failed": _ON_AN_EFFECT,
-    "tool_changed": {"retry": "retry", "failed": "failed"},
-}
 OPERATORS = "operators"
 
 
@@ -43,6 +32,10 @@ class Review(Struct):
     kind: Kind
     queue: str
     values: Json
+    # Rises with each change of the values.
+    revision: int = 1
+    # Why a tool turned the approved values down. The approval is then used up, and a new review follows.
+    refusal: str | None = None
     status: str = "open"
     tool: str | None = None
     reason: str | None = None
@@ -50,13 +43,14 @@ class Review(Struct):
     # Of the approved values or, for an unknown outcome, of the tool's result.
     schema: Json | None = None
     approvals: int = 1
-    # Each has `decision`, `by`, `edits`, `result`, `comment` and `at`. `by` is null where Perdure decided.
+    # Each has `decision`, `by`, `edits`, `result`, `comment`, `revision` and `at`. If Perdure decided, `by` is null.
     decisions: list[Json] = field(default_factory=list)
     comments: list[Json] = field(default_factory=list)
     claimed_by: str | None = None
     claimed_until: float | None = None
     due_at: float | None = None
     remind_at: float | None = None
+    closed_at: float | None = None
 
     @property
     def verdict(self) -> Json:
@@ -102,6 +96,9 @@ def listing(
     limit: int,
 ) -> tuple[list[Review], str | None]:
     wanted = [reviews.c[name] == value for name, value in filters.items() if value is not None]
+    if (name := filters.get("conversation")) and (thread := threads.find(tx, tenant, "conversation", name)):
+        # Not those of a deleted conversation that had the same name.
+        wanted.append(exists().where(runs.c.id == reviews.c.run_id, runs.c.origin_id == thread.id))
     wanted += [] if queues is None else [reviews.c.queue.in_(queues)]
     by = "due_at" if order == "deadline" else "created_at"
     query = _ALL.where(reviews.c.tenant == tenant, reviews.c[by].is_not(None), *wanted)
@@ -136,6 +133,7 @@ def ensure(journal: Journal, review: Review) -> Review:
         return found
     if found:  # Its run failed, and has been retried.
         review.decisions, review.comments = [{**d, "void": True} for d in found.decisions], found.comments
+        review.revision = found.revision + (review.values != found.values)
         save(journal.tx, review)
     else:
         journal.tx.insert(reviews, structs.asdict(review))
@@ -143,52 +141,12 @@ def ensure(journal: Journal, review: Review) -> Review:
     return review
 
 
-def ask(tx: Tx, run: Run, key: str, review: Review, terms: Terms) -> Review | None:
-    """Opens the review if need be, keeps its clock, and parks the step. None if the run takes no more steps."""
-    with writing(tx, run) as journal:
-        if run.halted:
-            return None
-        now = time.time()
-        review.approvals = terms.approvals
-        review.due_at, review.remind_at = terms.due and now + terms.due, terms.remind and now + terms.remind
-        review = ensure(journal, review)
-        if review.status == "open" and review.due_at and review.due_at <= now:
-            _overdue(journal, review, terms)
-        elif review.status == "open" and review.remind_at and review.remind_at <= now:
-            review.remind_at = terms.remind and now + terms.remind
-            save(tx, review)
-            announce(journal, review, "reminder")
-        if review.status == "open":
-            waits.park(journal, key, "review", review.id)
-        return review
-
-
-def _overdue(journal: Journal, review: Review, terms: Terms) -> None:
-    if terms.escalate_to and review.queue != terms.escalate_to:
-        review.queue, review.claimed_by = terms.escalate_to, None
-        review.due_at = time.time() + terms.due if terms.default and terms.due else None
-        save(journal.tx, review)
-        announce(journal, review, "escalated")
-    elif terms.default == "approve" and _fits(review):
-        conclude(journal, review, automatic("approve", "No one decided in time, and the default is to approve."))
-    else:
-        close(journal, review, "expired")
-
-
-def _fits(review: Review) -> bool:
-    try:
-        validate(review.schema or {}, review.values)
-    except Invalid:
-        return False
-    return True
-
-
 def automatic(word: str, comment: str, result: object = None) -> Json:
     return {"decision": word, "by": None, "edits": {}, "result": result, "comment": comment}
 
 
 def record(journal: Journal, review: Review, decision: Json) -> None:
-    review.decisions.append({**decision, "at": time.time()})
+    review.decisions.append({"revision": review.revision, **decision, "at": time.time()})
     facts = {"decision": decision["decision"], "edited": sorted(decision["edits"]), **_about(review)}
     audit.note(journal.tx, review.tenant, "review.decided", decision["by"], **facts)
 
@@ -205,6 +163,7 @@ def conclude(journal: Journal, review: Review, decision: Json) -> None:
 
 def close(journal: Journal, review: Review, status: str) -> None:
     review.status = status
+    review.closed_at = time.time()
     if not review.verdict:
         audit.note(journal.tx, review.tenant, f"review.{status}", None, **_about(review))
     save(journal.tx, review)

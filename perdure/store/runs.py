@@ -8,12 +8,13 @@ from sqlalchemy import bindparam, func, or_, select
 
 from perdure.spec.errors import NotFound
 from perdure.spec.identity import Identity
+from perdure.spec.replies import EffectReport
 from perdure.spec.scalars import TOP_LEVEL
 from perdure.spec.values import Json
 from perdure.store.paging import page
 from perdure.store.tables import runs
 from perdure.store.threads import Thread
-from perdure.store.transaction import AnyRow, Tx, ownership
+from perdure.store.transaction import AnyRow, Condition, Tx, ownership
 
 NO_USAGE = {"input_tokens": 0, "output_tokens": 0, "estimated": False}
 
@@ -25,6 +26,8 @@ class Run(Struct, kw_only=True):
     # The conversation that it is a turn of, and the one that it came from, at whatever remove.
     conversation: str | None
     origin: str | None
+    # The thread of `origin`. A deleted conversation's name may be taken again, and this never is.
+    origin_id: str | None = None
     # A sub-flow is pass number `position` of its parent's step `parent_key`.
     root_id: str
     parent_id: str | None = None
@@ -36,6 +39,8 @@ class Run(Struct, kw_only=True):
     attributes: Json
     # The caller's, which caps every role's.
     level: int = TOP_LEVEL
+    # An end user's token began it, and not a key.
+    by_end_user: bool = False
     traceparent: str | None = None
     # It comes from a backup, and so may have done more than the ledger shows.
     restored: bool = False
@@ -67,7 +72,11 @@ class Run(Struct, kw_only=True):
     output: Any = None
     error: Json | None = None
     usage: Json | None = None
+    # Of model calls that no recorded step holds, such as a stopped answer or a summary. `usage` includes it.
+    extra_usage: Json | None = None
     tokens: int = 0
+    # Once it has failed or been cancelled: what became of each call that changed something.
+    effects: list[EffectReport] | None = None
     ended_at: float | None = None
     tenant: str
     owner: str | None
@@ -78,7 +87,7 @@ class Run(Struct, kw_only=True):
         id: str, thread: Thread, flow: str, version: str, locale: str, attributes: Json, input: Any, metadata: Json
     ) -> "Run":
         place: Json = {"thread_id": thread.id, "conversation": thread.name if thread.kind == "conversation" else None}
-        place |= {"origin": place["conversation"], "root_id": id}
+        place |= {"origin": place["conversation"], "origin_id": place["conversation"] and thread.id, "root_id": id}
         work: Json = {"flow": flow, "version": version, "input": input, "metadata": metadata}
         return Run(id=id, locale=locale, attributes=attributes, **place, **work, **ownership(thread))
 
@@ -95,7 +104,15 @@ class Run(Struct, kw_only=True):
         """Its output is only its reply, as that of a role alone is."""
         return bool(self.reply and isinstance(self.output, dict) and self.output.keys() >= {"content", "citations"})
 
-    def public(self) -> Json:
+    def first_ran(self, key: str) -> str:
+        """The run in which a step was first taken, which for one from before a question is an earlier turn.
+
+        Ids are derived from this, so that a retry finds what the step did then, and does not do it again.
+        """
+        return str((self.form or {}).get("carried", {}).get(key.partition("/")[0], self.id))
+
+    def as_turn(self) -> Json:
+        """As events hold it. `projection.turn` makes it fit for a reader."""
         return {
             "id": self.id,
             "conversation_id": self.conversation,
@@ -103,6 +120,7 @@ class Run(Struct, kw_only=True):
             "version": self.version,
             "reply": self.reply,
             "error": self.error,
+            "effects": self.effects or [],
             "usage": self.usage or NO_USAGE,
             "metadata": self.metadata,
         }
@@ -177,6 +195,11 @@ def family(tx: Tx, run: Run) -> list[Run]:
     return [run, *(member for child in children(tx, run.id) for member in family(tx, child))]
 
 
+def lineage(tx: Tx, run: Run) -> list[Run]:
+    """The run, and each that it is a sub-flow of, innermost first."""
+    return [run, *(lineage(tx, get(tx, run.parent_id)) if run.parent_id else ())]
+
+
 def of_thread(tx: Tx, thread_id: str) -> list[Run]:
     return [from_row(row) for row in tx.rows(_ALL.where(_IN_THREAD).order_by(runs.c.number), thread=thread_id)]
 
@@ -187,19 +210,21 @@ def newest_of_thread(tx: Tx, thread_id: str, before: int, limit: int) -> list[Ru
 
 
 def newest(
-    tx: Tx, tenant: str, filters: dict[str, str | None], cursor: str | None, limit: int
+    tx: Tx, tenant: str, filters: dict[str, str | None], cursor: str | None, limit: int, *within: Condition
 ) -> tuple[Sequence[Run], str | None]:
     """Of every kind: turns, runs and sub-flows."""
     wanted = [runs.c[name] == value for name, value in filters.items() if value is not None]
-    rows, after = page(tx, _ALL.where(runs.c.tenant == tenant, *wanted), runs, cursor, limit, newest_first=True)
+    rows, after = page(
+        tx, _ALL.where(runs.c.tenant == tenant, *wanted, *within), runs, cursor, limit, newest_first=True
+    )
     return [from_row(row) for row in rows], after
 
 
 def listing(
-    tx: Tx, tenant: str, filters: dict[str, str | None], cursor: str | None, limit: int
+    tx: Tx, tenant: str, filters: dict[str, str | None], cursor: str | None, limit: int, *within: Condition
 ) -> tuple[Sequence[Run], str | None]:
     """Runs that were started on their own, newest first."""
     wanted = [runs.c[name] == value for name, value in filters.items() if value is not None]
     query = _ALL.where(runs.c.tenant == tenant, runs.c.conversation.is_(None), runs.c.parent_id.is_(None), *wanted)
-    rows, after = page(tx, query, runs, cursor, limit, newest_first=True)
+    rows, after = page(tx, query.where(*within), runs, cursor, limit, newest_first=True)
     return [from_row(row) for row in rows], after

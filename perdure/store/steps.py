@@ -11,10 +11,9 @@ from perdure.spec.errors import NotFound
 from perdure.spec.messages import Message
 from perdure.spec.steps import Step, StepResult
 from perdure.spec.values import Json
-from perdure.store import meters, runs, waits
+from perdure.store import runs, waits
 from perdure.store import tables as t
 from perdure.store.journal import writing
-from perdure.store.meters import Meter
 from perdure.store.runs import Run
 from perdure.store.transaction import AnyRow, Tx, ownership
 
@@ -31,8 +30,6 @@ class Record:
     messages: list[Message] = field(default_factory=list)
     events: list[tuple[str, Json]] = field(default_factory=list)
     shown: str | None = None
-    # The budgets that its tokens count against.
-    budgets: list[Meter] = field(default_factory=list)
 
 
 _OF_RUN = t.steps.c.run_id == bindparam("run")
@@ -52,7 +49,9 @@ _OUTLINE = (
     .order_by(t.steps.c.created_at)
 )
 _USED = union_all(
-    select(t.steps.c.usage).where(_OF_RUN), select(t.runs.c.usage).where(t.runs.c.parent_id == bindparam("run"))
+    select(t.steps.c.usage).where(_OF_RUN),
+    select(t.runs.c.extra_usage).where(t.runs.c.id == bindparam("run")),
+    select(t.runs.c.usage).where(t.runs.c.parent_id == bindparam("run")),
 )
 
 
@@ -64,7 +63,8 @@ def look_up(tx: Tx, step: Step) -> tuple[Run, StepResult | None]:
 
 def commit(
     tx: Tx, run: Run, step: Step, record: Record, started_at: float, also: Sequence[Callable[[Tx], object]] = ()
-) -> StepResult:
+) -> bool:
+    """False if the run has ended, or another attempt has stored the step."""
     with writing(tx, run) as journal:
         row = {
             "run_id": run.id,
@@ -78,7 +78,7 @@ def commit(
             "started_at": started_at,
         }
         if run.ended_at is not None or run.status == "queued" or not tx.insert_new(t.steps, row | ownership(run)):
-            return look_up(tx, step)[1] or StepResult(stopped=True)
+            return False
         if run.status == "waiting":  # A timer woke this step.
             waits.resume(journal)
         if record.shown is not None:
@@ -87,20 +87,11 @@ def commit(
             journal.say(message)
         for type, data in record.events:
             journal.emit(type, data)
-        if record.usage:
-            meters.add(tx, record.budgets, record.usage["input_tokens"] + record.usage["output_tokens"])
         if record.result.outcome:
             journal.emit("step", {"node": step.node, "outcome": record.result.outcome})
     for write in also:
         write(tx)
-    return record.result
-
-
-def show(tx: Tx, run: Run, step: Step, text: str) -> None:
-    """Streams a step's unfinished text, unless another attempt has finished the step."""
-    with writing(tx, run) as journal:
-        if not run.halted and look_up(tx, step)[1] is None:
-            journal.show(text)
+    return True
 
 
 def node_ends(tx: Tx, run_id: str, nodes: Collection[str] | None = None) -> Sequence[AnyRow]:
@@ -125,11 +116,6 @@ def forget(tx: Tx, run_id: str, keys: Collection[str]) -> None:
     tx.run(t.steps.delete().where(_OF_RUN, t.steps.c.key.in_(keys)), run=run_id)
 
 
-def total_usage(tx: Tx, run_id: str) -> Json:
-    """With that of its sub-flows and delegates."""
-    used = [row.usage for row in tx.rows(_USED, run=run_id) if row.usage]
-    return {
-        "input_tokens": sum(usage["input_tokens"] for usage in used),
-        "output_tokens": sum(usage["output_tokens"] for usage in used),
-        "estimated": any(usage["estimated"] for usage in used),
-    }
+def usages(tx: Tx, run_id: str) -> list[Json]:
+    """Of its steps, its sub-flows and delegates, and its other model calls."""
+    return [row.usage for row in tx.rows(_USED, run=run_id) if row.usage]

@@ -99,6 +99,9 @@ meters = _owned("meters", _key("id"), _required("ends_at", Double), _required("u
 
 purges = Table("purges", metadata, _key("id"), *map(_required, ("batch", "tenant", "kind", "target")))
 
+# When a user was last erased, under a digest of their name. Tokens from before then are refused.
+erasures = _owned("erasures", _key("id"))
+
 receipts = _owned("receipts", _key("id"), _required("fingerprint"))
 
 # A conversation, or the single run of a flow that was started on its own. Each has one workflow id.
@@ -128,6 +131,7 @@ runs = _owned(
     _required("number", Integer),
     Column("conversation", Text),
     Column("origin", Text),
+    Column("origin_id", Text),
     _required("root_id"),
     Column("parent_id", Text),
     Column("parent_key", Text),
@@ -137,6 +141,7 @@ runs = _owned(
     _required("locale"),
     _required("attributes", ExactJson),
     _required("level", Integer),
+    _required("by_end_user", Boolean),
     Column("traceparent", Text),
     _required("restored", Boolean),
     Column("input", ExactJson),
@@ -158,7 +163,9 @@ runs = _owned(
     Column("output", ExactJson),
     Column("error", ExactJson),
     Column("usage", ExactJson),
+    Column("extra_usage", ExactJson),
     _required("tokens", BigInteger),
+    Column("effects", ExactJson),
     Column("ended_at", Double),
     Index("runs_by_thread", "thread_id", "number", unique=True),
     Index("runs_still_open", "thread_id", "ended_at", "number"),
@@ -181,6 +188,16 @@ steps = _owned(
     Column("usage", ExactJson),
     Column("trace", ExactJson),
     _required("started_at", Double),
+)
+
+# Which worker is doing a step. The row goes when the step's result is stored.
+claims = _owned(
+    "claims",
+    _parent("run", key=True),
+    _key("key"),
+    Column("worker", Text),
+    _required("expires_at", Double),
+    _required("crashes", Integer),
 )
 
 waits = _owned(
@@ -240,8 +257,10 @@ effects = _owned(
     _required("queue"),
     _required("deadline", Double),
     Column("result", ExactJson),
-    Column("undo", Text),
-    _required("spent", Boolean),
+    _required("state"),
+    _required("undoable", Boolean),
+    _required("repeatable", Boolean),
+    Column("worker", Text),
 )
 
 reviews = _owned(
@@ -258,6 +277,8 @@ reviews = _owned(
     Column("tool", Text),
     Column("reason", ExactJson),
     _required("values", ExactJson),
+    _required("revision", Integer),
+    Column("refusal", ExactJson),
     _required("editable", ExactJson),
     Column("schema", ExactJson),
     _required("approvals", Integer),
@@ -267,6 +288,7 @@ reviews = _owned(
     Column("claimed_until", Double),
     Column("due_at", Double),
     Column("remind_at", Double),
+    Column("closed_at", Double),
     Index("reviews_by_root", "root_id"),
     Index("reviews_by_status", "status", "tenant", "created_at"),
     Index("reviews_by_run", "run_id"),
@@ -293,6 +315,15 @@ files = _owned(
     Index("files_by_owner", "tenant", "owner"),
 )
 
+# A file with no owner that a key has attached to the work of the user in `owner`.
+attachments = _owned(
+    "attachments",
+    _key("id"),
+    _parent("file"),
+    Index("attachments_by_file", "file_id"),
+    Index("attachments_by_owner", "tenant", "owner"),
+)
+
 workspaces = _owned(
     "workspaces",
     _parent("thread", key=True),
@@ -315,6 +346,7 @@ letters = _owned(
     Column("data", ExactJson),
     _required("hops", Integer),
     _required("level", Integer),
+    _required("caller_level", Integer),
     _required("status"),
     Column("reason", Text),
     Column("detail", ExactJson),

@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, select
 
 from perdure.spec.errors import NotFound
 from perdure.spec.values import Json
-from perdure.store.tables import threads
+from perdure.store.tables import runs, threads
 from perdure.store.transaction import Tx, new_id, ownership
 
 ThreadKind = Literal["conversation", "flow"]
@@ -58,9 +58,9 @@ _LOCK = select(threads.c.id).where(threads.c.id == _FAMILY).with_for_update(key_
 
 
 def get(tx: Tx, thread_id: str) -> Thread:
-    if (row := tx.row(_BY_ID, id=thread_id)) is None:
+    if (thread := with_id(tx, thread_id)) is None:
         raise NotFound("conversation or run", thread_id)  # It was erased a moment ago.
-    return Thread(*row)
+    return thread
 
 
 def find(tx: Tx, tenant: str, kind: ThreadKind, name: str) -> Thread | None:
@@ -72,12 +72,26 @@ def where(tx: Tx, *wanted: Any, limit: int | None = None) -> list[Thread]:
     return [Thread(*row) for row in tx.rows(_ALL.where(*wanted).limit(limit))]
 
 
+def begin(tx: Tx, tenant: str, kind: ThreadKind, name: str, owner: str | None, family: str = "") -> Thread | None:
+    """None if the name is taken."""
+    thread = Thread(id := new_id(), kind, name, tenant, owner, family or id)
+    return thread if tx.insert_new(threads, structs.asdict(thread) | ownership(thread)) else None
+
+
 def find_or_begin(tx: Tx, tenant: str, kind: ThreadKind, name: str, owner: str | None, family: str = "") -> Thread:
-    while (found := find(tx, tenant, kind, name)) is None:
-        thread = Thread(id := new_id(), kind, name, tenant, owner, family or id)
-        if tx.insert_new(threads, structs.asdict(thread) | ownership(thread)):
-            return thread
-    return found
+    while True:
+        if found := find(tx, tenant, kind, name) or begin(tx, tenant, kind, name, owner, family):
+            return found
+
+
+def with_id(tx: Tx, thread_id: str | None) -> Thread | None:
+    row = tx.row(_BY_ID, id=thread_id) if thread_id else None
+    return Thread(*row) if row else None
+
+
+def with_open_runs(tx: Tx) -> list[Thread]:
+    still_open = select(runs.c.thread_id).where(runs.c.status.in_(("queued", "running", "waiting")))
+    return where(tx, threads.c.id.in_(still_open))
 
 
 def set_locale(tx: Tx, thread: Thread, locale: str) -> None:

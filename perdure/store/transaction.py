@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, Protocol, TypeVar
 
-from sqlalchemy import Connection, Executable, Insert, Row, Table, Update, bindparam
+from sqlalchemy import ColumnElement, Connection, Executable, Insert, Row, Table, Update, bindparam
 from sqlalchemy.dialects import postgresql, sqlite
 
 T = TypeVar("T")
 AnyRow = Row[*tuple[Any, ...]]
+Condition = ColumnElement[bool]
 
 
 class Owned(Protocol):

@@ -69,7 +69,7 @@ def settle(journal: Journal) -> None:
         return
     if {wait.key for wait in of_run(tx, run.id)}.issuperset(run.parked):
         journal.change(status="waiting")
-        journal.emit("turn.waiting", run.public())
+        journal.emit("turn.waiting", run.as_turn())
         journal.flush()
         if run.parent_id:
             with writing(tx, runs.get(tx, run.parent_id)) as parent:

@@ -30,8 +30,7 @@ def checked_path(path: str) -> str:
 
 def home_of(tx: Tx, run: Run) -> Thread:
     """Delegates and sub-flows share their conversation's, or that of the run at the top."""
-    found = threads.find(tx, run.tenant, "conversation", run.origin) if run.origin else None
-    return found if found and found.owner == run.owner else threads.get(tx, threads.get(tx, run.thread_id).family)
+    return threads.with_id(tx, run.origin_id) or threads.get(tx, threads.get(tx, run.thread_id).family)
 
 
 def listing(tx: Tx, thread_id: str) -> dict[str, File]:

@@ -59,6 +59,8 @@ class Api:
         return list(self.get("/v1/reviews", status="open", run_id=run["id"])["data"])
 
     def decide(self, review: Json, decision: str, **fields: Any) -> Json:
+        """Decides on the values that `review` holds."""
+        fields = {"revision": review.get("revision")} | fields
         decided: Json = self.post(f"/v1/reviews/{review['id']}/decision", decision=decision, **fields)
         return decided
 

@@ -8,11 +8,12 @@ from unittest import mock
 
 from msgspec import DecodeError
 
+from perdure.engine import endings, lifecycle
 from perdure.runtime.loader import load_app
 from perdure.runtime.services import Services
 from perdure.spec.errors import Fault
 from perdure.spec.values import Json, decode, normalized
-from perdure.store import arrivals, cases, endings, lifecycle, reviews, runs, threads, waits
+from perdure.store import arrivals, cases, reviews, runs, threads, waits
 from perdure.store.journal import writing
 from perdure.store.reviews import Review
 from perdure.store.runs import Run

@@ -35,6 +35,15 @@ class Attempt:
     # An attempt that outlasted its time, and is still going.
     running: "asyncio.Task[Any] | None" = None
 
+    @property
+    def succeeded(self) -> bool:
+        return bool(self.result["status"] == "success")
+
+    @property
+    def refused(self) -> bool:
+        """The tool itself turned the call down, and would do so again."""
+        return self.certain and not self.retryable and not self.succeeded
+
 
 def read_ending(tool: Tool, task: "asyncio.Future[Any]") -> Attempt:
     name = tool.spec.name
@@ -67,7 +76,7 @@ async def run(tool: Tool, slot: Slot, values: Json, ctx: ToolContext, limits: Li
     for tried in range(limits.retries + 1):
         if tried:
             await asyncio.sleep(min(0.1 * 2**tried, 10))
-        task = slot.start(values, ctx)
+        task = slot.start(values, ctx, timeout)
         try:
             await asyncio.wait([task], timeout=timeout)
         finally:

@@ -31,6 +31,7 @@ class Options(TypedDict, total=False):
     timeout: float | str | timedelta
     retries: int
     max_concurrent: int | None
+    show_user: bool
     undo: Callable[..., Any]
     reconcile: Callable[..., Any]
 

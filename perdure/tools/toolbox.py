@@ -4,7 +4,8 @@ import asyncio
 import contextvars
 import inspect
 import threading
-from collections.abc import AsyncIterator, Callable
+import weakref
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from perdure.spec.values import Json
 from perdure.tools.context import ToolContext
 from perdure.tools.define import Tool
 from perdure.tools.hooks import AppContext, Hook
+from perdure.tools.loop import ToolLoop
 from perdure.tools.middleware import Middleware
 
 DEFAULT_CONCURRENCY = 200
@@ -27,27 +29,32 @@ DEFAULT_CONCURRENCY = 200
 class Slot:
     """The right to run a tool. It is given back when its holder has left and every attempt has really ended."""
 
-    def __init__(self, tool: Tool, release: Callable[[], None]) -> None:
+    def __init__(self, tool: Tool, loop: ToolLoop | None, release: Callable[[], None]) -> None:
+        """With no loop, the tool's code is Perdure's own, and runs on the worker's."""
         self._tool = tool
+        self._loop = loop
         self._release = release
         self._users = 1
 
-    def start(self, values: Json, ctx: ToolContext) -> "asyncio.Task[Any]":
+    def start(self, values: Json, ctx: ToolContext, timeout: float) -> "asyncio.Task[Any]":
         self._users += 1
-        task = asyncio.create_task(self._attempt(values, ctx))
+        task = asyncio.create_task(self._attempt(values, ctx, timeout))
         task.add_done_callback(self.leave)
         return task
 
-    async def _attempt(self, values: Json, ctx: ToolContext) -> Any:
+    async def _attempt(self, values: Json, ctx: ToolContext, timeout: float) -> Any:
         tool = self._tool
         if inspect.iscoroutinefunction(tool.function):
-            return await tool.invoke(values, ctx)
+            return await self._awaited(lambda: tool.invoke(values, ctx), timeout)
         self._users += 1
         thread = _on_thread(lambda: tool.invoke(values, ctx))
         # A thread cannot be cancelled, so it holds the slot for as long as it runs.
         thread.add_done_callback(self.leave)
         result = await asyncio.shield(thread)
-        return await result if inspect.isawaitable(result) else result
+        return await self._awaited(lambda: result, timeout) if inspect.isawaitable(result) else result
+
+    async def _awaited(self, work: Callable[[], Awaitable[Any]], timeout: float) -> Any:
+        return await (self._loop.run(work, timeout) if self._loop else work())
 
     def leave(self, ended: "asyncio.Future[Any] | None" = None) -> None:
         if ended and not ended.cancelled():
@@ -82,10 +89,16 @@ class Toolbox:
     # Names the services that it was made for; and for each of their tools, its server, tool or agent in app.yaml.
     remotes: str = ""
     served: dict[str, str] = field(default_factory=dict)
+    # They close the links to those services.
+    closers: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
+    loop: ToolLoop = field(default_factory=ToolLoop)
     _schemas: dict[str, Json] = field(default_factory=dict)
     _busy: int = 0
     _caps: Caps = field(default_factory=Caps)
     _breakers: dict[str, Breaker] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        weakref.finalize(self, self.loop.close).atexit = False
 
     def schema_of(self, model: str) -> Json | None:
         if model in self.models and model not in self._schemas:
@@ -103,10 +116,16 @@ class Toolbox:
 
     async def run_hooks(self, moment: str, app: AppContext) -> None:
         hooks = [hook.function for hook in self.hooks if hook.moment == moment]
-        for function in hooks if moment == "startup" else reversed(hooks):
-            result = function(app) if inspect.signature(function).parameters else function()
-            if inspect.isawaitable(result):
-                await result
+
+        async def run_each() -> None:
+            for function in hooks if moment == "startup" else reversed(hooks):
+                result = function(app) if inspect.signature(function).parameters else function()
+                if inspect.isawaitable(result):
+                    self.loop.holds_connections = True
+                    await result
+
+        if hooks:
+            await self.loop.submit(run_each)
 
     @asynccontextmanager
     async def slot(self, tool: Tool, tenant: str) -> AsyncIterator[Slot]:
@@ -118,7 +137,7 @@ class Toolbox:
             self._busy -= 1
             cap.release()
 
-        slot = Slot(tool, release)
+        slot = Slot(tool, None if tool.spec.name in self.served else self.loop, release)
         try:
             yield slot
         finally:

@@ -20,6 +20,7 @@ from perdure import console, protocols
 from perdure.activities.flights import Flights
 from perdure.activities.registry import activities
 from perdure.api.app import ROUTERS, create_app
+from perdure.api.watchdog import Watchdog
 from perdure.api.wire import Parts
 from perdure.rag.keeper import Keeper
 from perdure.runtime.loader import Loaded
@@ -109,6 +110,7 @@ async def running(
             await parts.enter_async_context(_working(services, client, kinds, patience, tasks))
         if "workflows" in kinds:
             background(shared.janitor.run())
+            background(Watchdog(services.db, shared.courier).run())
         if "retrieval" in kinds:
             background(Keeper(services.knowledge.library).run())
             background(services.memory.shelf.keep())
@@ -182,7 +184,8 @@ async def _working(
     finally:
         # With Temporal down, a worker's shutdown never ends. Nothing is lost by not waiting for it.
         with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.gather(*(worker.shutdown() for worker in workers)), patience + 3)
+            stopping = asyncio.gather(*(worker.shutdown() for worker in workers), flights.finish(patience))
+            await asyncio.wait_for(stopping, patience + 3)
         await flights.close()
         for task in polling:
             task.cancel()

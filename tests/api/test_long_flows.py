@@ -155,4 +155,5 @@ def test_keys_with_no_subject_count_as_one_approver(desk):
     second = desk.http.post(
         f"/v1/reviews/{review['id']}/decision", json={"decision": "approve"}, headers=person(desk, None)
     )
-    assert second.json()["status"] == "open"
+    assert (second.status_code, second.json()["code"]) == (409, "already_approved")
+    assert desk.get(f"/v1/reviews/{review['id']}")["status"] == "open"

@@ -80,7 +80,7 @@ def test_two_approvals_need_two_people_and_an_edit_voids_the_first(desk):
     assert decide(desk, review, reviewer(desk, "r3", queues=["other"]), decision="approve").status_code == 403
     assert [decide(desk, review, first, decision="approve").json()["status"] for _ in range(2)] == ["open", "open"]
     assert decide(desk, review, second, decision="approve", edits={"amount": 5}).json()["status"] == "open"
-    assert decide(desk, review, first, decision="approve").json()["status"] == "approved"
+    assert decide(desk, review, first, decision="approve", revision=2).json()["status"] == "approved"
     assert desk.settled(run)["output"] == 5 and len(calls(desk, tag)) == 1
 
 

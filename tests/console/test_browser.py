@@ -140,6 +140,7 @@ def test_an_adjuster_with_a_key_settles_an_unknown_outcome_and_takes_over(page, 
         ["Reviews", "Conversations", "Runs", "Messages", "Skills", "Memory"]
     )
     page.get_by_role("link", name="Open the review").click()
+    page.get_by_label("Result, as JSON").fill('{"calls": 1}')
     press(page, "It took effect")
     page.get_by_role("link", name="Conversation", exact=True).click()
     expect(page.get_by_text("Sent after all.")).to_be_visible()

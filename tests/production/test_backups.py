@@ -17,7 +17,7 @@ def test_a_restored_store_goes_on_and_asks_before_it_could_pay_again(start, mode
         desk.decide(desk.reviews(turn)[0], "approve")
         assert desk.settled(turn)["status"] == "completed" and len(calls(desk, "t")) == 1
 
-    command = ("restore", tmp_path / "saved", "--data", tmp_path / "new")
+    command = ("restore", tmp_path / "saved", "--data", tmp_path / "new", "--keep-keys")
     assert "2 open" in perdure(*command, env={"PERDURE_DATABASE_URL": new}).stdout
     assert "has been used" in perdure(*command, env={"PERDURE_DATABASE_URL": new}).stderr
     with start(DESK, data_dir=tmp_path / "new", database_url=new or None) as desk:
@@ -27,7 +27,7 @@ def test_a_restored_store_goes_on_and_asks_before_it_could_pay_again(start, mode
             desk.decide(desk.reviews(desk.settled(run))[0], "approve")
             (asked,) = desk.reviews(desk.settled(run))
             assert asked["kind"] == "outcome_unknown" and "backup" in asked["reason"]
-            desk.decide(asked, word)
+            desk.decide(asked, word, result=500 if word == "done" else None)
         assert desk.settled(turn)["reply"]["content"] == "Paid, I hear." and calls(desk, "t") == []
         desk.settled(batch)
         assert desk.say("c", "back")["status"] == "completed" and len(calls(desk, tag)) == 1

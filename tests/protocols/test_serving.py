@@ -102,8 +102,9 @@ def test_openai_flows_waits_files_retries_and_errors(shop, model):
     assert ask("Pay me", extra_headers={"x-stainless-retry-count": "1"}).id == waiting.id
     ask([{"type": "image_url", "image_url": {"url": picture}}], "poet")
     assert model.requests[1]["messages"][1]["content"][1]["image_url"]["url"] == picture
-    with pytest.raises(openai.InternalServerError, match="answered 401"):
+    with pytest.raises(openai.InternalServerError, match="went wrong on our side") as failure:
         ask("Fail")
+    assert failure.value.code == "model_unauthorized"
     assert len(model.requests) == 3
     with pytest.raises(openai.NotFoundError) as refusal:
         ask("Hi", "hidden")

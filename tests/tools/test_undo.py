@@ -60,7 +60,7 @@ def test_a_failed_undo_goes_to_a_person(desk, mode, decision, undos):
 def test_an_undo_waits_to_learn_whether_there_is_anything_to_undo(desk, decision, told):
     run = desk.run("leg", {"tag": f"{(tag := fresh())}.x", "mode": "raise"})
     assert desk.post(f"/v1/runs/{run['id']}/cancel")["status"] == "waiting"
-    desk.decide(desk.reviews(run)[0], decision)
+    desk.decide(desk.reviews(run)[0], decision, result={"calls": 1} if decision == "done" else None)
     assert (desk.settled(run)["status"], story(desk, tag)) == ("cancelled", told)
 
 

@@ -73,9 +73,10 @@ def test_everything_under_way_survives_a_kill_and_an_edit(tmp_path, model):
         assert model.requests[1]["messages"][0]["content"].startswith("You ignore")
 
 
-def test_with_temporal_down_a_message_is_refused_cleanly_and_a_decision_is_kept(tmp_path, model):
+def test_with_temporal_down_a_message_and_a_decision_are_kept(tmp_path, model):
     server = TemporalServer(tmp_path / "temporal", Settings().cache_dir)
-    model.script(Call("pay", tag="paid", amount=500), "Paid.", "Hello.")
+    model.script(Call("pay", tag="paid", amount=500))
+    model.respond = lambda request: "Paid." if request["messages"][-1]["role"] == "tool" else "Hello."
     with (
         in_background(server.running()) as (_, loop),
         serve(DESK, model, temporal_address=server.address, data_dir=tmp_path) as desk,
@@ -83,10 +84,11 @@ def test_with_temporal_down_a_message_is_refused_cleanly_and_a_decision_is_kept(
         turn = desk.say("old", "pay me")
         asyncio.run_coroutine_threadsafe(server.stop(), loop).result()
         request = {"json": {"content": "hi"}, "headers": {"Idempotency-Key": "k"}}
-        refused = desk.http.post("/v1/conversations/new/messages", **request)
-        assert (refused.status_code, refused.json()["code"]) == (503, "temporal_unavailable")
+        for _ in range(2):
+            kept = desk.http.post("/v1/conversations/new/messages", **request)
+            assert (kept.status_code, kept.json()["error"]["code"]) == (202, "temporal_unavailable")
         assert desk.http.get("/healthz").status_code == 503
-        assert desk.http.get("/v1/conversations/new").status_code == 404
+        assert desk.get("/v1/conversations/new")["turns"] == 1
         assert desk.get("/v1/conversations/old")["status"] == "waiting"
         desk.decide(desk.reviews(turn)[0], "approve")
 
@@ -96,7 +98,7 @@ def test_with_temporal_down_a_message_is_refused_cleanly_and_a_decision_is_kept(
         assert len(transcript(desk, "new")) == 2
 
 
-def test_a_signal_that_lands_after_its_message_was_withdrawn_leaves_no_workflow_open(desk, monkeypatch):
+def test_a_signal_that_lands_after_its_conversation_was_erased_leaves_no_workflow_open(desk, monkeypatch):
     from perdure.api.delivery import Courier
 
     late = []
@@ -107,11 +109,12 @@ def test_a_signal_that_lands_after_its_message_was_withdrawn_leaves_no_workflow_
 
     with monkeypatch.context() as patch:
         patch.setattr(Courier, "_signal_with_start", timed_out)
-        assert desk.http.post("/v1/conversations/withdrawn/messages", json={"content": "hi"}).status_code == 503
+        send_only(desk, "erased", "hi", user="gone")
+        desk.http.delete("/v1/users/gone?wait=true")
     courier, entry = late[0]
     assert desk.wait(courier.deliver(entry))
     assert desk.wait(asyncio.wait_for(courier.client.get_workflow_handle(entry.workflow_id).result(), 20)) is None
-    assert desk.http.get("/v1/conversations/withdrawn").status_code == 404
+    assert desk.http.get("/v1/conversations/erased").status_code == 404
 
 
 def test_a_burst_is_delivered_a_few_at_a_time_and_an_outage_fails_its_whole_line(desk):

@@ -1,0 +1,1 @@
+"""What happens to a run: how it begins, asks for consent, has effects and ends."""

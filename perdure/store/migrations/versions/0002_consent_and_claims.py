@@ -1,0 +1,148 @@
+"""Revisions of reviews, states of effects, claims on steps, and conversations named by their own ids."""
+
+import hashlib
+import json
+import time
+from collections import defaultdict
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    _add_tables()
+    _extend_runs()
+    _give_effects_a_state()
+    _report_effects()
+    _number_revisions()
+    _note_callers_levels()
+    _note_attachments()
+
+
+def _sql(statement: str, **values: object) -> Any:
+    return op.get_bind().execute(sa.text(statement), values)
+
+
+def _create_owned(name: str, *parts: Any) -> None:
+    op.create_table(
+        name,
+        *parts,
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text()),
+        sa.Column("created_at", sa.Double(), nullable=False),
+    )
+
+
+def _add_tables() -> None:
+    _create_owned(
+        "claims",
+        sa.Column("run_id", sa.Text(), sa.ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("key", sa.Text(), primary_key=True),
+        sa.Column("worker", sa.Text()),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.Column("crashes", sa.Integer(), nullable=False),
+    )
+    _create_owned(
+        "attachments",
+        sa.Column("id", sa.Text(), primary_key=True),
+        sa.Column("file_id", sa.Text(), sa.ForeignKey("files.id", ondelete="CASCADE"), nullable=False),
+    )
+    op.create_index("attachments_by_file", "attachments", ["file_id"])
+    op.create_index("attachments_by_owner", "attachments", ["tenant", "owner"])
+    _create_owned("erasures", sa.Column("id", sa.Text(), primary_key=True))
+
+
+def _extend_runs() -> None:
+    for name in ("origin_id", "extra_usage", "effects"):
+        op.add_column("runs", sa.Column(name, sa.Text()))
+    op.add_column("runs", sa.Column("by_end_user", sa.Boolean(), nullable=False, server_default=sa.false()))
+    _sql("UPDATE runs SET origin_id = thread_id WHERE conversation IS NOT NULL")
+    # A conversation of that name which is younger, or another user's, only took over a deleted one's id.
+    _sql(
+        """UPDATE runs SET origin_id = (
+            SELECT threads.id FROM threads
+            WHERE threads.tenant = runs.tenant AND threads.kind = 'conversation' AND threads.name = runs.origin
+            AND coalesce(threads.owner, '') = coalesce(runs.owner, '') AND threads.created_at <= runs.created_at
+        ) WHERE conversation IS NULL AND origin IS NOT NULL"""
+    )
+    if _sql("SELECT 1 FROM runs WHERE restored LIMIT 1").first():
+        _sql("INSERT INTO facts (name, value) VALUES ('restored_at', :now)", now=repr(time.time()))
+
+
+def _give_effects_a_state() -> None:
+    op.add_column("effects", sa.Column("state", sa.Text(), nullable=False, server_default="started"))
+    op.add_column("effects", sa.Column("worker", sa.Text()))
+    for name in ("undoable", "repeatable"):
+        op.add_column("effects", sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false()))
+    _sql(
+        """UPDATE effects SET undoable = undo IS NOT NULL, state = CASE
+            WHEN spent THEN 'spent'
+            WHEN result IS NULL AND EXISTS (
+                SELECT 1 FROM effects AS later WHERE later.run_id = effects.run_id AND later.key = effects.key
+                AND later.generation > effects.generation
+            ) THEN 'spent'
+            WHEN result IS NULL THEN 'started'
+            WHEN result NOT LIKE :success THEN 'failed'
+            WHEN undo = 'done' THEN 'undone'
+            WHEN undo = 'skipped' THEN 'kept'
+            ELSE 'succeeded'
+        END""",
+        success='{"status":"success"%',
+    )
+    for name in ("undo", "spent"):
+        op.execute(f"ALTER TABLE effects DROP COLUMN {name}")
+
+
+def _report_effects() -> None:
+    statuses = {"started": "unknown", "succeeded": "stands", "kept": "stands", "undone": "undone"}
+    reports = defaultdict(list)
+    for run_id, tool, state in _sql(
+        """SELECT root.id, effects.tool, effects.state FROM effects
+        JOIN runs ON runs.id = effects.run_id JOIN runs AS root ON root.id = runs.root_id
+        WHERE root.status IN ('failed', 'cancelled') AND effects.key NOT LIKE :undo ORDER BY effects.created_at""",
+        undo="undo:%",
+    ).all():
+        if state in statuses:
+            reports[run_id].append({"tool": tool, "status": statuses[state]})
+    for run_id, report in reports.items():
+        _sql("UPDATE runs SET effects = :report WHERE id = :id", report=json.dumps(report), id=run_id)
+
+
+def _number_revisions() -> None:
+    op.add_column("reviews", sa.Column("revision", sa.Integer(), nullable=False, server_default="1"))
+    op.add_column("reviews", sa.Column("refusal", sa.Text()))
+    op.add_column("reviews", sa.Column("closed_at", sa.Double()))
+    _sql("UPDATE reviews SET revision = 2 WHERE decisions LIKE :edited", edited='%"edits":{"%')
+
+
+def _note_callers_levels() -> None:
+    op.add_column("letters", sa.Column("caller_level", sa.Integer(), nullable=False, server_default="5"))
+    _sql(
+        """UPDATE letters SET caller_level = (SELECT runs.level FROM runs WHERE runs.id = letters.run_id)
+        WHERE run_id IS NOT NULL"""
+    )
+
+
+def _note_attachments() -> None:
+    """Finds the files with no owner that stand in a user's message or a run's input."""
+    unowned = {(row.tenant, row.id) for row in _sql("SELECT tenant, id FROM files WHERE owner IS NULL")}
+    if not unowned:
+        return
+    query = sa.text("SELECT tenant, owner, input FROM runs WHERE owner IS NOT NULL AND input IS NOT NULL")
+    found = set()
+    for run in op.get_bind().execute(query.execution_options(yield_per=1000)):
+        found |= {(run.tenant, run.owner, text) for text in run.input.split('"') if (run.tenant, text) in unowned}
+    for tenant, owner, file_id in found:
+        _sql(
+            """INSERT INTO attachments (id, file_id, tenant, owner, created_at)
+            VALUES (:id, :file_id, :tenant, :owner, :now)""",
+            id=hashlib.sha256(f"{file_id} {owner}".encode()).hexdigest()[:32],
+            file_id=file_id,
+            tenant=tenant,
+            owner=owner,
+            now=time.time(),
+        )

@@ -6,8 +6,8 @@ from perdure.llm.prompt import tokens_in
 from perdure.memory.entities import believed, by_pattern
 from perdure.spec.memory import Entity
 from perdure.spec.values import normalized
-from perdure.testing import Call, Refuse, Say, until
-from tests.support import RECALL, fresh, results_in, write_app
+from perdure.testing import Call, Chunks, Refuse, Say, until
+from tests.support import RECALL, delta, fresh, results_in, write_app
 
 ORDER = {"order_id": Entity(pattern=r"\b[A-Z]\d{4}\b")}
 
@@ -82,6 +82,19 @@ roles: {a: {instructions: "Tier: {{ entities.tier }}."}}
         assert until(lambda: app.get("/v1/conversations/c")["entities"]) == {"tier": "gold"}
         app.say("c", "And?")
     assert system([r for r in model.requests if r["model"] != "small"][-1]).startswith("Tier: gold.")
+
+
+def test_the_calls_that_take_notes_count_in_the_turns_usage(start, model, tmp_path):
+    def billed(request):
+        usage = {"prompt_tokens": 100 if "tier" in system(request) else 7, "completion_tokens": 1}
+        return Chunks([delta("stop", content="{}") | {"usage": usage}])
+
+    model.respond = billed
+    yaml = "name: e\nentities: {tier: {description: Their tier.}}\nroles: {a: {instructions: Help.}}"
+    with start(write_app(tmp_path, yaml)) as app:
+        turn = app.say("c", "Hello")
+        until(lambda: app.settled(turn)["usage"]["input_tokens"] == 107)
+        assert app.get("/v1/versions")["data"][0]["tokens"] == 109
 
 
 def test_a_pattern_keeps_only_what_is_unambiguous():

@@ -3,6 +3,8 @@
 import asyncio
 import sqlite3
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -156,3 +158,17 @@ def test_a_model_is_given_only_the_code_and_message_of_a_refusal(bank, model):
         "error": {"code": "above_cover", "message": "That is more than the policy covers."},
     }
     assert made["status"] == "success"
+
+
+def test_a_locked_sqlite_file_stops_no_reader(bank):
+    bank.say(name := fresh(), "survey")
+    with (
+        closing(sqlite3.connect(bank.stack.services.settings.data_dir / "perdure.db")) as other,
+        ThreadPoolExecutor() as pool,
+    ):
+        other.execute("BEGIN IMMEDIATE")
+        writing = pool.submit(bank.say, name, "5")
+        until(lambda: bank.stack.services.db._engine._draining.done() is False)
+        assert bank.http.get(f"/v1/conversations/{name}", timeout=3).is_success and not writing.done()
+        other.rollback()
+        assert writing.result()["reply"]["content"] == "Noted 5."

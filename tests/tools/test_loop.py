@@ -1,0 +1,81 @@
+"""An app's async code runs on a loop of its own, and what it opens there keeps working."""
+
+import asyncio
+import threading
+
+import pytest
+
+from perdure.tools.context import ToolError
+from perdure.tools.loop import ToolLoop
+from tests.support import write_app
+
+APP = """
+name: shared
+flows:
+  ask:
+    nodes: {asked: {tool: ask}}
+    edges: [{from: input, to: asked}]
+    output: "{{ asked }}"
+"""
+TOOLS = '''
+import asyncio
+import sqlite3
+from perdure import on_startup, tool
+
+OPENED_ON_IMPORT = sqlite3.connect(":memory:")
+state = {}
+
+@on_startup
+async def start():
+    state["loop"] = asyncio.get_running_loop()
+
+@tool(effect="read")
+async def ask() -> bool:
+    """Uses what the import and the hook opened."""
+    return OPENED_ON_IMPORT.execute("SELECT 1").fetchone() == (1,) and asyncio.get_running_loop() is state["loop"]
+'''
+
+
+def test_imports_hooks_and_async_tools_share_one_thread_and_loop(start, tmp_path):
+    with start(write_app(tmp_path, APP, TOOLS)) as app:
+        assert app.run("ask")["output"] is True
+
+
+@pytest.fixture
+async def blocked():
+    """A loop, and a function that blocks it until the test is over."""
+    loop, over = ToolLoop(), threading.Event()
+
+    async def block():
+        over.wait()
+
+    yield loop, lambda: loop.submit(block)
+    over.set()
+    loop.close()
+
+
+async def test_a_call_goes_round_a_blocked_loop_and_runs_once(blocked):
+    (loop, block), ran = blocked, []
+
+    async def call():
+        ran.append(asyncio.get_running_loop())
+
+    await loop.run(call, timeout=5)
+    block()
+    await loop.run(call, timeout=5)
+    assert len(ran) == len(set(ran)) == 2
+
+
+async def test_a_call_that_needs_the_blocked_loops_connections_is_refused_before_it_begins(blocked):
+    (loop, block), kept = blocked, []
+    server = await asyncio.start_server(lambda reader, writer: kept.append(writer), "127.0.0.1")
+
+    async def connect():
+        kept.append(await asyncio.open_connection(*server.sockets[0].getsockname()))
+
+    await loop.run(connect, timeout=5)
+    block()
+    with pytest.raises(ToolError) as refusal:
+        await loop.run(connect, timeout=1)
+    assert (refusal.value.code, refusal.value.retryable, len(kept)) == ("worker_busy", True, 2)
+    server.close()

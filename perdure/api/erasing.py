@@ -49,6 +49,8 @@ async def erase_user(request: Request, user: PathId, caller: Admin, wait: bool =
     await db.write(credentials.end_tokens, tenant, user)
     while await db.write_bulk(erasure.forget_some_of_user, batch, tenant, user):
         pass
+    unused = await db.read_bulk(erasure.files_only_for_user, tenant, user)
+    await db.write_bulk(erasure.forget_attachments, batch, tenant, user, unused)
     if owned := await db.read_bulk(erasure.documents_of_user, tenant, user):
         await services.knowledge.library.remove(tenant, owned, lambda tx: purges.owe(tx, batch, tenant, "index", [""]))
     await db.write(erasure.note_erased, tenant, user, caller.name)

@@ -16,7 +16,7 @@ from perdure.engine import post
 from perdure.rag.audit import Audit
 from perdure.runtime.services import Services
 from perdure.spec.errors import Fault
-from perdure.store import erasure, letters, purges, runs
+from perdure.store import erasure, letters, purges, runs, temporal_file
 from perdure.store.transaction import AnyRow
 
 log = logging.getLogger(__name__)
@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 ROUND_SECONDS = 5
 # Temporal lists a new run a moment after it has begun.
 LISTING_LAG = 1
+# And it removes a run's events a moment after it has stopped describing the run.
+DELETION_LAG = 0.5
 
 
 class Janitor:
@@ -67,17 +69,31 @@ class Janitor:
                 await asyncio.sleep(0 if await self._round(batch) else 0.5)
             except (Fault, RPCError):
                 break
+        if not owed:
+            # Another round may have settled the batch, and have yet to scrub.
+            await self._db.scrub()
         return not owed
 
     async def _round(self, batch: str | None) -> int:
         owed = await self._db.read(purges.owed, batch)
         results = await asyncio.gather(*map(self._purge, owed), return_exceptions=True)
-        if done := [purge.id for purge, result in zip(owed, results, strict=True) if result is True]:
-            await self._db.write(purges.paid, done)
+        done = [purge for purge, result in zip(owed, results, strict=True) if result is True]
+        if any(purge.kind == "history" for purge in done) and not await self._scrub_temporal():
+            done = [purge for purge in done if purge.kind != "history"]
+        if done:
+            await self._db.write(purges.paid, [purge.id for purge in done])
             await self._db.scrub()
         elif error := next((result for result in results if isinstance(result, Exception)), None):
             raise error
         return len(done)
+
+    async def _scrub_temporal(self) -> bool:
+        """False if it must be tried again. The files of any Temporal but the embedded one are its operator's."""
+        folder = self._services.settings.data_dir
+        if not (folder / temporal_file.NAME).exists():
+            return True
+        await asyncio.sleep(DELETION_LAG)
+        return await asyncio.to_thread(temporal_file.empty_wal, folder)
 
     async def _purge(self, purge: AnyRow) -> bool:
         if purge.kind == "history":

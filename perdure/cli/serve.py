@@ -56,6 +56,9 @@ def run_parts(
     loaded = load_app(app or DEMO)
     key_given = settings.api_key is not None
     as_json = (settings.log_format or ("text" if command == "dev" or console.is_terminal else "json")) == "json"
+    error_text = settings.log_error_text
+    if error_text is None:
+        error_text = command == "dev" and sys.stdout.isatty()
 
     async def serve() -> None:
         from perdure.api.sessions import login_link
@@ -83,12 +86,13 @@ def run_parts(
             gc.freeze()
             gc.set_threshold(20_000, 20, 20)
             done, _ = await asyncio.wait(stack.tasks, return_when=asyncio.FIRST_COMPLETED)
-            raise Fault("stack_failed", f"Perdure stopped, because a part of it failed: {done.pop().exception()!r}")
+            log.error("A part of Perdure ended.", exc_info=done.pop().exception())
+            raise Fault("stack_failed", "Perdure stopped, because a part of it failed. The log has the details.")
 
     with console.status("Starting", refresh_per_second=4) as spinner:
         printer = _Printer(spinner)
         handler = logging.StreamHandler(sys.stdout) if as_json else printer
-        handler.setFormatter(logs.Structured() if as_json else logs.Plain())
+        handler.setFormatter(logs.Structured(error_text) if as_json else logs.Plain(error_text))
         logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
         logging.getLogger("perdure").setLevel(logging.INFO)
         tracing.export_if_configured(f"perdure-{command}")

@@ -48,6 +48,8 @@ class Settings(BaseSettings):
     drain_timeout: Duration = 25
     max_history_events: int = Field(4096, ge=10)
     log_format: Literal["text", "json"] | None = None
+    # If it is not set, only `perdure dev` on a terminal logs the text of an exception.
+    log_error_text: bool | None = None
 
     @property
     def store_url(self) -> str:

@@ -6,7 +6,7 @@ Rows go at once. What lies outside the store is noted as a purge in the same tra
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import exists, or_, select
+from sqlalchemy import Text, cast, exists, or_, select
 
 from perdure.spec.errors import Conflict
 from perdure.spec.values import digest
@@ -21,6 +21,8 @@ ERASED = "erased"
 # And then drops the classifiers that learnt from corrections.
 UNTAUGHT = "untaught"
 BATCH = 100
+# How far the clocks of two machines may differ, in seconds.
+CLOCK_SKEW = 3600
 
 
 def _forget_threads(tx: Tx, batch: str, found: Sequence[Thread]) -> int:
@@ -30,11 +32,20 @@ def _forget_threads(tx: Tx, batch: str, found: Sequence[Thread]) -> int:
         owe(tx, batch, thread.tenant, "history", thread.every_workflow_id)
         tx.run(t.inbox.delete().where(t.inbox.c.target == thread.id))
         if thread.kind == "conversation":
+            owe(tx, batch, thread.tenant, "history", [f"notes:{thread.id}"])
+            _forget_undelivered(tx, thread)
             of_it = (t.snapshots.c.tenant == thread.tenant, t.snapshots.c.conversation == thread.name)
             tx.run(t.snapshots.update().where(*of_it).values(notes=None))
         tx.run(t.threads.delete().where(t.threads.c.id == thread.id))
     tx.announcements.append((ERASED, None))
     return len(found)
+
+
+def _forget_undelivered(tx: Tx, thread: Thread) -> None:
+    """A message between roles goes with its recipient's run. These never had one."""
+    letter = t.letters.c
+    of_it = (letter.tenant == thread.tenant, letter.owner == thread.owner, letter.conversation == thread.name)
+    tx.run(t.letters.delete().where(*of_it, letter.run_id.is_(None)))
 
 
 def _forget_files(tx: Tx, batch: str, *wanted: Any) -> int:
@@ -77,6 +88,7 @@ def forget_some_of_user(tx: Tx, batch: str, tenant: str, user: str) -> int:
 
     count = _forget_threads(tx, batch, threads.where(tx, *theirs(t.threads), limit=BATCH))
     count += _forget_files(tx, batch, *theirs(t.files)) + _forget_memory(tx, batch, tenant, user)
+    count += tx.run(t.inbox.delete().where(*theirs(t.inbox), t.inbox.c.workflow == "announce"))
     return count + sum(
         tx.run(table.delete().where(*theirs(table))) for table in (t.job_items, t.receipts, t.meters, t.letters)
     )
@@ -92,6 +104,42 @@ def _forget_memory(tx: Tx, batch: str, tenant: str, user: str) -> int:
     count = sum(tx.run(table.delete().where(table.c.tenant == tenant, table.c.owner == user)) for table in tables)
     owe(tx, batch, tenant, "memory", [""] if count else [])
     return count
+
+
+def files_only_for_user(tx: Tx, tenant: str, user: str) -> list[str]:
+    """The files with no owner that were attached for the user, and that nothing uses now that their threads are gone.
+
+    It searches the tenant's work for each file's id, so call it outside a write.
+    """
+    attached = (t.attachments.c.tenant == tenant, t.attachments.c.owner == user)
+    query = select(t.files.c.id, t.files.c.created_at).join_from(t.attachments, t.files)
+    found = tx.rows(query.where(*attached, *_unshared(user)))
+    return [file.id for file in found if not _is_named(tx, tenant, file.id, file.created_at - CLOCK_SKEW)]
+
+
+def _unshared(user: str) -> tuple[Any, Any]:
+    other = t.attachments.alias()
+    return (
+        ~exists().where(other.c.file_id == t.files.c.id, other.c.owner != user),
+        ~exists().where(t.workspaces.c.file_id == t.files.c.id),
+    )
+
+
+def _is_named(tx: Tx, tenant: str, file_id: str, since: float) -> bool:
+    """Work for no user leaves no attachment, and neither does an id that is passed as plain text."""
+    for column in (t.runs.c.input, t.messages.c.body, t.steps.c.output, t.memories.c.data):
+        row = column.table.c
+        naming = exists().where(row.tenant == tenant, row.created_at > since, cast(column, Text).contains(file_id))
+        if tx.rows(select(naming))[0][0]:
+            return True
+    return False
+
+
+def forget_attachments(tx: Tx, batch: str, tenant: str, user: str, file_ids: Sequence[str]) -> None:
+    """Removes these files, unless one has just been shared, and the record of all that was attached for the user."""
+    for start in range(0, len(file_ids), BATCH):
+        _forget_files(tx, batch, t.files.c.id.in_(file_ids[start : start + BATCH]), *_unshared(user))
+    tx.run(t.attachments.delete().where(t.attachments.c.tenant == tenant, t.attachments.c.owner == user))
 
 
 def documents_of_user(tx: Tx, tenant: str, user: str) -> list[str]:
@@ -117,6 +165,9 @@ def forget_some_expired(tx: Tx, cutoff: float) -> int:
     may_use = (thread.tenant == file.tenant, or_(file.owner.is_(None), thread.owner == file.owner))
     unused = (~exists().where(*may_use, thread.created_at < cutoff), ~exists().where(t.workspaces.c.file_id == file.id))
     count += _forget_files(tx, "retention", file.created_at < cutoff, *unused)
+    attachment = t.attachments.c
+    has_work = exists().where(thread.tenant == attachment.tenant, thread.owner == attachment.owner)
+    tx.run(t.attachments.delete().where(attachment.created_at < cutoff, ~has_work))
     tx.run(
         t.letters.delete().where(
             t.letters.c.run_id.is_(None), t.letters.c.status != "open", t.letters.c.created_at < cutoff

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import shutil
 import socket
+import sqlite3
 import subprocess
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -15,6 +16,7 @@ from temporalio.api.namespace.v1 import NamespaceConfig
 from temporalio.api.workflowservice.v1 import UpdateNamespaceRequest
 
 from perdure.spec.errors import Unavailable
+from perdure.store import temporal_file
 from perdure.workers.client import connect
 from perdure.workers.programs import install
 
@@ -24,7 +26,13 @@ log = logging.getLogger(__name__)
 VERSION = "1.7.0"
 HOST = "127.0.0.1"
 RETENTION_DAYS = 90
-_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL")
+_PRAGMAS = (
+    "journal_mode=WAL",
+    "synchronous=FULL",
+    # An erased history is overwritten, and the server waits while the janitor empties the write-ahead log.
+    "secure_delete=ON",
+    "busy_timeout=5000",
+)
 _DYNAMIC_CONFIG = (
     # Without these, the server adds about 50 ms to every hop.
     "system.enableActivityEagerExecution=true",
@@ -59,6 +67,10 @@ class TemporalServer:
     async def start(self) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
         await asyncio.to_thread(self._kill_orphan)
+        try:
+            await asyncio.to_thread(temporal_file.rewrite_once, self._folder)
+        except sqlite3.Error as error:
+            log.warning("Temporal's file could not be cleared of deleted histories: %s", error.sqlite_errorname)
         self._command = self._command or await self._plan()
         with (self._folder / "temporal.log").open("ab") as output:
             self._process = subprocess.Popen(  # noqa: ASYNC220
@@ -85,7 +97,7 @@ class TemporalServer:
         self.address, self.ui_url = f"{HOST}:{port}", f"http://{HOST}:{ui_port}"
         return [
             *(program, "server", "start-dev", "--ip", HOST, "--port", str(port), "--ui-port", str(ui_port)),
-            *("--db-filename", str(self._folder / "temporal.db"), "--log-level", "error"),
+            *("--db-filename", str(self._folder / temporal_file.NAME), "--log-level", "error"),
             *(("--ui-codec-endpoint", self._codec_url) if self._codec_url else ()),
             *(part for pragma in _PRAGMAS for part in ("--sqlite-pragma", pragma)),
             *(part for value in _DYNAMIC_CONFIG for part in ("--dynamic-config-value", value)),
@@ -95,7 +107,7 @@ class TemporalServer:
         """After `kill -9` of its parent, the last server is still running on this file."""
         with suppress(OSError, ValueError, psutil.Error):
             orphan = psutil.Process(int((self._folder / "temporal.pid").read_text()))
-            if str(self._folder / "temporal.db") in orphan.cmdline():
+            if str(self._folder / temporal_file.NAME) in orphan.cmdline():
                 orphan.kill()
                 while orphan.status() != psutil.STATUS_ZOMBIE or orphan.num_threads() > 1:
                     with suppress(psutil.TimeoutExpired):

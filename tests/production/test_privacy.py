@@ -83,7 +83,8 @@ def leak(how: str) -> None:
         run = app.run("f")
         ids = [workflow_of(app, "c").id, run["temporal_url"].rpartition("/")[2].replace("%3A", ":")]
         history = raw([found for id in ids for found in histories_of(app, id)]).decode(errors="replace")
-    logged = "".join(style.format(record) for record in caplog.records for style in (logs.Plain(), logs.Structured()))
+    styles = [style(error_text) for style in (logs.Plain, logs.Structured) for error_text in (True, False)]
+    logged = "".join(style.format(record) for record in caplog.records for style in styles)
     traced = "".join(span.to_json() for span in spans.get_finished_spans())
     for text in (history, logged, traced, json.dumps(run)):
         assert redaction.MASK in text

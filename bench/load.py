@@ -30,7 +30,7 @@ from bench.workload import QUESTION
 from perdure.runtime.settings import Settings
 from perdure.store import tables
 from perdure.store.database import Database
-from perdure.store.runs import Run
+from perdure.store.runs import Requester, Run, as_row
 from perdure.store.threads import Thread
 from perdure.workers.temporal_server import TemporalServer, free_port
 from tests.postgres import Postgres
@@ -187,13 +187,16 @@ async def lists(front, parts, model, url):
             Thread(f"t{n}", "conversation", f"c{n}", "default", f"u{n % 5000}", f"t{n}", active_at=time.time() - 4 * n)
             for n in range(first, first + 10_000)
         ]
-        runs = [Run.new(f"r{t.id}", t, "turn", version, "en", {}, f"{QUESTION} {t.id}", {}) for t in threads]
+        runs = [
+            Run.new(f"r{t.id}", t, "turn", version, Requester(locale="en", attributes={}), f"{QUESTION} {t.id}", {})
+            for t in threads
+        ]
         ended = [
             {"number": 1, "status": "completed", "created_at": t.active_at, "ended_at": t.active_at + 1}
             for t in threads
         ]
         tx.insert(tables.threads, *(structs.asdict(t) | {"created_at": t.active_at} for t in threads))
-        tx.insert(tables.runs, *(structs.asdict(run) | end for run, end in zip(runs, ended, strict=True)))
+        tx.insert(tables.runs, *(as_row(run) | end for run, end in zip(runs, ended, strict=True)))
 
     for first in range(0, 100_000, 10_000):
         await db.write_bulk(fill, first)

@@ -3,11 +3,12 @@
 from decimal import Decimal
 
 from perdure.activities.context import StepContext
+from perdure.activities.handlers import handles
 from perdure.memory.thresholds import Threshold, thresholds_of
 from perdure.spec.abilities import Skill
 from perdure.spec.builtins import NEW_EXAMPLES, NEW_SKILL
 from perdure.spec.errors import Conflict
-from perdure.spec.flows import AdoptNode
+from perdure.spec.nodes import AdoptNode
 from perdure.spec.values import Json
 from perdure.spec.version import Version
 from perdure.store import corrections, releases
@@ -49,10 +50,10 @@ def _changed(version: Version, flow: str, values: Json, corrected: list[str]) ->
     return (_with_skill if flow == NEW_SKILL else _with_threshold)(version, values)
 
 
-async def adopt(ctx: StepContext) -> Record:
+@handles(AdoptNode)
+async def adopt(ctx: StepContext, node: AdoptNode) -> Record:
     """It changes the version that is current now, which may be newer than the one that was proposed on."""
-    node, run, services = ctx.node, ctx.run, ctx.services
-    assert isinstance(node, AdoptNode)
+    run, services = ctx.run, ctx.services
     ids = [found.id for found in await services.db.read_bulk(corrections.where, run.tenant, proposal=run.id)]
     if not node.approved:
         ctx.also.append(lambda tx: corrections.mark(tx, ids, "rejected", run.id))
@@ -66,7 +67,9 @@ async def adopt(ctx: StepContext) -> Record:
             return done.version
         if next(iter(history), None) != before:
             return None
-        releases.add(tx, run.tenant, Release(version, by, before and before.canary, before.percent if before else 0))
+        releases.add(
+            tx, run.tenant, Release(version, by, before.canary if before else None, before.percent if before else 0)
+        )
         corrections.mark(tx, ids, "adopted", run.id)
         return version
 
@@ -76,6 +79,6 @@ async def adopt(ctx: StepContext) -> Record:
         before = await services.db.read(releases.current, run.tenant)
         current = await services.versions.get(before.version) if before else services.current
         version = await services.versions.publish(_changed(current, run.flow, values, ids))
-        await services.prepare_intents(version)
+        await services.classifiers.prepare_all(version)
         released = await services.db.write(release, before, version.id)
     return await ctx.end({"version": released}, f"released version {released}")

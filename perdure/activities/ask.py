@@ -4,6 +4,7 @@ import time
 from datetime import date
 
 from perdure.activities.context import RunContext, StepContext
+from perdure.activities.handlers import handles
 from perdure.engine import forms
 from perdure.engine.claims import Claimant
 from perdure.forms.questions import complaint, question
@@ -13,9 +14,11 @@ from perdure.llm.output import parse_output
 from perdure.llm.prompt import Prompt
 from perdure.runtime.services import Services
 from perdure.spec.errors import Fault, Invalid
-from perdure.spec.flows import AskNode
+from perdure.spec.forms import FormAnswer, OpenQuestion, SideQuestion
 from perdure.spec.messages import Message, turn_input
-from perdure.spec.steps import READ_ANSWER, StepResult
+from perdure.spec.nodes import AskNode
+from perdure.spec.results import Trace
+from perdure.spec.steps import READ_ANSWER, Ended, StepResult
 from perdure.spec.values import Json, normalized
 from perdure.store import runs, tables
 from perdure.store.database import outlasting_outages
@@ -23,7 +26,7 @@ from perdure.store.runs import Run
 from perdure.store.steps import Record
 
 
-async def _understood(ctx: RunContext, node: AskNode, form: Form, run: Run) -> tuple[Reading, Json | None]:
+async def _understood(ctx: RunContext, node: AskNode, form: Form, run: Run) -> tuple[Reading, Trace | None]:
     """Rules read a plain answer. A model, if there is one, reads anything else. Also returns the model's trace."""
     message = turn_input(run.input, {})
     reading = read(form, message)
@@ -32,7 +35,7 @@ async def _understood(ctx: RunContext, node: AskNode, form: Form, run: Run) -> t
     said = Message("user", "input", content=message["content"])
     prompt = Prompt("ask", model_request(form), "", [], [said])
     request = Request(prompt, ctx.read_file, retries=0, tenant=ctx.run.tenant, spent=ctx.spent)
-    request.guard(ctx.services.every_middleware(ctx.version), ctx.run.tenant, ctx.run.owner, ctx.run.metadata)
+    request.guard(ctx.services.toolbox.every_middleware(ctx.version), ctx.run.tenant, ctx.run.owner, ctx.run.metadata)
     try:
         answer = await ctx.services.models.ask(ctx.version.app, node.model, request)
         return read_model_answer(form, message, parse_output(answer.text)) or reading, answer.trace(prompt)
@@ -40,14 +43,14 @@ async def _understood(ctx: RunContext, node: AskNode, form: Form, run: Run) -> t
         return reading, None
 
 
-async def read_answer(services: Services, claimant: Claimant, run: Run, pending: Json) -> Run:
+async def read_answer(services: Services, claimant: Claimant, run: Run, pending: OpenQuestion) -> Run:
     """Decides whether a turn's message answers the open question, and returns the run with that noted."""
     db = services.db
     with outlasting_outages():
         async with claimant.claim(run, READ_ANSWER) as claim:
             await claim.take()
-            run, asker = await db.read(lambda tx: (runs.get(tx, run.id), runs.find(tx, pending["run"])))
-            if run.form or asker is None:
+            run, asker = await db.read(lambda tx: (runs.get(tx, run.id), runs.find(tx, pending.run)))
+            if run.context.form or asker is None:
                 return run
             ctx = RunContext(services, asker, await services.versions.get(asker.version))
             if await db.read(forms.may_answer, run, asker, ctx.version):
@@ -56,38 +59,36 @@ async def read_answer(services: Services, claimant: Claimant, run: Run, pending:
         return await db.read(runs.get, run.id)
 
 
-async def _note_answer(ctx: RunContext, run: Run, pending: Json) -> None:
+async def _note_answer(ctx: RunContext, run: Run, pending: OpenQuestion) -> None:
     """`ctx` is that of the turn which asked."""
     services, asker = ctx.services, ctx.run
-    node = ctx.flow.nodes[pending["node"]]
+    node = ctx.flow.nodes[pending.node]
     assert isinstance(node, AskNode)
-    form = Form(
-        ctx.version.schema_of(node.ask), pending["values"], pending["field"], date.fromtimestamp(run.created_at)
-    )
+    form = Form(ctx.version.schema_of(node.ask), pending.values, pending.field, date.fromtimestamp(run.created_at))
     reading, trace = await _understood(ctx, node, form, run)
     if reading.aside:
-        run.form = {"aside": pending, "trace": trace}
-        await services.db.write(lambda tx: tx.update(tables.runs, run.id, form=run.form))
+        run.context.form = SideQuestion(pending, trace)
+        await services.db.write(lambda tx: tx.update(tables.runs, run.id, form=run.context.form))
         return
-    answered = {"values": pending["values"] | reading.values, "unclear": reading.unclear, "dropped": reading.dropped}
-    noted = {"node": pending["node"], "input": ctx.input, "trace": trace, **answered}
-    await services.db.write(forms.carry_over, run, asker, noted)
+    answer = FormAnswer(
+        pending.node, ctx.input, pending.values | reading.values, reading.unclear, reading.dropped, trace
+    )
+    await services.db.write(forms.carry_over, run, asker, answer)
 
 
-async def ask(ctx: StepContext) -> Record | StepResult:
-    node, name, noted = ctx.node, ctx.step.node, ctx.run.form or {}
-    assert isinstance(node, AskNode)
-    schema, trace = ctx.version.schema_of(node.ask), None
-    if noted.get("node") == name:
-        values, unclear = noted["values"], noted["unclear"]
-        if noted["dropped"]:
+@handles(AskNode)
+async def ask(ctx: StepContext, node: AskNode) -> Record | StepResult:
+    name, state, trace = ctx.step.node, ctx.run.context.form, None
+    if isinstance(state, FormAnswer) and state.node == name:
+        if state.dropped:
             return await ctx.end(None, "the user dropped it", "rejected")
+        values, unclear = state.values, state.unclear
     else:
         # Saying "I want to claim" again, in the middle of the questions, loses nothing.
-        earlier = noted["aside"]["values"] if noted.get("aside", {}).get("node") == name else {}
+        earlier = state.aside.values if isinstance(state, SideQuestion) and state.aside.node == name else {}
         values, unclear = earlier | normalized(await ctx.given(node)), {}
-        if "node" not in noted:
-            form = Form(schema, values, None, date.fromtimestamp(ctx.run.created_at))
+        if not isinstance(state, FormAnswer):
+            form = Form(ctx.version.schema_of(node.ask), values, None, date.fromtimestamp(ctx.run.created_at))
             reading, trace = await _understood(ctx, node, form, ctx.run)
             values, unclear = values | reading.values, reading.unclear
     record = await _finish_or_ask(ctx, node, values, unclear)
@@ -96,10 +97,10 @@ async def ask(ctx: StepContext) -> Record | StepResult:
 
 
 async def _finish_or_ask(ctx: StepContext, node: AskNode, values: Json, unclear: dict[str, str]) -> Record:
-    schema, locale = ctx.version.schema_of(node.ask), ctx.run.locale
+    schema, locale = ctx.version.schema_of(node.ask), ctx.run.requester.locale
     required, wrong = schema.get("required", []), dict(unclear)
     try:
-        complete = ctx.services.conform(ctx.version, node.ask, values)
+        complete = ctx.services.toolbox.conform(ctx.version, node.ask, values)
         if not wrong:
             return await ctx.end(complete, "complete")
     except Invalid as error:
@@ -113,7 +114,7 @@ async def _finish_or_ask(ctx: StepContext, node: AskNode, values: Json, unclear:
     values = {field: value for field, value in values.items() if field not in wrong}
     field = next(iter(wrong), None) or next(field for field in required if field not in values)
     asked = question(schema, field, node.questions, locale)
-    form = {"run": ctx.run.id, "node": ctx.step.node, "values": values, "field": field, "question": asked}
+    open_question = OpenQuestion(ctx.run.id, ctx.step.node, values, field, asked, time.time() + node.due)
     text = f"{complaint(wrong[field], locale)} {asked}" if field in wrong else asked
-    output = {"content": text, "form": form | {"until": time.time() + node.due}}
-    return Record(StepResult(f"asks for {field}", "asked"), normalized(output))
+    output = {"content": text, "form": open_question}
+    return Record(Ended(f"asks for {field}", outcome="asked"), normalized(output))

@@ -16,11 +16,19 @@ from perdure.engine.claims import Claimant
 from perdure.engine.endings import Ending
 from perdure.memory import entities
 from perdure.runtime.services import Services
-from perdure.spec.errors import Fault, NotFound, unexpected
+from perdure.spec.errors import Fault, NotFound, extended, unexpected
 from perdure.spec.flows import INPUT
 from perdure.spec.messages import text_of
 from perdure.spec.routing import fire
-from perdure.spec.steps import Closed, CloseRequest, Opened, OpenRequest, StepResult, WaitReport
+from perdure.spec.steps import (
+    Closed,
+    CloseRequest,
+    Continued,
+    Opened,
+    OpenRequest,
+    StepResult,
+    WaitReport,
+)
 from perdure.spec.values import Json, dumps, preview
 from perdure.store import notes, runs, steps
 from perdure.store.database import StoreDown
@@ -42,7 +50,11 @@ async def open_run(services: Services, claimant: Claimant, request: OpenRequest,
     if run is None:
         return Opened(note="no message is waiting")
     try:
-        if thread.form and thread.form["until"] > run.created_at and not (run.form or run.halted or run.retries):
+        if (
+            thread.form
+            and thread.form.until > run.created_at
+            and not (run.context.form or run.halted or run.progress.retries)
+        ):
             if not may_read:
                 return Opened(run.id, run.number, unread=True)
             run = await ask.read_answer(services, claimant, run, thread.form)
@@ -54,7 +66,7 @@ async def open_run(services: Services, claimant: Claimant, request: OpenRequest,
             log.exception("Run %s cannot begin", run.id)
         fault = error if isinstance(error, Fault) else unexpected(error)
     with suppress(NotFound):
-        await services.db.write(endings.end, run, Ending("failed", error={**fault.as_dict(), "node": INPUT}))
+        await services.db.write(endings.end, run, Ending("failed", error=extended(fault.as_dict(), node=INPUT)))
     plan = (await services.versions.get(run.version)).plan(run.flow, discreet=True)
     return Opened(run.id, run.number, fault.code, plan=None if request.plan_id else plan, stopped=True)
 
@@ -62,9 +74,9 @@ async def open_run(services: Services, claimant: Claimant, request: OpenRequest,
 async def _next_run(services: Services, claimant: Claimant, request: OpenRequest) -> tuple[Thread, Run | None]:
     while True:
         thread, run, is_new = await services.db.write(lifecycle.begin_next, request.thread, request.execution)
-        if run and is_new and not run.retries:
+        if run and is_new and not run.progress.retries:
             claimant.opened[run.id] = None
-        if run is None or run.execution == request.execution:
+        if run is None or run.progress.execution == request.execution:
             return thread, run
         await services.db.write(recovery.adopt, run, await _fate_of(thread, run), request.execution)
 
@@ -72,7 +84,7 @@ async def _next_run(services: Services, claimant: Claimant, request: OpenRequest
 async def _fate_of(thread: Thread, run: Run) -> recovery.Fate:
     """What became of the earlier workflow that began the run."""
     try:
-        await activity.client().get_workflow_handle(thread.workflow_id, run_id=run.execution).result()
+        await activity.client().get_workflow_handle(thread.workflow_id, run_id=run.progress.execution).result()
     except WorkflowFailureError as failure:
         return "cancelled" if isinstance(failure.cause, CancelledError) else "terminated"
     except RPCError as error:
@@ -97,15 +109,15 @@ async def _opened(services: Services, request: OpenRequest, run: Run) -> Opened:
 async def report_wait(services: Services, report: WaitReport) -> StepResult:
     with suppress(NotFound):
         await services.db.write(lifecycle.report_wait, report.run, report.signals)
-    return StepResult()
+    return Continued()
 
 
 async def close_run(services: Services, request: CloseRequest) -> Closed:
     run, outline = await services.db.read(lambda tx: (runs.find(tx, request.run), steps.outline(tx, request.run)))
     if run is None:
         return Closed("deleted")
-    if run.status == "queued":  # It closed before a crash, and has been retried since.
-        return Closed(run.status, more=True)
+    if run.progress.status == "queued":  # It closed before a crash, and has been retried since.
+        return Closed(run.progress.status, more=True)
     ctx = RunContext(services, run, await services.versions.get(run.version))
     try:
         closed = await services.db.write(_close, ctx, await conclude(ctx, outline, request.failed_node))
@@ -114,18 +126,18 @@ async def close_run(services: Services, request: CloseRequest) -> Closed:
     except Exception as error:
         log.exception("Run %s cannot end as it should", run.id)
         closed = await services.db.write(_close, ctx, Ending("failed", error=unexpected(error).as_dict()))
-    if run.ended_at is not None:
-        RUNS.labels(run.flow, run.status).observe(run.ended_at - run.created_at)
+    if run.progress.ended_at is not None:
+        RUNS.labels(run.flow, run.progress.status).observe(run.progress.ended_at - run.created_at)
     return closed
 
 
 def _close(tx: Tx, ctx: RunContext, ending: Ending) -> Closed:
     run = ctx.run
     if step := endings.end(tx, run, ending):
-        return Closed(run.status, "undoing first", first=step)
+        return Closed(run.progress.status, "undoing first", first=step)
     if run.conversation and any(entity.pattern is None for entity in ctx.version.app.entities.values()):
         notes.ask_for(tx, run)
-    return Closed(run.status, _gist(run), runs.first_open(tx, run.thread_id) is not None)
+    return Closed(run.progress.status, _gist(run), runs.first_open(tx, run.thread_id) is not None)
 
 
 def _note(text: str) -> str:
@@ -137,4 +149,6 @@ def _fields(metadata: Json) -> Json:
 
 
 def _gist(run: Run) -> str:
-    return _note(run.error["message"] if run.error else run.reply["content"] if run.reply else "")
+    return _note(
+        run.result.error["message"] if run.result.error else run.result.reply["content"] if run.result.reply else ""
+    )

@@ -13,8 +13,8 @@ from perdure.engine import projection
 from perdure.llm import citations
 from perdure.llm.citations import Sources
 from perdure.llm.prompt import Prompt, window_bytes
-from perdure.spec.flows import RoleNode
 from perdure.spec.messages import Message, text_of
+from perdure.spec.nodes import RoleNode
 from perdure.spec.templates import as_text, names_in, render_text
 from perdure.spec.tools import SEARCH_KNOWLEDGE
 from perdure.spec.values import Json, decode, dumps
@@ -71,7 +71,7 @@ async def brief(ctx: StepContext, node: RoleNode, name: str, handover: Json | No
         )
     tools = [ctx.version.tools[tool].as_function() for tool in ctx.version.offered[name]]
     earlier = [m for m in history[: len(history) - len(transcript)] if m.seq > notes.get("through", 0)]
-    earlier = projection.for_model(earlier, run.level)
+    earlier = projection.for_model(earlier, run.requester.level)
     known = {
         "Known from this conversation": {key: value for key, value in ctx.entities.items() if value is not None},
         "A summary of its earlier turns": notes.get("summary"),
@@ -99,7 +99,7 @@ async def _values(ctx: StepContext, node: RoleNode) -> Any:
         values = ctx.input
     else:
         values = ctx.input["data"] if schema else {}
-    return ctx.services.conform(ctx.version, schema, values) if schema else values
+    return ctx.services.toolbox.conform(ctx.version, schema, values) if schema else values
 
 
 def _numbered(message: Message, sources: Sources) -> Message:

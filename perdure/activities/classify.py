@@ -1,15 +1,15 @@
 """The `classify` node."""
 
 from perdure.activities.context import StepContext
+from perdure.activities.handlers import handles
 from perdure.activities.perform import within_limits
-from perdure.spec.flows import ClassifyNode
+from perdure.spec.nodes import ClassifyNode
 from perdure.spec.templates import render_text
 from perdure.store.steps import Record
 
 
-async def classify(ctx: StepContext) -> Record:
-    node = ctx.node
-    assert isinstance(node, ClassifyNode)
+@handles(ClassifyNode)
+async def classify(ctx: StepContext, node: ClassifyNode) -> Record:
     text = render_text(node.text, await ctx.inputs())
 
     async def attempt() -> Record:

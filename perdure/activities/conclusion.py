@@ -1,14 +1,16 @@
 """What a run's steps add up to: its status, its output and its reply."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from perdure.activities.context import RunContext
 from perdure.engine.endings import Ending
 from perdure.spec.errors import Fault
-from perdure.spec.flows import AskNode, ReviewNode, RoleNode, StartNode
+from perdure.spec.forms import SideQuestion, read_question
 from perdure.spec.messages import Message
+from perdure.spec.nodes import AskNode, ReviewNode, RoleNode, StartNode
 from perdure.spec.templates import names_in, render
-from perdure.spec.values import Json, dumps, normalized
+from perdure.spec.values import dumps, normalized
 from perdure.spec.wording import choose
 from perdure.store.transaction import AnyRow
 
@@ -20,31 +22,33 @@ _DROPPED = {"en": "All right, I have dropped that.", "zh": "好的，已取消�
 
 
 async def conclude(ctx: RunContext, outline: Sequence[AnyRow], failed: str | None) -> Ending:
-    run, noted = ctx.run, ctx.run.form or {}
+    run, state = ctx.run, ctx.run.context.form
+    ending = Ending("completed")
     # Once the `ask` that this turn answered has ended, its question is closed, however the rest goes.
-    answered = any(step.node == noted.get("node") and step.outcome != "asked" for step in outline)
-    form: Json | None = {} if answered else None
+    if run.answer and any(step.node == run.answer.node and step.outcome != "asked" for step in outline):
+        ending.question = None
     if run.halted:
-        return Ending("cancelled" if run.cancelled_at else "failed", error=run.error, form=form)
+        return replace(ending, status="cancelled" if run.progress.cancelled_at else "failed", error=run.result.error)
     if failed:
         error = (await ctx.scope([failed], ctx.flow.nodes))[failed]["error"]
         # What the node produced stays with its step, out of an end user's sight.
         shown = {key: value for key, value in error.items() if key not in ("raw", "output")}
-        return Ending("failed", error={**shown, "node": failed}, form=form)
+        return replace(ending, status="failed", error=Fault(**shown | {"node": failed}).as_dict())
+
     own = [step for step in outline if step.outcome and step.started_at]  # Not those carried over from an earlier turn.
     reply = await _spoken(ctx, outline, own)
     if asking := [step.node for step in own if step.outcome == "asked"]:
         asked = (await ctx.scope(asking[:1], asking))[asking[0]]
-        return Ending("completed", _followed_by(reply, asked["content"]), form=asked["form"])
+        return replace(ending, reply=_followed_by(reply, asked["content"]), question=read_question(asked["form"]))
     try:
         output = normalized(render(ctx.flow.output, await ctx.scope(names_in(ctx.flow.output), ctx.flow.nodes)))
     except (Fault, TypeError, ValueError) as error:
-        return Ending("failed", error={"code": "template_error", "message": str(error), "node": "output"}, form=form)
+        return replace(ending, status="failed", error=Fault("template_error", str(error), node="output").as_dict())
     if any(isinstance(ctx.flow.nodes[step.node], AskNode) for step in own):
-        form = {}
-    elif "aside" in noted:
-        reply = _followed_by(reply, noted["aside"]["question"])
-    return Ending("completed", reply, output, form=form)
+        ending.question = None
+    elif isinstance(state, SideQuestion):
+        reply = _followed_by(reply, state.aside.question)
+    return replace(ending, reply=reply, output=output)
 
 
 def _followed_by(reply: Message | None, text: str) -> Message:
@@ -70,7 +74,7 @@ async def _spoken(ctx: RunContext, outline: Sequence[AnyRow], own: Sequence[AnyR
         node = ctx.flow.nodes[step.node]
         if (type(node), step.outcome) in ((StartNode, "ok"), (AskNode, "rejected")):
             wording = _STARTED if isinstance(node, StartNode) else _DROPPED
-            return Message("assistant", "reply", step.node, choose(wording, ctx.run.locale))
+            return Message("assistant", "reply", step.node, choose(wording, ctx.run.requester.locale))
     return None
 
 
@@ -96,6 +100,10 @@ def _meant_for_the_flow(ctx: RunContext, own: Sequence[AnyRow]) -> set[str]:
     if run.origin is None or run.parent_id:
         return set()
     structured = {step.node for step in own if not ctx.speaks_text(step.node)}
-    if run.conversation is None or any(step.outcome == "asked" for step in own) or "aside" in (run.form or {}):
+    if (
+        run.conversation is None
+        or any(step.outcome == "asked" for step in own)
+        or isinstance(run.context.form, SideQuestion)
+    ):
         return structured
     return {name for name in structured if any(name in flow.ancestors[step.node] for step in own)}

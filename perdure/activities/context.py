@@ -9,10 +9,12 @@ from perdure.engine.claims import Claim
 from perdure.memory.entities import values_of
 from perdure.runtime.services import Services
 from perdure.spec.errors import Fault, Invalid
-from perdure.spec.flows import INPUT, FedNode, Flow, Node, RoleNode
+from perdure.spec.flows import INPUT, Flow
 from perdure.spec.messages import turn_input
+from perdure.spec.nodes import FedNode, Node, RoleNode
+from perdure.spec.replies import Usage
 from perdure.spec.routing import fire, names_on_edges
-from perdure.spec.steps import Outcome, Step, StepResult
+from perdure.spec.steps import Ended, Outcome, Step
 from perdure.spec.templates import Failed, Said, names_in, render
 from perdure.spec.values import Json, normalized, preview
 from perdure.spec.version import Version
@@ -28,7 +30,7 @@ class RunContext:
     run: Run
     version: Version
     # The usage of each model call made here that has yet to be counted.
-    spent: list[Json] = field(default_factory=list, kw_only=True)
+    spent: list[Usage] = field(default_factory=list, kw_only=True)
     _outputs: dict[str, Any] = field(default_factory=dict, kw_only=True)
 
     @property
@@ -39,8 +41,8 @@ class RunContext:
     def input(self) -> Any:
         """In a turn that answers a question, this is still the message that began the flow."""
         run = self.run
-        if run.form and "input" in run.form:
-            return run.form["input"]
+        if run.answer:
+            return run.answer.input
         return run.input if run.conversation is None else turn_input(run.input, run.metadata)
 
     @property
@@ -48,7 +50,7 @@ class RunContext:
         return values_of(self.version.app.entities, self.run.notes)
 
     def level_as(self, role: str | None) -> int:
-        return min(self.version.level_of(role), self.run.level)
+        return min(self.version.level_of(role), self.run.requester.level)
 
     async def count_spent(self) -> None:
         """For model calls that no step's record holds."""
@@ -77,7 +79,7 @@ class RunContext:
             ends = await self.services.db.read(steps.node_ends, self.run.id, missing)
             self._outputs |= dict.fromkeys(missing) | {e.node: self.as_seen(e.node, e.outcome, e.output) for e in ends}
         outputs = {name: self._outputs[name] for name in wanted}
-        return {INPUT: self.input, "caller": self.run.identity.as_caller(), "entities": self.entities, **outputs}
+        return {INPUT: self.input, "caller": self.run.as_caller(), "entities": self.entities, **outputs}
 
 
 @dataclass
@@ -115,7 +117,7 @@ class StepContext(RunContext):
             if outcome != "error":
                 return await self.fail(Fault(fault.code, fault.message, **fault.details, output=output))
             fired, output["error"]["message"] = [], f"{output['error']['message']} Then: {fault.message}"
-        return Record(StepResult(preview(note), outcome, fired), output)
+        return Record(Ended(preview(note), outcome=outcome, fired=fired), output)
 
     async def fail(self, fault: Fault) -> Record:
         return await self.end({"error": fault.as_dict()}, f"{fault.code}: {fault.message}", "error")

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from temporalio import activity
 
-from perdure.spec.steps import StepResult
+from perdure.spec.steps import StepResult, Unfinished
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ class Flights:
         if not activity.info().is_local:
             return await with_heartbeats(flight)
         done, _ = await asyncio.wait([flight], timeout=LOCAL_SECONDS)
-        return flight.result() if done else StepResult("still running", slow=True)
+        return flight.result() if done else Unfinished("still running")
 
     async def finish(self, patience: float) -> None:
         """Waits also for the tasks that no activity of this worker is watching."""

@@ -12,7 +12,7 @@ from perdure.activities.review import waiting_for
 from perdure.activities.workspace import ToolWorkspace
 from perdure.engine import ledger, presence
 from perdure.spec.errors import Fault, NotFound
-from perdure.spec.messages import success
+from perdure.spec.results import ToolResult, error_code, success
 from perdure.spec.steps import STOPPED, StepResult
 from perdure.spec.tools import ToolSpec
 from perdure.spec.values import Json, digest, with_floats
@@ -78,7 +78,7 @@ class Invocation:
     refused: bool = field(default=False, init=False)
 
     def tool(self) -> Tool:
-        return self.ctx.services.tool(self.spec.name)
+        return self.ctx.services.toolbox.tool(self.spec.name)
 
     async def is_on_the_ledger(self) -> bool:
         """Whether the call has begun, so that the ledger decides, whatever has become of the tool's code since."""
@@ -103,13 +103,13 @@ class Invocation:
             worker=presence.worker_name(self.ctx.services.db),
         )
 
-    async def run(self, arguments: Json) -> Json | StepResult:
+    async def run(self, arguments: Json) -> ToolResult | StepResult:
         # If the code's promise has weakened since the run began, the weaker one holds.
         if self.spec.effect == "once" or self.tool().spec.effect == "once":
             return await self._at_most_once(arguments)
         return await self._repeatable(arguments)
 
-    async def _repeatable(self, arguments: Json) -> Json | StepResult:
+    async def _repeatable(self, arguments: Json) -> ToolResult | StepResult:
         ctx, db, tool = self.ctx, self.ctx.services.db, self.tool()
         values = parsed(tool, arguments)[1]
         changes_things = self.spec.effect != "read"
@@ -131,8 +131,8 @@ class Invocation:
         name = tool.spec.name
         with tracing.operation("execute_tool", name, {"tool.name": name, "tool.type": "function"}) as span:
             attempt = await attempts.run(tool, slot, values, self._context(effect.generation), limits)
-            if error := attempt.result.get("error"):
-                tracing.fail(span, error["code"])
+            if code := error_code(attempt.result):
+                tracing.fail(span, code)
             tracing.add_content(
                 span, lambda: {"tool.call.arguments": effect.arguments, "tool.call.result": attempt.result}
             )
@@ -141,7 +141,7 @@ class Invocation:
         self.ctx.services.toolbox.breaker(name).note(attempt.running is not None)
         return attempt
 
-    async def _at_most_once(self, arguments: Json) -> Json | StepResult:
+    async def _at_most_once(self, arguments: Json) -> ToolResult | StepResult:
         ctx, db = self.ctx, self.ctx.services.db
         while True:
             generations = await self._generations()
@@ -183,7 +183,7 @@ class Invocation:
             watcher.add_done_callback(_late.discard)
         else:
             effect = await self._record(effect, attempt)
-        return effect, attempt.result.get("error", {}).get("message")
+        return effect, None if attempt.result["status"] == "success" else attempt.result["error"]["message"]
 
     def _is_final(self, attempt: Attempt) -> bool:
         return attempt.certain
@@ -232,7 +232,7 @@ class Invocation:
         @on_worker_loop
         async def fetch(file_id: str) -> UserFile:
             try:
-                file = await files.usable_by(run.tenant, run.owner, file_id, run.by_end_user)
+                file = await files.usable_by(run.tenant, run.owner, file_id, run.requester.by_end_user)
             except NotFound as missing:
                 raise ToolError("file_not_found", missing.message) from None
             return UserFile(file.id, file.name, file.media_type, await files.read(file))
@@ -244,8 +244,8 @@ class Invocation:
             memory=StepMemory(self.ctx, self.role, self.spec.name),
             workspace=ToolWorkspace(self.ctx),
             entities=self.ctx.entities,
-            locale=run.locale,
-            attributes=with_floats(run.attributes),
+            locale=run.requester.locale,
+            attributes=with_floats(run.requester.attributes),
             metadata=with_floats(run.metadata),
             conversation_id=run.origin,
             run_id=run.root_id,

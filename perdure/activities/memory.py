@@ -3,12 +3,13 @@
 from typing import Any
 
 from perdure.activities.context import RunContext, StepContext
+from perdure.activities.handlers import handles
 from perdure.activities.perform import within_limits
 from perdure.memory.records import Origin, Recall, holder_of
 from perdure.spec.errors import Fault, Forbidden, Invalid, NotFound
-from perdure.spec.flows import RecallNode, RememberNode
 from perdure.spec.memory import CASES
-from perdure.spec.messages import success
+from perdure.spec.nodes import RecallNode, RememberNode
+from perdure.spec.results import ToolResult, success
 from perdure.spec.templates import render, render_text
 from perdure.spec.tools import ToolSpec
 from perdure.spec.values import Json, digest, normalized
@@ -44,7 +45,7 @@ async def write_as(ctx: RunContext, role: str | None, schema: str, data: object,
 async def _recall(ctx: RunContext, holder: Holder | None, schema: str, query: str, **narrowing: Any) -> list[Json]:
     if holder is None:
         return []
-    pinned = (ctx.run.notes or {}).get("snapshot")
+    pinned = ctx.run.notes.get("snapshot")
     snapshot = await ctx.services.db.read(snapshots.find, pinned) if pinned else None
     since: Json = (
         {"snapshot": snapshot, "conversation": ctx.run.origin} if snapshot and snapshot.holder == holder else {}
@@ -68,23 +69,22 @@ async def recalled_for(ctx: RunContext, role: str, asked: str) -> tuple[dict[str
         found = await _recall(ctx, _holder(ctx, role, schema) if allowed else None, schema, asked, scored=False)
         memory[schema] = [record["data"] for record in found]
     # A case holds what the role was given and gave, at its own level.
-    holder = case_holder(ctx, role) if ctx.version.level_of(role) <= ctx.run.level else None
+    holder = case_holder(ctx, role) if ctx.version.level_of(role) <= ctx.run.requester.level else None
     cases = await _recall(ctx, holder, CASES, asked, filter={"role": role}, scored=False)
     return memory, [{name: case["data"][name] for name in ("input", "wrong", "right", "comment")} for case in cases]
 
 
-async def remember(ctx: StepContext) -> Record:
-    node = ctx.node
-    assert isinstance(node, RememberNode)
+@handles(RememberNode)
+async def remember(ctx: StepContext, node: RememberNode) -> Record:
     data, source = normalized(await ctx.given(node)), source_of(ctx, "flow", node=ctx.step.node)
     # A retry of the run may reach this node with other data.
     record = await write_as(ctx, ctx.flow.role_of(node), node.remember, data, (ctx.step.key, data), source)
     return await ctx.end(record, "remembered")
 
 
-async def recall(ctx: StepContext) -> Record:
-    node, scope = ctx.node, await ctx.inputs()
-    assert isinstance(node, RecallNode)
+@handles(RecallNode)
+async def recall(ctx: StepContext, node: RecallNode) -> Record:
+    scope = await ctx.inputs()
     query, holder = render_text(node.query, scope), _holder(ctx, ctx.flow.role_of(node), node.recall)
 
     async def attempt() -> Record:
@@ -96,7 +96,7 @@ async def recall(ctx: StepContext) -> Record:
     return await within_limits(ctx, attempt, retries=1)
 
 
-async def remember_tool(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> Json:
+async def remember_tool(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> ToolResult:
     source = source_of(ctx, "model", role=role)
     return success({"id": (await write_as(ctx, role, spec.target, arguments, ctx.step.key, source))["id"]})
 

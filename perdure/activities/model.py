@@ -5,6 +5,7 @@ from typing import Any
 from perdure.activities import plans
 from perdure.activities.briefing import Briefing, brief
 from perdure.activities.context import StepContext
+from perdure.activities.handlers import handles
 from perdure.activities.perform import within_limits
 from perdure.activities.reuse import shareable_question
 from perdure.activities.streaming import TextStream
@@ -12,11 +13,14 @@ from perdure.activities.teamwork import acting_role
 from perdure.llm.client import Answer, Request
 from perdure.llm.output import parse_arguments, parse_output
 from perdure.rag.answers import SIMILARITY
+from perdure.spec import events
 from perdure.spec.app import Role
 from perdure.spec.errors import Fault, Invalid
-from perdure.spec.flows import RoleNode, ToolNode
-from perdure.spec.messages import Message, ToolCall, failure, result_message
-from perdure.spec.steps import Step, StepResult, Wait
+from perdure.spec.messages import Message, ToolCall, result_message
+from perdure.spec.nodes import RoleNode, ToolNode
+from perdure.spec.notes import SummaryRequest
+from perdure.spec.results import Failure, failure
+from perdure.spec.steps import Continued, Step, StepResult, Wait, Waiting
 from perdure.spec.tools import SEARCH_KNOWLEDGE
 from perdure.spec.values import Json, decode, digest, dumps, preview
 from perdure.spec.wording import choose
@@ -28,15 +32,15 @@ from perdure.store.steps import Record
 MAX_REPEATS = 3
 
 
-async def call_model(ctx: StepContext) -> Record | StepResult:
-    node, services = ctx.node, ctx.services
-    assert isinstance(node, RoleNode)
+@handles(RoleNode)
+async def call_model(ctx: StepContext, node: RoleNode) -> Record | StepResult:
+    services = ctx.services
     name, handover = await acting_role(ctx, node)
-    db, role, chain = services.db, ctx.version.app.roles[name], services.middleware_of(ctx.version, name)
+    db, role, chain = services.db, ctx.version.app.roles[name], services.toolbox.middleware_of(ctx.version, name)
     if await db.read(pauses.is_paused, ctx.run.tenant, name) and await db.write(
         pauses.hold, ctx.run, ctx.step.key, name
     ):
-        return StepResult(f"{name} is paused", wait=Wait(ctx.step.key))
+        return Waiting(f"{name} is paused", wait=Wait(ctx.step.key))
     briefing = await brief(ctx, node, name, handover)
     question = await shareable_question(ctx, node, briefing) if name == node.role and not chain else None
     answers = services.knowledge.answers
@@ -53,11 +57,11 @@ async def call_model(ctx: StepContext) -> Record | StepResult:
         answer = await within_limits(ctx, lambda: services.models.ask(ctx.version.app, role.model, request))
         record = await _Round(ctx, node, role, briefing, answer).record()
         record.trace = answer.trace(briefing.prompt)
-        if (room := briefing.prompt.crowded) is not None and role.window.summary and record.result.outcome:
+        if (room := briefing.prompt.crowded) is not None and role.window.summary and record.outcome:
             summary = role.model if role.window.summary is True else role.window.summary
-            wanted = {"model": summary, "room": room, "turns": role.window.turns}
-            ctx.also.append(lambda tx: notes.ask_for(tx, ctx.run, wanted=wanted))
-        if question and record.result.outcome == "ok" and not answer.calls and not answer.cut:
+            wanted = SummaryRequest(model=summary, room=room, turns=role.window.turns)
+            ctx.also.append(lambda tx: notes.ask_for(tx, ctx.run, wanted))
+        if question and record.outcome == "ok" and not answer.calls and not answer.cut:
             answers.keep(question, record.output, f"{briefing.prompt.instructions} {briefing.prompt.context}")
         return record
     except StoreDown:
@@ -74,6 +78,7 @@ class _Round:
     def __init__(self, ctx: StepContext, node: RoleNode, role: Role, briefing: Briefing, answer: Answer) -> None:
         self._ctx, self._node, self._role, self._briefing, self._answer = ctx, node, role, briefing, answer
         step, self._name = ctx.step, briefing.prompt.role
+        self._has_handed_over = False
         self._place: dict[str, Any] = {"node": step.node, "round": step.round}
         self._next = Step(step.run, step.node, step.kind, f"model {self._name}", step.round + 1, stream=step.stream)
 
@@ -96,7 +101,7 @@ class _Round:
         try:
             if self._answer.cut:
                 raise Invalid([("", "the output limit cut the answer short")])
-            return await ctx.end(ctx.services.conform(ctx.version, role.output, parse_output(text)), "answered")
+            return await ctx.end(ctx.services.toolbox.conform(ctx.version, role.output, parse_output(text)), "answered")
         except Invalid as error:
             if sum(message.type == "repair" for message in self._briefing.prompt.current) >= role.max_repairs:
                 cause = f"The output of role {self._name} does not fit its schema: {error.message}"
@@ -104,7 +109,7 @@ class _Round:
             request = f"That does not fit the schema: {error.message}. Answer again, with only the corrected JSON."
         draft = Message("assistant", "draft", self._name, text, **self._place)
         repair = Message("user", "repair", content=request, **self._place)
-        return Record(StepResult("sent back for repair", then=self._next), messages=[draft, repair])
+        return Record(Continued("sent back for repair", then=self._next), messages=[draft, repair])
 
     async def _calls(self) -> Record:
         ctx, answer, name = self._ctx, self._answer, self._name
@@ -126,9 +131,10 @@ class _Round:
             return await self._give_up()
         asked = Message("assistant", "tool_calls", name, answer.text, tool_calls=calls, **self._place)
         asked.level = self._role.permission_level
-        asked.acting_level = ctx.run.level if ctx.run.level < asked.level else None
+        asked.acting_level = ctx.run.requester.level if ctx.run.requester.level < asked.level else None
         asked.model, asked.thinking, asked.extra = answer.model, answer.thinking, answer.extra
-        record = Record(StepResult(then=self._next), messages=[asked], shown="" if ctx.step.stream else None)
+        going_on = Continued(preview(f"calls {', '.join(call.name for call in calls)}"), then=self._next)
+        record = Record(going_on, messages=[asked], shown="" if ctx.step.stream else None)
         for at, call in enumerate(calls):
             over = len(before) + at >= most or looping[len(before) + at]
             if refusal := self._refusal(call, arguments[at], over):
@@ -136,20 +142,19 @@ class _Round:
                 continue
             spec, step = ctx.version.tools[call.name], ctx.step
             if spec.builtin == "handoff":
+                self._has_handed_over = True
                 self._next.label = f"model {spec.target}"
-            label = f"tool {call.name}"
-            record.result.calls.append(
-                Step(step.run, step.node, ToolNode.activity, label, step.round, at, spec.is_effectful)
-            )
-            called = {"id": call.id, "name": call.name, "arguments": arguments[at], "level": asked.level}
-            record.events.append(("tool.called", called | {"show_user": call.show_user}))
-        record.result.note = preview(f"calls {', '.join(call.name for call in calls)}")
+            calling = Step(step.run, step.node, ToolNode.activity, f"tool {call.name}", step.round, at)
+            calling.effectful = spec.is_effectful
+            calling.worker = spec.worker
+            going_on.calls.append(calling)
+            record.events.append(events.ToolCalled(call.id, call.name, arguments[at], asked.level, call.show_user))
         return record
 
     def _shows_user(self, tool: str) -> bool:
         return tool in self._ctx.version.tools and self._ctx.version.tools[tool].show_user
 
-    def _refusal(self, call: ToolCall, arguments: Json | None, over_limit: bool) -> Json | None:
+    def _refusal(self, call: ToolCall, arguments: Json | None, over_limit: bool) -> Failure | None:
         tools = self._ctx.version.offered[self._name]
         if call.name not in tools:
             at_hand = f"The tools at hand are: {', '.join(tools) or 'none'}."
@@ -163,7 +168,7 @@ class _Round:
             return failure(
                 "plan_needed", "Until your plan is approved, you may only read. Call propose_plan.", "denied"
             )
-        if self._ctx.version.tools[call.name].builtin == "handoff" and self._next.label != f"model {self._name}":
+        if self._ctx.version.tools[call.name].builtin == "handoff" and self._has_handed_over:
             return failure("already_handed_over", "Only one role can take over.")
         if over_limit:
             return failure("call_limit", "This call did not run: you have made too many. Answer with what you know.")
@@ -173,4 +178,6 @@ class _Round:
         if self._role.output:
             raise Fault("call_limit", f"Role {self._name} made too many tool calls without answering.")
         self._answer.cut = False
-        return await self._say(choose(self._role.fallback_reply, self._ctx.run.locale), note="call limit reached")
+        return await self._say(
+            choose(self._role.fallback_reply, self._ctx.run.requester.locale), note="call limit reached"
+        )

@@ -14,6 +14,7 @@ from perdure.runtime.services import Services
 from perdure.spec.app import App
 from perdure.spec.errors import Fault, Invalid, NotFound
 from perdure.spec.messages import Message, text_of
+from perdure.spec.notes import KnownEntity, Notes, SummaryRequest
 from perdure.spec.steps import TAKE_NOTES
 from perdure.spec.values import Json, dumps, encode
 from perdure.spec.version import Version
@@ -62,7 +63,7 @@ class _Clerk:
     services: Services
     version: Version
     run: Run
-    notes: Json
+    notes: Notes
 
     @property
     def app(self) -> App:
@@ -89,7 +90,7 @@ class _Clerk:
         prompt = Prompt(purpose, instructions, "", [], [Message("user", "input", content=dumps(given))])
         ctx = RunContext(self.services, self.run, self.version)
         run, request = self.run, Request(prompt, tenant=self.run.tenant, spent=ctx.spent)
-        request.guard(self.services.every_middleware(self.version), run.tenant, run.owner, run.metadata)
+        request.guard(self.services.toolbox.every_middleware(self.version), run.tenant, run.owner, run.metadata)
         try:
             return (await self.services.models.ask(self.app, model, request)).text
         finally:
@@ -101,7 +102,7 @@ class _Clerk:
             return False
         smallest = min(models, key=lambda name: self.app.model(name).context_window)
         said, last = await self._unread(smallest, self.notes.get("read", 0))
-        found: Json = {}
+        found: dict[str, KnownEntity] = {}
         for model in sorted(models) if said else ():
             wanted = {name: entity for name, entity in declared.items() if entity.model == model}
             text = await self._ask(model, "entities", entities.instructions_for(wanted), said)
@@ -110,7 +111,7 @@ class _Clerk:
             except Invalid:
                 log.warning("Model %s did not name entities as JSON.", model)
         if said:
-            await self.services.db.write(notes.change, self.run.thread_id, found, read=last)
+            await self.services.db.write(notes.change, self.run.thread_id, entities=found, read=last)
         return bool(said)
 
     async def sum_up(self) -> bool:
@@ -119,7 +120,7 @@ class _Clerk:
         db, through = self.services.db, self.notes.get("through", 0)
         until = await db.read_bulk(_last_to_sum_up, self.run.thread_id, through, wanted)
         said, last = await self._unread(wanted["model"], through, until)
-        changes: Json = {"wanted": wanted if through < last < until else None}
+        changes: Notes = {"wanted": wanted if through < last < until else None}
         if said:
             size = min(max(SUMMARY_BYTES[0], int(wanted["room"] * SUMMARY)), SUMMARY_BYTES[1])
             given = {"summary": self.notes.get("summary", ""), "new_messages": said}
@@ -133,7 +134,7 @@ def _words(message: Message) -> str:
     return text_of(message.content) or dumps(message.content)
 
 
-def _last_to_sum_up(tx: Tx, thread_id: str, through: int, wanted: Json) -> int:
+def _last_to_sum_up(tx: Tx, thread_id: str, through: int, wanted: SummaryRequest) -> int:
     """It ends a turn, so that a call and its result stay or go together. The newest turn always stays."""
     size = 0
     for kept, (_, group) in enumerate(groupby(journal.newest_messages(tx, thread_id, through), lambda m: m.run_id)):

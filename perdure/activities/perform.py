@@ -7,13 +7,15 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from perdure.activities.context import StepContext
+from perdure.activities.handlers import Handler
 from perdure.activities.review import ask
 from perdure.engine import usage
 from perdure.engine.claims import MAX_CRASHES, Claimant
+from perdure.limits.retries import retrying
 from perdure.runtime.services import Services
 from perdure.spec.errors import Fault, NotFound, Unavailable, unexpected
-from perdure.spec.flows import AskNode, RoleNode, ToolNode
-from perdure.spec.steps import STOPPED, UNDO, Step, StepResult, Wait
+from perdure.spec.nodes import AskNode, RoleNode, ToolNode
+from perdure.spec.steps import STOPPED, UNDO, Ended, Step, StepResult, Wait, Waiting
 from perdure.spec.tools import Terms
 from perdure.spec.values import dumps
 from perdure.store import reviews, runs, steps, threads, waits
@@ -28,10 +30,6 @@ from perdure.telemetry.redaction import redact
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-
-# A bare StepResult, such as a wait, is not recorded: the step is not over, and will run again from its start.
-Handler = Callable[[StepContext], Awaitable[Record | StepResult]]
-
 
 # Steps that cost money or run the app's code. Any other may as well be done twice, since the first result wins.
 _COSTLY = (RoleNode.activity, ToolNode.activity, AskNode.activity, UNDO)
@@ -90,8 +88,8 @@ async def _attempt(
             run, recorded = await db.read(steps.look_up, step)
         if recorded or _is_over(run, step):
             return recorded or STOPPED
-        if run.paused and await db.write(waits.hold, run, step.key, "pause"):
-            return StepResult("paused", wait=Wait(step.key))
+        if run.progress.paused and await db.write(waits.hold, run, step.key, "pause"):
+            return Waiting("paused", wait=Wait(step.key))
         ctx = StepContext(services, run, await services.versions.get(run.version), step, stop.disarm, claim)
         outcome = await stop.interrupting(_traced(ctx, handler))
         result = await _store(ctx, outcome, started) if isinstance(outcome, Record) else outcome
@@ -100,7 +98,7 @@ async def _attempt(
 
 
 def _is_over(run: Run, step: Step) -> bool:
-    return run.status == "queued" or (run.ended_at is not None if step.kind == UNDO else run.halted)
+    return run.progress.status == "queued" or (run.has_ended if step.kind == UNDO else run.halted)
 
 
 async def _store(ctx: StepContext, record: Record, started: float) -> StepResult | None:
@@ -115,7 +113,7 @@ async def _store(ctx: StepContext, record: Record, started: float) -> StepResult
     ctx.also.clear()
     ctx.started.clear()
     # No edge fires, since the step may be one call among several of a node that goes on.
-    failure = Record(StepResult(fault.code, "error"), {"error": fault.as_dict()})
+    failure = Record(Ended(fault.code, outcome="error"), {"error": fault.as_dict()})
     return await _commit(ctx, failure, started)
 
 
@@ -123,7 +121,7 @@ async def _commit(ctx: StepContext, record: Record, started: float) -> StepResul
     claim = ctx.claim
     record.usage = usage.added(ctx.spent) if ctx.spent else None
     if ctx.started:
-        record.trace = (record.trace or {}) | {"started": ctx.started}
+        record.trace = {**(record.trace or {}), "started": ctx.started}
 
     def commit(tx: Tx) -> bool:
         threads.lock(tx, ctx.run.thread_id)
@@ -151,8 +149,8 @@ async def _traced(ctx: StepContext, handler: Handler) -> Record | StepResult:
         outcome = await (handler(ctx) if step.kind == UNDO else _contained(ctx, handler))
         if isinstance(outcome, Record):
             outcome.result.note = redact(outcome.result.note)
-            STEPS.labels(step.kind, outcome.result.outcome or "continued").observe(time.perf_counter() - started)
-            if outcome.result.outcome == "error":
+            STEPS.labels(step.kind, outcome.outcome or "continued").observe(time.perf_counter() - started)
+            if outcome.outcome == "error":
                 tracing.fail(span, outcome.output["error"]["code"])
         return outcome
 
@@ -188,17 +186,19 @@ async def _after_crashes(ctx: StepContext) -> StepResult | None:
 
 async def within_limits(ctx: StepContext, work: Callable[[], Awaitable[T]], retries: int = 0) -> T:
     """Applies the node's `timeout` to each attempt, and repeats those that timed out or met an outage."""
-    node, failures = ctx.node, 0
-    while True:
-        try:
-            async with asyncio.timeout(node.timeout):
-                return await work()
-        except (TimeoutError, Unavailable) as error:
-            timed_out = isinstance(error, TimeoutError) and node.timeout is not None
-            # A model call has made its own retries by the time it gives up.
-            spent = isinstance(error, Unavailable) and error.code == "model_unavailable"
-            if (failures := failures + 1) > (retries if node.retries is None else node.retries) or spent:
-                if timed_out:
-                    raise Fault("timeout", f"Node {ctx.step.node} took longer than {node.timeout:g} s.") from None
-                raise
-            await asyncio.sleep(min(0.1 * 2**failures, 10))
+    node = ctx.node
+
+    async def attempt() -> T:
+        async with asyncio.timeout(node.timeout):
+            return await work()
+
+    def may_pass(error: BaseException) -> bool:
+        # A model call has made its own retries by the time it gives up.
+        return isinstance(error, TimeoutError) or (isinstance(error, Unavailable) and error.code != "model_unavailable")
+
+    try:
+        return await retrying(attempt, retries if node.retries is None else node.retries, on_error=may_pass)
+    except TimeoutError:
+        if node.timeout is None:
+            raise
+        raise Fault("timeout", f"Node {ctx.step.node} took longer than {node.timeout:g} s.") from None

@@ -2,8 +2,10 @@
 
 from perdure.activities.context import StepContext
 from perdure.activities.review import ask, verdict_of
+from perdure.spec import events
 from perdure.spec.builtins import PLAN_STEPS
-from perdure.spec.messages import failure, success
+from perdure.spec.replies import PlanStep
+from perdure.spec.results import ToolResult, failure, success
 from perdure.spec.steps import StepResult
 from perdure.spec.tools import ToolSpec
 from perdure.spec.values import Json
@@ -19,9 +21,9 @@ INSTRUCTION = (
 CALLS_PER_STEP = 3
 
 
-def plan_of(ctx: StepContext, role: str | None) -> list[Json]:
+def plan_of(ctx: StepContext, role: str | None) -> list[PlanStep]:
     """The approved steps. An approval is one role's, and lasts for one turn."""
-    return list((ctx.run.plans or {}).get(f"{ctx.step.node}/{role}", ()))
+    return list((ctx.run.context.plans or {}).get(f"{ctx.step.node}/{role}", ()))
 
 
 def is_barred(ctx: StepContext, role: str, spec: ToolSpec) -> bool:
@@ -29,18 +31,18 @@ def is_barred(ctx: StepContext, role: str, spec: ToolSpec) -> bool:
     return bool(planning and spec.effect != "read" and spec.builtin != "propose_plan")
 
 
-def _save(ctx: StepContext, role: str | None, steps: dict[int, Json], anew: bool) -> None:
+def _save(ctx: StepContext, role: str | None, steps: dict[int, PlanStep], anew: bool) -> None:
     def write(tx: Tx) -> None:
         with writing(tx, ctx.run) as journal:
-            plans, key = runs.get(tx, ctx.run.id).plans or {}, f"{ctx.step.node}/{role}"
+            plans, key = runs.get(tx, ctx.run.id).context.plans or {}, f"{ctx.step.node}/{role}"
             plan = list((dict(enumerate([] if anew else plans[key])) | steps).values())
             journal.change(plans=plans | {key: plan})
-            journal.emit("plan.updated", {"role": role, "steps": plan, "level": ctx.version.level_of(role)})
+            journal.emit(events.PlanUpdated(role, plan, ctx.version.level_of(role)))
 
     ctx.also.append(write)
 
 
-async def propose_plan(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> Json | StepResult:
+async def propose_plan(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> ToolResult | StepResult:
     terms = ctx.version.app.roles[str(role)].plan
     assert terms is not None
     about: Json = {
@@ -62,7 +64,7 @@ async def propose_plan(ctx: StepContext, role: str | None, spec: ToolSpec, argum
     return success({"approved_steps": found.values["steps"], "comment": comment})
 
 
-async def update_plan(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> Json:
+async def update_plan(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> ToolResult:
     plan, at = plan_of(ctx, role), int(arguments["step"]) - 1
     if at >= len(plan):
         return failure("invalid_arguments", f"The plan has {len(plan)} steps.")

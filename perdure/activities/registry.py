@@ -1,4 +1,4 @@
-"""The activities that the worker registers. A new kind of node adds one line to `HANDLERS`."""
+"""The activities that the worker registers."""
 
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
 from functools import partial
@@ -8,27 +8,15 @@ from temporalio import activity
 from temporalio.common import RawValue
 
 from perdure.activities import bookends
-from perdure.activities.adopt import adopt
 from perdure.activities.announce import announce
-from perdure.activities.ask import ask
-from perdure.activities.classify import classify
 from perdure.activities.flights import Flights, with_heartbeats
+from perdure.activities.handlers import StepKind, node_steps
 from perdure.activities.ingest import ingest_next
-from perdure.activities.memory import recall, remember
-from perdure.activities.model import call_model
 from perdure.activities.notes import take_notes
-from perdure.activities.perform import Handler, perform
-from perdure.activities.reply import reply
-from perdure.activities.retrieve import retrieve
-from perdure.activities.review import review
-from perdure.activities.subflow import start, sub_flow
-from perdure.activities.teamwork import publish, team
-from perdure.activities.tool import call_tool
+from perdure.activities.perform import perform
 from perdure.activities.undo import undo
-from perdure.activities.wait import wait
 from perdure.engine.claims import Claimant
 from perdure.runtime.services import Services
-from perdure.spec import flows
 from perdure.spec.steps import (
     ANNOUNCE,
     CLOSE_RUN,
@@ -39,67 +27,37 @@ from perdure.spec.steps import (
     TAKE_NOTES,
     UNDO,
     CloseRequest,
+    Ended,
     OpenRequest,
     Step,
     StepResult,
+    Unfinished,
     WaitReport,
     WorkerKind,
 )
-from perdure.spec.tools import SEARCH_KNOWLEDGE
 
 A = TypeVar("A")
 R = TypeVar("R")
-
-HANDLERS: dict[str, Handler] = {
-    flows.ClassifyNode.activity: classify,
-    flows.RetrieveNode.activity: retrieve,
-    flows.RoleNode.activity: call_model,
-    flows.ToolNode.activity: call_tool,
-    flows.ReviewNode.activity: review,
-    flows.FlowNode.activity: sub_flow,
-    flows.StartNode.activity: start,
-    flows.WaitNode.activity: wait,
-    flows.AskNode.activity: ask,
-    flows.ReplyNode.activity: reply,
-    flows.RememberNode.activity: remember,
-    flows.RecallNode.activity: recall,
-    flows.AdoptNode.activity: adopt,
-    flows.PublishNode.activity: publish,
-    flows.GroupNode.activity: team,
-    UNDO: undo,
-}
-
-
-_KINDS: dict[str, WorkerKind] = {
-    flows.ClassifyNode.activity: "retrieval",
-    flows.RetrieveNode.activity: "retrieval",
-    f"tool {SEARCH_KNOWLEDGE.name}": "retrieval",
-    flows.RememberNode.activity: "retrieval",
-    flows.RecallNode.activity: "retrieval",
-    flows.AdoptNode.activity: "retrieval",
-    flows.RoleNode.activity: "models",
-    flows.AskNode.activity: "models",
-    flows.ToolNode.activity: "tools",
-    UNDO: "tools",
-}
 
 
 def activities(
     services: Services, flights: Flights, kinds: Collection[WorkerKind]
 ) -> list[Callable[..., Awaitable[Any]]]:
     claimant = Claimant(services.db)
+    step_kinds = node_steps() | {UNDO: StepKind(undo, "tools")}
 
     # Dynamic, because a step's activity type is its label.
     @activity.defn(dynamic=True)
     async def any_step(arguments: Sequence[RawValue]) -> StepResult:
         step = activity.payload_converter().from_payload(arguments[0].payload, Step)
-        if (kind := _KINDS.get(step.label.partition(" (")[0]) or _KINDS.get(step.kind, "workflows")) not in kinds:
-            return StepResult(f"for a worker of {kind}", slow=True, elsewhere=kind)
+        kind = step.worker or step_kinds[step.kind].worker
+        if kind not in kinds:
+            return Unfinished(f"for a worker of {kind}", elsewhere=kind)
         return await flights.join(f"{step.run}/{step.key}", lambda: take(step))
 
     async def take(step: Step) -> StepResult:
-        result = await perform(services, claimant, step, HANDLERS[step.kind])
-        if step.last and result.outcome == "ok" and not result.fired:
+        result = await perform(services, claimant, step, step_kinds[step.kind].handler)
+        if step.last and isinstance(result, Ended) and result.outcome == "ok" and not result.fired:
             result.closed = await bookends.close_run(services, CloseRequest(step.run))
         return result
 

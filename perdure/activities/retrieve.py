@@ -3,10 +3,11 @@
 from typing import Any
 
 from perdure.activities.context import StepContext
+from perdure.activities.handlers import handles
 from perdure.activities.perform import within_limits
 from perdure.rag.search import Query
-from perdure.spec.flows import RetrieveNode
-from perdure.spec.messages import success
+from perdure.spec.nodes import RetrieveNode
+from perdure.spec.results import ToolResult, success
 from perdure.spec.templates import render, render_text
 from perdure.spec.tools import ToolSpec
 from perdure.spec.values import Json
@@ -17,17 +18,17 @@ TOOL_RESULTS = 5
 
 async def search_as(ctx: StepContext, role: str | None, text: str, top_k: int, **narrowing: Any) -> list[Json]:
     app, run = ctx.version.app, ctx.run
-    query = Query(run.tenant, run.owner, None, text, top_k, **narrowing).within(app, role, run.level)
+    query = Query(run.tenant, run.owner, None, text, top_k, **narrowing).within(app, role, run.requester.level)
     return (await ctx.services.knowledge.search(app, query)).results
 
 
-async def search_tool(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> Json:
+async def search_tool(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> ToolResult:
     return success(await search_as(ctx, role, arguments["query"], TOOL_RESULTS))
 
 
-async def retrieve(ctx: StepContext) -> Record:
-    node, scope = ctx.node, await ctx.inputs()
-    assert isinstance(node, RetrieveNode)
+@handles(RetrieveNode)
+async def retrieve(ctx: StepContext, node: RetrieveNode) -> Record:
+    scope = await ctx.inputs()
     query = render_text(node.retrieve, scope)
     narrowing = {"filter": render(node.filter, scope), "min_confidence": node.min_confidence}
 

@@ -6,7 +6,7 @@ from perdure.activities.briefing import Briefing
 from perdure.activities.context import StepContext
 from perdure.llm.citations import is_passage
 from perdure.rag.answers import Question, is_personal
-from perdure.spec.flows import ClassifyNode, RetrieveNode, RoleNode
+from perdure.spec.nodes import ClassifyNode, RetrieveNode, RoleNode
 from perdure.spec.templates import names_in
 from perdure.spec.values import digest
 from perdure.store import documents
@@ -46,5 +46,7 @@ async def shareable_question(ctx: StepContext, node: RoleNode, briefing: Briefin
         return None
     model = services.networks.embedding_of(ctx.version.app)
     vector = await services.knowledge.searcher.embedded(run.tenant, run.owner, model, run.input)
-    setting = digest(run.version, run.flow, ctx.step.node, run.locale, model.key, _in_any_order(briefing.values))
+    setting = digest(
+        run.version, run.flow, ctx.step.node, run.requester.locale, model.key, _in_any_order(briefing.values)
+    )
     return Question(run.tenant, setting, run.input, vector)

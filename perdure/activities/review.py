@@ -1,9 +1,12 @@
 """The `review` node, and asking for a review from any step."""
 
+from typing import TypedDict
+
 from perdure.activities.context import StepContext
+from perdure.activities.handlers import handles
 from perdure.engine import consent
-from perdure.spec.flows import ReviewNode
-from perdure.spec.steps import STOPPED, StepResult, Wait
+from perdure.spec.nodes import ReviewNode
+from perdure.spec.steps import STOPPED, StepResult, Wait, Waiting
 from perdure.spec.tools import Terms
 from perdure.spec.values import Json, normalized
 from perdure.store import reviews
@@ -12,7 +15,7 @@ from perdure.store.steps import Record
 
 
 def waiting_for(ctx: StepContext, review: Review) -> StepResult:
-    return StepResult(f"{review.kind} review, in queue {review.queue}", wait=Wait(ctx.step.key, review.next_alarm))
+    return Waiting(f"{review.kind} review, in queue {review.queue}", wait=Wait(ctx.step.key, review.next_alarm))
 
 
 async def ask(ctx: StepContext, draft: Review, terms: Terms) -> Review | StepResult:
@@ -23,15 +26,28 @@ async def ask(ctx: StepContext, draft: Review, terms: Terms) -> Review | StepRes
     return waiting_for(ctx, found) if found.status == "open" else found
 
 
-def verdict_of(closed: Review) -> Json:
-    comment = "No decision was made in time." if closed.status == "expired" else closed.verdict.get("comment")
-    approved = closed.status == "approved"
-    return {"approved": approved, "values": closed.values, "by": closed.verdict.get("by"), "comment": comment}
+class Verdict(TypedDict):
+    """The output of a `review` node."""
+
+    approved: bool
+    values: Json
+    by: str | None
+    comment: str | None
 
 
-async def review(ctx: StepContext) -> Record | StepResult:
-    node = ctx.node
-    assert isinstance(node, ReviewNode)
+def verdict_of(closed: Review) -> Verdict:
+    decision = closed.verdict
+    comment = "No decision was made in time." if closed.status == "expired" else decision.comment if decision else None
+    return Verdict(
+        approved=closed.status == "approved",
+        values=closed.values,
+        by=decision.by if decision else None,
+        comment=comment,
+    )
+
+
+@handles(ReviewNode)
+async def review(ctx: StepContext, node: ReviewNode) -> Record | StepResult:
     values = normalized(await ctx.given(node))
     draft = reviews.draft(ctx.run, ctx.step.key, "approval", node.review, values, values, editable=list(node.editable))
     draft.schema = {"type": "object", "properties": node.editable} if isinstance(node.editable, dict) else None

@@ -4,7 +4,7 @@ from perdure.activities.context import StepContext
 from perdure.engine import proposals
 from perdure.spec.builtins import NEW_SKILL
 from perdure.spec.errors import suggest
-from perdure.spec.messages import failure, success
+from perdure.spec.results import ToolResult, failure, success
 from perdure.spec.tools import ToolSpec
 from perdure.spec.values import Json
 from perdure.spec.version import Version
@@ -19,7 +19,7 @@ def catalogue(version: Version, role: str) -> str:
     )
 
 
-async def load_skill(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> Json:
+async def load_skill(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> ToolResult:
     skills, name, file = ctx.version.skills_of(str(role)), arguments["name"], arguments.get("file")
     if name not in skills:
         return failure("not_found", f"There is no skill {name!r}. {suggest(name, skills)}")
@@ -30,7 +30,7 @@ async def load_skill(ctx: StepContext, role: str | None, spec: ToolSpec, argumen
     return success(skills[name].files[path])
 
 
-async def propose_skill(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> Json:
+async def propose_skill(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> ToolResult:
     run, earlier = ctx.run, ctx.version.every_skill.get(arguments["name"])
     values = arguments | {"role": role, "from_run": run.id} | ({"replaces": earlier.instructions} if earlier else {})
     ctx.also.append(

@@ -32,7 +32,7 @@ class TextStream:
         while self._text:
             text, self._text = self._text(), None
             with suppress(StoreDown):  # The next batch, or the step's own record, brings the stream up to date.
-                if text != (ctx.run.shown or ""):
+                if text != (ctx.run.progress.shown or ""):
                     await ctx.services.db.write(self._show, text)
                     await asyncio.sleep(INTERVAL)
 

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from perdure.activities.context import StepContext
+from perdure.activities.handlers import handles
 from perdure.engine import endings, projection, subflows
 from perdure.spec.errors import Fault, Invalid
-from perdure.spec.flows import MAX_REPEATS, FedNode, RepeatableNode, StartNode
-from perdure.spec.steps import STOPPED, StepResult, Wait
+from perdure.spec.nodes import MAX_REPEATS, FedNode, FlowNode, RepeatableNode, StartNode
+from perdure.spec.replies import ErrorInfo
+from perdure.spec.steps import STOPPED, StepResult, Wait, Waiting
 from perdure.spec.templates import condition_source, holds, names_in, render
 from perdure.spec.values import Json, normalized, preview
 from perdure.store import runs
@@ -17,12 +19,11 @@ from perdure.store.transaction import AnyRow, Tx
 
 async def _input_for(ctx: StepContext, node: FedNode, flow: str, **own: Any) -> Any:
     given, schema = normalized(await ctx.given(node, **own)), ctx.version.flows[flow].input
-    return ctx.services.conform(ctx.version, schema, given) if schema else given
+    return ctx.services.toolbox.conform(ctx.version, schema, given) if schema else given
 
 
-async def start(ctx: StepContext) -> Record | StepResult:
-    node = ctx.node
-    assert isinstance(node, StartNode)
+@handles(StartNode)
+async def start(ctx: StepContext, node: StartNode) -> Record | StepResult:
     given = await _input_for(ctx, node, node.start)
     run_id = await ctx.services.db.write(subflows.start, ctx.run, ctx.step.key, node.start, given)
     if run_id is None:
@@ -31,11 +32,12 @@ async def start(ctx: StepContext) -> Record | StepResult:
     return await ctx.end({"run_id": run_id}, f"started run {run_id}")
 
 
-async def sub_flow(ctx: StepContext) -> Record | StepResult:
+@handles(FlowNode)
+async def sub_flow(ctx: StepContext, node: RepeatableNode) -> Record | StepResult:
     """Runs again whenever a pass ends, and then starts the next ones or ends the node."""
-    node, db, run, key = ctx.node, ctx.services.db, ctx.run, ctx.step.key
+    db, run, key = ctx.services.db, ctx.run, ctx.step.key
     flow = ctx.version.called_by(run.flow, ctx.step.node)
-    assert isinstance(node, RepeatableNode) and flow
+    assert flow is not None
     while not run.halted:
         passes = await db.read(subflows.passes, run, key)
         ended = sum(row.ended_at is not None for row in passes)
@@ -50,7 +52,7 @@ async def sub_flow(ctx: StepContext) -> Record | StepResult:
                 return found
             inputs = found
         if await db.write(subflows.launch, run, key, flow, inputs, ended):
-            return StepResult(f"{ended} of {len(passes) + len(inputs)} begun have ended", wait=Wait(key))
+            return Waiting(f"{ended} of {len(passes) + len(inputs)} begun have ended", wait=Wait(key))
     return STOPPED
 
 
@@ -62,7 +64,7 @@ def _cancel(tx: Tx, passes: Sequence[AnyRow]) -> None:
 
 def _failure(node: RepeatableNode, failed: Sequence[AnyRow]) -> Fault:
     first = next((row for row in failed if row.error), failed[0])
-    error = first.error or {"code": "cancelled", "message": "The sub-flow was cancelled."}
+    error: ErrorInfo = first.error or ErrorInfo(code="cancelled", message="The sub-flow was cancelled.")
     place: Json = {"run_id": first.id} | ({"index": first.position} if node.repeats else {})
     return Fault(error["code"], error["message"], **place, **projection.wording_of(error))
 

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from perdure.activities.context import RunContext, StepContext
+from perdure.activities.handlers import handles
 from perdure.engine import post, subflows
 from perdure.spec.abilities import MESSAGE_TYPE, matches
 from perdure.spec.errors import Fault, Invalid
-from perdure.spec.flows import GroupNode, PipelineNode, PublishNode, RoleNode
-from perdure.spec.messages import Message, failure, success
-from perdure.spec.steps import StepResult, Wait
+from perdure.spec.messages import Message
+from perdure.spec.nodes import GroupNode, PipelineNode, PublishNode, RoleNode
+from perdure.spec.results import ToolResult, failure, success
+from perdure.spec.steps import StepResult, Wait, Waiting
 from perdure.spec.templates import as_text, condition_source, holds, names_in, render_text
 from perdure.spec.tools import ToolSpec
 from perdure.spec.values import Json, decode, digest, normalized, preview
@@ -24,7 +26,7 @@ DONE = "done"
 
 def _conformed(ctx: RunContext, flow: str, data: Any) -> Any:
     schema = ctx.version.flows[flow].input
-    return ctx.services.conform(ctx.version, schema, data) if schema else data
+    return ctx.services.toolbox.conform(ctx.version, schema, data) if schema else data
 
 
 async def _call(ctx: StepContext, kind: Kind, sender: str, role: str, data: Any, position: int, level: int) -> Any:
@@ -38,18 +40,18 @@ async def _call(ctx: StepContext, kind: Kind, sender: str, role: str, data: Any,
     if isinstance(found, Letter):
         raise Fault(str(found.reason), f"The message to {role} is a dead letter. {found.detail}")
     if found is None:
-        return StepResult(f"waiting for {role}", wait=Wait(key))
-    if found.status != "completed":
-        error = found.error or {"code": "cancelled", "message": "It was cancelled."}
+        return Waiting(f"waiting for {role}", wait=Wait(key))
+    if found.progress.status != "completed":
+        error = found.result.error or {"code": "cancelled", "message": "It was cancelled."}
         raise Fault(error["code"], f"{role} did not finish: {error['message']}", run_id=found.id)
-    return found.output
+    return found.result.output
 
 
 def _plain(ctx: RunContext, role: str, output: Any) -> Any:
     return output if ctx.version.app.roles[role].output else output["content"]
 
 
-async def delegate(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> Json | StepResult:
+async def delegate(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> ToolResult | StepResult:
     answer = await _call(ctx, "delegate", str(role), spec.target, arguments, 0, ctx.level_as(role))
     return answer if isinstance(answer, StepResult) else success(_plain(ctx, spec.target, answer))
 
@@ -67,11 +69,11 @@ async def acting_role(ctx: StepContext, node: RoleNode) -> tuple[str, Json | Non
         return node.role, None
     if made := handovers(ctx, await ctx.services.transcripts.of_run(ctx.run)):
         return made[-1]["to"], made[-1]
-    kept = (ctx.run.notes or {}).get("roles", {}).get(f"{ctx.run.flow}.{ctx.step.node}")
+    kept = ctx.run.notes.get("roles", {}).get(f"{ctx.run.flow}.{ctx.step.node}")
     return kept if kept in ctx.version.reached_from(node.role) else node.role, None
 
 
-async def hand_off(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> Json:
+async def hand_off(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> ToolResult:
     run, version, step = ctx.run, ctx.version, ctx.step
     level = max(version.level_of(role), version.level_of(spec.target))
     letter = letters.draft(run, digest(run.id, step.key), "handoff", str(role), spec.target, arguments, level)
@@ -86,10 +88,9 @@ async def hand_off(ctx: StepContext, role: str | None, spec: ToolSpec, arguments
     return success({"from": role, "to": spec.target, "reason": arguments["reason"]})
 
 
-async def team(ctx: StepContext) -> Record | StepResult:
+@handles(GroupNode)
+async def team(ctx: StepContext, node: GroupNode | PipelineNode) -> Record | StepResult:
     """Runs again whenever a member has spoken. What each said is in its own run."""
-    node = ctx.node
-    assert isinstance(node, GroupNode | PipelineNode)
     task = (
         normalized(await ctx.given(node))
         if node.with_
@@ -104,7 +105,9 @@ async def team(ctx: StepContext) -> Record | StepResult:
     async def turn(role: str, given: Any) -> Any:
         nonlocal position
         at, position, sender = position, position + 1, said[-1]["role"] if said else ctx.run.flow
-        output = outputs[at] if at in outputs else await _call(ctx, "team", sender, role, given, at, ctx.run.level)
+        output = (
+            outputs[at] if at in outputs else await _call(ctx, "team", sender, role, given, at, ctx.run.requester.level)
+        )
         return output if isinstance(output, StepResult) else _plain(ctx, role, output)
 
     async def ended(why: str) -> Record:
@@ -187,16 +190,15 @@ async def _publish(ctx: StepContext, sender: str, type: str, data: Json, level: 
     return {"runs": [letter.id for letter in taken], "dead": [letter.detail for letter in drafts if letter.detail]}
 
 
-async def publish(ctx: StepContext) -> Record:
-    node = ctx.node
-    assert isinstance(node, PublishNode)
+@handles(PublishNode)
+async def publish(ctx: StepContext, node: PublishNode) -> Record:
     type, data = render_text(node.publish, await ctx.inputs()), normalized(await ctx.given(node))
     level = max(map(ctx.version.level_of, ctx.version.roles_behind(ctx.run.flow, ctx.step.node)), default=0)
     sent = await _publish(ctx, ctx.run.flow, type, data, level)
     return await ctx.end(sent, f"{type} went to {len(sent['runs'])}")
 
 
-async def publish_tool(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> Json:
+async def publish_tool(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> ToolResult:
     allowed = ctx.version.app.roles[str(role)].publishes
     if not matches(allowed, arguments["type"]):
         return failure("permission_denied", f"You may publish only: {', '.join(allowed)}.", "denied")

@@ -4,9 +4,11 @@ import asyncio
 import itertools
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import cast
 
 from perdure.activities import plans, skills, teamwork
 from perdure.activities.context import StepContext
+from perdure.activities.handlers import handles
 from perdure.activities.invocation import Invocation, parsed
 from perdure.activities.memory import remember_tool
 from perdure.activities.retrieve import search_tool
@@ -14,11 +16,12 @@ from perdure.activities.review import ask, verdict_of
 from perdure.activities.workspace import run_python, workspace_tool
 from perdure.engine.projection import FOR_CUSTOMER
 from perdure.llm.prompt import MAX_RESULT_BYTES, cut_result, window_bytes
-from perdure.spec import schemas
+from perdure.spec import events, schemas
 from perdure.spec.errors import Fault
-from perdure.spec.flows import ToolNode
-from perdure.spec.messages import failure, result_message
-from perdure.spec.steps import StepResult
+from perdure.spec.messages import result_message
+from perdure.spec.nodes import RoleNode, ToolNode
+from perdure.spec.results import ToolResult, Trace, error_code, failure
+from perdure.spec.steps import Continued, StepResult
 from perdure.spec.templates import holds
 from perdure.spec.tools import Terms, ToolSpec
 from perdure.spec.values import Json, decode, dumps, normalized
@@ -28,7 +31,7 @@ from perdure.store.reviews import Review
 from perdure.store.steps import Record
 from perdure.tools.middleware import ToolCall, through
 
-Builtin = Callable[[StepContext, str | None, ToolSpec, Json], Awaitable[Json | StepResult]]
+Builtin = Callable[[StepContext, str | None, ToolSpec, Json], Awaitable[ToolResult | StepResult]]
 BUILTINS: dict[str, Builtin] = {
     "search": search_tool,
     "remember": remember_tool,
@@ -51,8 +54,8 @@ class _Waiting(BaseException):
         self.result = result
 
 
-async def call_tool(ctx: StepContext) -> Record | StepResult:
-    node = ctx.node
+@handles(ToolNode)
+async def call_tool(ctx: StepContext, node: ToolNode | RoleNode) -> Record | StepResult:
     if isinstance(node, ToolNode):
         return await _for_flow(ctx, node)
     return await _for_model(ctx)
@@ -74,8 +77,8 @@ async def _for_flow(ctx: StepContext, node: ToolNode) -> Record | StepResult:
         wording = {FOR_CUSTOMER: result["error"]["message"]} if is_own else {}
         record = await ctx.fail(Fault(**result["error"], **wording))
     # A plain success is in the output already.
-    record.trace = call.trace(None if record.result.outcome == "ok" else result)
-    if call.refused or result.get("error", {}).get("code") == "invalid_arguments":
+    record.trace = call.trace(None if record.outcome == "ok" else result)
+    if call.refused or error_code(result) == "invalid_arguments":
         record.trace["refused"] = True
     return record
 
@@ -95,11 +98,11 @@ async def _for_model(ctx: StepContext) -> Record | StepResult:
         MAX_RESULT_BYTES, window_bytes(ctx.version.app.model(ctx.version.app.roles[str(asked.sender)].model)) // 3
     )
     whole, message.content = message.content, cut_result(str(message.content), limit)
-    event = ("tool.finished", {"id": wanted.id, "name": wanted.name, "status": result["status"]})
-    note = ": ".join(filter(None, (result["status"], result.get("error", {}).get("code"))))
+    event = events.ToolFinished(wanted.id, wanted.name, result["status"])
+    note = ": ".join(filter(None, (result["status"], error_code(result))))
     # The transcript may hold only the beginning of the result. The trace keeps all of it.
     return Record(
-        StepResult(note),
+        Continued(note),
         trace=call.trace(result) | {"cut": whole != message.content},
         messages=[message],
         events=[event],
@@ -116,10 +119,10 @@ class _Call:
     # The tool itself turned the call down.
     refused: bool = False
 
-    def trace(self, result: Json | None) -> Json:
+    def trace(self, result: ToolResult | None) -> Trace:
         return {"tool": self.spec.name, "arguments": self.arguments, "result": result}
 
-    async def make(self, timeout: float | None = None, retries: int | None = None) -> Json | StepResult:
+    async def make(self, timeout: float | None = None, retries: int | None = None) -> ToolResult | StepResult:
         """The result as a model receives it, or else a wait."""
         ctx, ran = self.ctx, False
 
@@ -129,10 +132,10 @@ class _Call:
             if isinstance(result := await self._checked(timeout, retries), StepResult):
                 raise _Waiting(result)
             ran = result["status"] == "success"
-            return result
+            return dict(result)
 
         try:
-            if not (chain := ctx.services.middleware_of(ctx.version, self.role)):
+            if not (chain := ctx.services.toolbox.middleware_of(ctx.version, self.role)):
                 return await self._checked(timeout, retries)
             call = ToolCall(
                 tenant=ctx.run.tenant,
@@ -145,7 +148,7 @@ class _Call:
             result: Json = normalized(await through(chain, "tool", call, proceed, dict))
             if "data" not in result if result.get("status") == "success" else "error" not in result:
                 raise Fault("middleware_failed", "A hook gave a result with no `status`, or no `data` or `error`.")
-            return result
+            return cast(ToolResult, result)
         except _Waiting as waiting:
             return waiting.result
         except StoreDown:
@@ -154,7 +157,7 @@ class _Call:
             warning = " The tool did run, so do not call it again." if ran and self.spec.effect != "read" else ""
             return failure(fault.code, fault.message + warning)
 
-    async def _checked(self, timeout: float | None, retries: int | None) -> Json | StepResult:
+    async def _checked(self, timeout: float | None, retries: int | None) -> ToolResult | StepResult:
         spec, level = self.spec, self.ctx.level_as(self.role)
         if level < spec.min_permission:
             message = f"Tool {spec.name} needs permission level {spec.min_permission}, and the caller has {level}."
@@ -169,7 +172,7 @@ class _Call:
         except Fault as fault:
             return failure(fault.code, fault.message)
 
-    async def _builtin(self, work: Builtin, timeout: float) -> Json | StepResult:
+    async def _builtin(self, work: Builtin, timeout: float) -> ToolResult | StepResult:
         schemas.validate(self.spec.parameters, self.arguments, "invalid_arguments")
         try:
             async with asyncio.timeout(timeout):
@@ -177,7 +180,7 @@ class _Call:
         except TimeoutError:
             return failure("timeout", f"Tool {self.spec.name} did not answer within {timeout:g} s.")
 
-    async def _approved_call(self, timeout: float, retries: int) -> Json | StepResult:
+    async def _approved_call(self, timeout: float, retries: int) -> ToolResult | StepResult:
         invocation = Invocation(self.ctx, self.spec, timeout, retries, self.ctx.step.key, self.role)
         checked = None
         if not await invocation.is_on_the_ledger():
@@ -193,15 +196,16 @@ class _Call:
             return failure("rejected", message, "rejected")
         if checked is not None and not self.ctx.services.toolbox.breaker(self.spec.name).allows():
             return failure("circuit_open", f"Tool {self.spec.name} keeps timing out, so it was not called.")
-        edits = {name: review.values[name] for d in review.decisions for name in d["edits"]} if review else {}
+        edits = {name: review.values[name] for d in review.decisions for name in d.edits} if review else {}
         self.arguments = self.arguments | edits
         result = await invocation.run(self.arguments)
         self.refused = invocation.refused
         if edits and isinstance(result, dict):
-            return {**result, "note": f"A reviewer changed these arguments before the call: {dumps(edits)}"}
+            result = result.copy()
+            result["note"] = f"A reviewer changed these arguments before the call: {dumps(edits)}"
         return result
 
-    async def _tool_is_unfit(self) -> Json | StepResult | None:
+    async def _tool_is_unfit(self) -> ToolResult | StepResult | None:
         """If the tool has gone or changed since the run began, a person says whether to go on."""
         ctx, name = self.ctx, self.spec.name
         tool = ctx.services.toolbox.tools.get(name)
@@ -209,7 +213,7 @@ class _Call:
             return None
         reason = f"Tool {name} has {'changed' if tool else 'gone'} since this run began."
         for asked in itertools.count():
-            about, details = (asked, ctx.run.retries, tool and tool.spec), {"tool": name, "reason": reason}
+            about, details = (asked, ctx.run.progress.retries, tool and tool.spec), {"tool": name, "reason": reason}
             draft = reviews.draft(
                 ctx.run, ctx.step.key, "tool_changed", reviews.OPERATORS, self.arguments, about, **details
             )
@@ -244,6 +248,6 @@ class _Call:
 
     def _meets(self, condition: str, values: Json) -> bool:
         try:
-            return holds(condition, {"caller": self.ctx.run.identity.as_caller(), **values})
+            return holds(condition, {"caller": self.ctx.run.as_caller(), **values})
         except Fault:
             return True  # If the rule cannot be applied, a person decides.

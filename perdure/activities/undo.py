@@ -7,8 +7,10 @@ from perdure.activities.context import StepContext
 from perdure.activities.invocation import Invocation, outlast
 from perdure.activities.review import waiting_for
 from perdure.engine import ledger, subflows
-from perdure.spec.messages import Message, failure
-from perdure.spec.steps import UNDO, StepResult, Wait
+from perdure.spec import events
+from perdure.spec.messages import Message
+from perdure.spec.results import failure
+from perdure.spec.steps import UNDO, Continued, StepResult, Wait, Waiting
 from perdure.spec.values import Json
 from perdure.spec.wording import choose
 from perdure.store import effects
@@ -41,17 +43,17 @@ async def undo(ctx: StepContext) -> StepResult:
     db, run, key = ctx.services.db, ctx.run, ctx.step.key
     ctx.commit_to_finish()
     if await db.write(subflows.await_all, run, key):
-        return StepResult("a sub-flow is still stopping", wait=Wait(key))
+        return Waiting("a sub-flow is still stopping", wait=Wait(key))
     effect = await db.read(ledger.next_to_undo, run) if ctx.step.effectful else None
     if effect is None:
-        return StepResult()
+        return Continued()
     spec = ctx.version.tools[effect.tool]
     reason = "The run is being undone, and it is not known whether this call took effect."
     found = await db.write(ledger.outcome, run, key, effect, reason, spec.returns)
     if isinstance(found, Review):
         return waiting_for(ctx, found)
-    if found.state != "succeeded" or found.result is None:
-        return StepResult("it had no effect")
+    if found.state != "succeeded" or found.result is None or found.result["status"] != "success":
+        return Continued("it had no effect")
     await outlast(found)  # If a person's word is all there is, the call itself may still be running.
 
     once = spec.model_copy(update={"effect": "once", "undoable": False, "returns": {}})
@@ -70,7 +72,7 @@ async def undo(ctx: StepContext) -> StepResult:
         return result
     undone = result["status"] == "success"
     await db.write(_mark, run, effect, undone)
-    return StepResult("undone" if undone else "left as it is")
+    return Continued("undone" if undone else "left as it is")
 
 
 def _mark(tx: Tx, run: Run, effect: Effect, undone: bool) -> None:
@@ -79,6 +81,8 @@ def _mark(tx: Tx, run: Run, effect: Effect, undone: bool) -> None:
             return
         ledger.advance(tx, effect, "undo" if undone else "keep")
         if undone:
-            journal.emit("tool.undone", {"name": effect.tool})
+            journal.emit(events.ToolUndone(effect.tool))
             # The transcript still says that the call succeeded, and a later turn must not believe that.
-            journal.say(Message("assistant", "notice", content=choose(_UNDONE, run.locale).format(tool=effect.tool)))
+            journal.say(
+                Message("assistant", "notice", content=choose(_UNDONE, run.requester.locale).format(tool=effect.tool))
+            )

@@ -10,7 +10,7 @@ from perdure.rag.processes import CORES
 from perdure.runtime.workspace import Workspace, link_to
 from perdure.sandbox import Sandbox, SandboxJob
 from perdure.spec.errors import Fault
-from perdure.spec.messages import failure, success
+from perdure.spec.results import ToolResult, failure, success
 from perdure.spec.tools import ToolSpec
 from perdure.spec.values import Json
 from perdure.store import workspaces
@@ -28,7 +28,7 @@ async def workspace_of(ctx: RunContext) -> Workspace:
     return Workspace(ctx.services, await ctx.services.db.read(workspaces.home_of, ctx.run))
 
 
-async def workspace_tool(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> Json:
+async def workspace_tool(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> ToolResult:
     workspace = await workspace_of(ctx)
     if spec.builtin == "workspace_list":
         return success([{"path": path, "bytes": file.size} for path, file in (await workspace.files()).items()])
@@ -53,7 +53,7 @@ def _sandbox(name: str | None) -> Sandbox:
     return plugins.require("sandboxes", name) if name else Bubblewrap()
 
 
-async def run_python(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> Json:
+async def run_python(ctx: StepContext, role: str | None, spec: ToolSpec, arguments: Json) -> ToolResult:
     """Its files are committed with the step, so an attempt that dies leaves nothing half done."""
     services, limits, workspace = ctx.services, ctx.version.app.roles[str(role)].sandbox, await workspace_of(ctx)
     assert limits is not None
@@ -84,7 +84,7 @@ async def run_python(ctx: StepContext, role: str | None, spec: ToolSpec, argumen
     if result.error:
         return {
             "status": "error",
-            "error": {"code": "code_failed", "message": f"{result.error} No file was changed.", **told},
+            "error": Fault("code_failed", f"{result.error} No file was changed.", **told).as_dict(),
         }
     changes = {
         path: result.files.get(path) for path in before | result.files if before.get(path) != result.files.get(path)

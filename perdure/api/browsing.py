@@ -110,7 +110,7 @@ async def get_stats(request: Request, caller: Auditor, window: Literal["1h", "24
             reviews.open_by_queue(tx, tenant),
         )
     )
-    kinds, app = get_args(WorkerKind), (await services.version_for(tenant, "")).app
+    kinds, app = get_args(WorkerKind), (await services.releases.version_for(tenant, "")).app
     roles = [{"name": name} | role.model_dump(include=set(RoleView.model_fields)) for name, role in app.roles.items()]
     workers = await asyncio.gather(*map(courier_of(request).count_workers, kinds))
     return send(

@@ -35,14 +35,15 @@ from perdure.service import policy
 from perdure.service.actions import Action
 from perdure.service.callers import Caller
 from perdure.spec.errors import Conflict, Invalid, NotFound
+from perdure.spec.events import Event
 from perdure.spec.messages import Content, text_of, turn_input
+from perdure.spec.notes import Notes
 from perdure.spec.replies import Citation, Status
 from perdure.spec.scalars import ExternalId
 from perdure.spec.values import Json
 from perdure.spec.version import Version
 from perdure.spec.wording import locale_of
 from perdure.store import journal, notes, runs, snapshots, threads
-from perdure.store.live import Event
 from perdure.store.runs import Run
 from perdure.store.threads import Thread
 from perdure.store.transaction import Tx
@@ -103,7 +104,7 @@ async def find_conversation(request: Request, caller: Caller, name: str) -> Thre
 def _check_chat_input(services: Services, version: Version, flow: str, content: Content) -> None:
     if schema := version.flows[flow].input:
         try:
-            services.conform(version, schema, turn_input(content, {})["data"])
+            services.toolbox.conform(version, schema, turn_input(content, {})["data"])
         except Invalid as error:
             raise error.under("content.data") from None
 
@@ -115,7 +116,7 @@ def _locale(tx: Tx, thread: Thread, named: str | None, text: str, version: Versi
     if known := named or thread.locale or locale_of(text):
         return known
     if len(text.split()) < 2 and runs.counts(tx, thread.id)[0]:
-        return runs.last(tx, thread.id).locale  # An order number says nothing of the language.
+        return runs.last(tx, thread.id).requester.locale  # An order number says nothing of the language.
     return "en" if version.app.language == "multilingual" else version.app.language
 
 
@@ -131,7 +132,8 @@ def _begin_from(tx: Tx, thread: Thread, snapshot_id: str, caller: Caller, run_id
     if runs.find(tx, run_id) is None:
         if runs.counts(tx, thread.id)[0]:
             raise Invalid([("snapshot", "goes only with a conversation's first message")])
-        notes.change(tx, thread.id, **(snapshot.notes or {}), snapshot=snapshot.id)
+        taken = (snapshot.notes or Notes()) | Notes(snapshot=snapshot.id)
+        notes.change(tx, thread.id, **taken)
 
 
 async def accept_message(
@@ -147,7 +149,7 @@ async def accept_message(
     caller: Caller = request.state.caller
     services, user = services_of(request), caller.acting_for(body.user)
     await intake.admit(request, user, key)
-    version = await services.version_for(caller.tenant, id)
+    version = await services.releases.version_for(caller.tenant, id)
     if (flow := role or version.app.chat_target) not in version.flows:
         raise Conflict("no_chat", "This app does not answer messages. Name a flow or role under `chat:` in app.yaml.")
     lighter = None if role else parts_of(request).admission.lighter_chat()
@@ -168,7 +170,7 @@ async def accept_message(
             _begin_from(tx, thread, body.snapshot, caller, noted.id)
         intake.attach(tx, services, version, thread, noted.id, attached)
         locale = _locale(tx, thread, body.locale, text_of(content), version)
-        run = Run.new(noted.id, thread, flow, version.id, locale, caller.attributes, content, body.metadata)
+        run = Run.new(noted.id, thread, flow, version.id, caller.as_requester(locale), content, body.metadata)
         if history:
             operations.seed(tx, thread, run, history)
         return thread, run
@@ -214,10 +216,10 @@ async def describe(request: Request, seen: Thread) -> Json:
     thread, run, (turns, _) = await services_of(request).db.read(
         lambda tx: (threads.get(tx, seen.id), runs.first_open(tx, seen.id), runs.counts(tx, seen.id))
     )
-    status = "paused" if thread.paused else "taken_over" if thread.held_by else run.status if run else resting
+    status = "paused" if thread.paused else "taken_over" if thread.held_by else run.progress.status if run else resting
     facts: Json = {"id": thread.name, "user": thread.owner, "status": status, "held_by": thread.held_by, "turns": turns}
     facts["follow_after"] = await services_of(request).db.read(
-        journal.before_turn, seen.id, bool(run and run.execution)
+        journal.before_turn, seen.id, bool(run and run.progress.execution)
     )
     known = thread.notes or {}
     facts |= {

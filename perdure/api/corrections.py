@@ -74,7 +74,7 @@ def _right(ctx: RunContext, decision: Json, given: Any) -> Any:
     if kind == "tool":
         validate(version.tools[subject].returns, right)
     elif schema := version.app.roles[subject].output:
-        return ctx.services.conform(version, schema, right)
+        return ctx.services.toolbox.conform(version, schema, right)
     elif isinstance(given, str) and given.strip():
         return {"content": given, "citations": []}
     else:

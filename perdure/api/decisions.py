@@ -13,7 +13,8 @@ from perdure.api.wire import Page, bounds_of, router, send, services_of
 from perdure.runtime.services import Services
 from perdure.spec import clearance
 from perdure.spec.errors import Fault
-from perdure.spec.flows import INPUT, ClassifyNode, ReviewNode, RoleNode
+from perdure.spec.flows import INPUT
+from perdure.spec.nodes import ClassifyNode, ReviewNode, RoleNode
 from perdure.spec.replies import Usage
 from perdure.spec.routing import fire, names_on_edges
 from perdure.spec.scalars import ExternalId
@@ -142,7 +143,7 @@ async def decisions_of(services: Services, run: Run, level: int) -> list[Json]:
         found.append(place | plain | facts | decision | masked | {"hidden": hidden})
 
     try:
-        first = fire(ctx.flow, INPUT, "ok", await ctx.scope((), ())) if run.execution else None
+        first = fire(ctx.flow, INPUT, "ok", await ctx.scope((), ())) if run.progress.execution else None
     except Fault:
         first = None
     add(None if first is None else await _route(ctx, INPUT, "ok", first), INPUT, f"{INPUT}/route", at=run.created_at)

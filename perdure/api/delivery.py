@@ -142,7 +142,7 @@ class Courier:
         if status in _ALIVE:
             return "well"
         fate = _FATES.get(status, "terminated")
-        if run and (run.execution or run.created_at + inbox.GRACE < time.time()):
+        if run and (run.progress.execution or run.created_at + inbox.GRACE < time.time()):
             await self._db.write(recovery.revive, run, fate)
         return "well" if fate == "lost" else "terminated"
 

@@ -13,10 +13,11 @@ from perdure.engine import projection
 from perdure.engine.lifecycle import Accepted
 from perdure.engine.projection import Audience
 from perdure.spec.errors import NotFound, Unauthenticated
-from perdure.spec.values import Json, encode
+from perdure.spec.events import Event, TurnChanged
+from perdure.spec.replies import ErrorInfo, Turn
+from perdure.spec.values import encode
 from perdure.store import journal, runs, threads
 from perdure.store.database import StoreDown
-from perdure.store.live import Event
 from perdure.store.runs import Run
 from perdure.store.threads import Thread
 
@@ -27,7 +28,7 @@ LONGEST_LULL = 3
 STREAM_HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 _ENDINGS = ("turn.completed", "turn.failed", "turn.cancelled")
 _STORED = "The database cannot be reached just now. This is stored, and will go on; do not send it again."
-CUT_OFF = {
+CUT_OFF: ErrorInfo = {
     "code": "temporal_unavailable",
     "message": "Temporal cannot be reached. This is stored, and goes on when Temporal is back; do not send it again.",
 }
@@ -75,7 +76,7 @@ async def events(
                 yield projection.event(audience, event)
 
 
-def _shown(audience: Audience, run: Run) -> Json:
+def _shown(audience: Audience, run: Run) -> Turn:
     return projection.turn(audience, run.as_turn())
 
 
@@ -83,7 +84,7 @@ async def until_rest(request: Request, accepted: Accepted, audience: Audience) -
     """The run's events, ending with one whose data is the run: ended, waiting, or unable to go on for now."""
     db, run_id = services_of(request).db, accepted.run.id
     if accepted.blocked:
-        yield Event(0, run_id, "turn.queued", _shown(audience, accepted.run))
+        yield Event(0, run_id, TurnChanged("turn.queued", _shown(audience, accepted.run)))
         return
     misses = 0
     async with aclosing(events(request, accepted.thread, audience, accepted.after)) as stream:
@@ -92,25 +93,28 @@ async def until_rest(request: Request, accepted: Accepted, audience: Audience) -
                 misses = misses + 1 if event == "unreachable" else 0
                 if misses > 1:
                     run = await db.read(runs.get, run_id)
-                    yield Event(0, run_id, "turn.delayed", _shown(audience, run) | {"error": CUT_OFF})
+                    yield Event(0, run_id, TurnChanged("turn.delayed", {**_shown(audience, run), "error": CUT_OFF}))
                     return
                 yield None
                 continue
             if event.run_id == run_id:
                 yield event
-                if event.type in _ENDINGS:
+                if event.body.type in _ENDINGS:
                     return
             # A resent request reads past events, so a wait counts only if it still holds.
-            if event.type == "turn.waiting" and (await db.read(runs.get, event.run_id)).status == "waiting":
+            if (
+                event.body.type == "turn.waiting"
+                and (await db.read(runs.get, event.run_id)).progress.status == "waiting"
+            ):
                 if event.run_id != run_id:
-                    yield Event(0, run_id, "turn.queued", _shown(audience, accepted.run))
+                    yield Event(0, run_id, TurnChanged("turn.queued", _shown(audience, accepted.run)))
                 return
 
 
-async def at_rest(request: Request, accepted: Accepted, patience: float = MAX_WAIT_SECONDS) -> Json:
+async def at_rest(request: Request, accepted: Accepted, patience: float = MAX_WAIT_SECONDS) -> Turn:
     """The run once it ends or waits, or as it stands when patience runs out."""
     audience = request.state.caller.audience
-    if accepted.run.ended_at is not None:
+    if accepted.run.has_ended:
         return _shown(audience, accepted.run)
     last, deadline = None, time.monotonic() + patience
     try:
@@ -121,9 +125,9 @@ async def at_rest(request: Request, accepted: Accepted, patience: float = MAX_WA
                     return _shown(audience, await services_of(request).db.read(runs.get, accepted.run.id))
     except StoreDown as outage:
         # It was accepted, so an error status would invite a duplicate.
-        return _shown(audience, accepted.run) | {"error": {"code": outage.code, "message": _STORED}}
-    assert last is not None
-    return last.data
+        return {**_shown(audience, accepted.run), "error": {"code": outage.code, "message": _STORED}}
+    assert last and isinstance(last.body, TurnChanged)
+    return last.body.turn
 
 
 def as_stream(source: AsyncGenerator[Event | None]) -> StreamingResponse:
@@ -136,8 +140,8 @@ def as_stream(source: AsyncGenerator[Event | None]) -> StreamingResponse:
                     yield b": still here\n\n"
                     continue
                 number = b"id: %d\n" % event.seq if event.seq else b""
-                data = encode({"type": event.type, "turn_id": event.run_id, **event.data})
-                yield b"%sevent: %s\ndata: %s\n\n" % (number, event.type.encode(), data)
+                data = encode({"type": event.body.type, "turn_id": event.run_id, **event.body.fields()})
+                yield b"%sevent: %s\ndata: %s\n\n" % (number, event.body.type.encode(), data)
 
     return respond_with(frames())
 

@@ -237,7 +237,7 @@ async def list_chunks(
     cursor: Seq = 0,
 ) -> Response:
     """How a document was cut, in order."""
-    app = (await services_of(request).version_for(caller.tenant, "")).app
+    app = (await services_of(request).releases.version_for(caller.tenant, "")).app
     if not DocumentClearance.at(app, caller.level).allows(path):
         raise Forbidden("level_too_low", "Only roles above this key's permission level may read this document.")
     library, id = services_of(request).knowledge.library, document_id(caller.tenant, owner, path)

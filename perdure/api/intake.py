@@ -10,7 +10,6 @@ from perdure.api.wire import parts_of, services_of
 from perdure.engine import lifecycle
 from perdure.engine.lifecycle import Accepted, IfBusy
 from perdure.runtime.services import Services
-from perdure.service.callers import Caller
 from perdure.spec.version import Version
 from perdure.store import files, runs, workspaces
 from perdure.store.files import File
@@ -27,14 +26,11 @@ async def admit(request: Request, user: str | None, key: str | None) -> None:
 async def take_on(
     request: Request, flow: str, make: Callable[[Tx], tuple[Thread, Run]], if_busy: IfBusy = "queue"
 ) -> Accepted:
-    caller: Caller = request.state.caller
     with tracing.operation("invoke_workflow", flow, {"workflow.name": flow}, SpanKind.PRODUCER) as span:
         traceparent = tracing.traceparent()
 
         def accept(tx: Tx) -> Accepted:
             thread, run = make(tx)
-            run.level = caller.level
-            run.by_end_user = caller.owner is not None
             run.traceparent = traceparent
             return parts_of(request).admission.charge(tx, lifecycle.accept(tx, thread, run, if_busy))
 

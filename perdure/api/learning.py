@@ -12,8 +12,8 @@ from perdure.memory.records import Origin, holder_of
 from perdure.runtime.services import Services
 from perdure.spec.app import OUT_OF_SCOPE
 from perdure.spec.builtins import NEW_EXAMPLES, NEW_THRESHOLD
-from perdure.spec.flows import RememberNode
 from perdure.spec.memory import CASES
+from perdure.spec.nodes import RememberNode
 from perdure.spec.templates import as_text, names_in, render
 from perdure.spec.values import Json, normalized, preview
 from perdure.spec.version import Version
@@ -36,7 +36,7 @@ async def learn_from(ctx: RunContext, node: str, correction: Correction) -> None
     # One at a time, so that each proposal holds all the corrections before it.
     async with services.db.exclusive("proposals"):
         await services.db.write(corrections.add, correction)
-        version = await services.stable_version(correction.tenant) or services.current
+        version = await services.releases.stable(correction.tenant)
         if correction.kind == "intent":
             await services.db.write_bulk(_propose_examples, version, correction)
         else:

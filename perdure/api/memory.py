@@ -75,7 +75,7 @@ class Migrated(View):
 
 async def version_of(request: Request, caller: Caller) -> Version:
     services = services_of(request)
-    return await services.stable_version(caller.tenant) or services.current
+    return await services.releases.stable(caller.tenant)
 
 
 def readable(version: Version, caller: Caller) -> list[str]:

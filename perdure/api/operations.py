@@ -17,7 +17,7 @@ from perdure.service import policy
 from perdure.service.actions import Action
 from perdure.service.callers import Caller
 from perdure.spec.errors import Conflict, Invalid, suggest
-from perdure.spec.flows import OutsideEvent, WaitNode
+from perdure.spec.nodes import OutsideEvent, WaitNode
 from perdure.spec.scalars import ExternalId
 from perdure.store import arrivals, runs, threads
 from perdure.store.threads import Thread
@@ -79,7 +79,9 @@ async def fork_conversation(
         body or Fork(id=None, turn=None),
     )
     turns = await db.read_bulk(runs.of_thread, source.id)
-    meant = [t for t in turns if body.turn in (t.number, t.id) or (body.turn is None and t.ended_at is not None)]
+    meant = [
+        t for t in turns if body.turn in (t.number, t.id) or (body.turn is None and t.progress.ended_at is not None)
+    ]
     if not meant:
         raise Invalid([("turn", f"must be the number or id of a turn that has ended; there are {len(turns)} in all")])
     noted = await receipt(request, idempotency_key)
@@ -120,8 +122,8 @@ async def hand_back(
 
 async def _pause_run(request: Request, id: str, caller: Caller, key: str | None, paused: bool) -> Response:
     run, thread = await find_run(request, id)
-    if run.ended_at is not None and paused:
-        raise Conflict("run_closed", f"The run is {run.status}, so there is nothing to pause.")
+    if run.has_ended and paused:
+        raise Conflict("run_closed", f"The run is {run.progress.status}, so there is nothing to pause.")
     await _steer(request, key, thread, lambda tx: operations.set_paused(tx, thread, paused))
     return send(await detail_of(request, caller, thread, id))
 
@@ -165,7 +167,7 @@ async def post_event(
         raise Invalid([("name", f"this run awaits no event {name!r}. {suggest(name, {w.event for w in awaited})}")])
     data: Any = await request.json() if await request.body() else {}
     for wait in awaited:
-        data = services.conform(version, wait.schema_, data) if wait.event == name and wait.schema_ else data
+        data = services.toolbox.conform(version, wait.schema_, data) if wait.event == name and wait.schema_ else data
     noted = await receipt(request, idempotency_key)
     await services.db.write(arrivals.post, run, noted.id, name, data)
     return send(await detail_of(request, caller, thread, id))

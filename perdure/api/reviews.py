@@ -14,7 +14,8 @@ from perdure.service import policy
 from perdure.service import reviews as reviewing
 from perdure.service.actions import Action
 from perdure.service.callers import Caller
-from perdure.spec.reviews import Kind
+from perdure.spec import reviews as spec
+from perdure.spec.reviews import Kind, Word
 from perdure.spec.scalars import ExternalId
 from perdure.spec.values import Json
 from perdure.store import reviews, runs, threads
@@ -24,7 +25,6 @@ routes = router("reviews")
 ReviewReader = Annotated[Caller, may(Action.READ_REVIEWS)]
 Reviewer = Annotated[Caller, may(Action.DECIDE)]
 
-Word = Literal["approve", "reject", "defer", "done", "retry", "failed"]
 ReviewStatus = Literal["open", "approved", "rejected", "expired", "cancelled", "done", "retry", "failed"]
 
 
@@ -136,7 +136,15 @@ async def decide(
         thread = await services.db.read(lambda tx: threads.get(tx, runs.get(tx, review.run_id).thread_id))
         await courier_of(request).observe(thread)
     await receipt(request, idempotency_key)
-    return send(_shown(await reviewing.decide(services, caller, review, dict(body))))
+    decision = spec.Decision(
+        decision=body.decision,
+        by=caller.name,
+        edits=body.edits or {},
+        result=body.result,
+        comment=body.comment,
+        revision=body.revision,
+    )
+    return send(_shown(await reviewing.decide(services, caller, review, decision)))
 
 
 @routes.post("/reviews/{id}/claim", response_model=ReviewView)

@@ -29,12 +29,13 @@ from perdure.engine.lifecycle import Accepted
 from perdure.service import policy
 from perdure.service.actions import Action
 from perdure.service.callers import Caller
-from perdure.spec import clearance
+from perdure.spec import clearance, replies
 from perdure.spec.errors import Forbidden, Invalid, NotFound, suggest
-from perdure.spec.flows import AskNode
+from perdure.spec.nodes import AskNode
 from perdure.spec.replies import Status
 from perdure.spec.scalars import TOP_LEVEL, ExternalId
 from perdure.spec.schemas import fields_of
+from perdure.spec.steps import node_of
 from perdure.spec.values import Json
 from perdure.spec.version import Version
 from perdure.store import journal, runs, steps, threads, waits
@@ -91,12 +92,19 @@ class RunDetail(RunSummary):
 
 
 def summary_of(caller: Caller, run: Run) -> Json:
-    times = {"created_at": run.created_at, "ended_at": run.ended_at, "paused": run.paused, "parent_id": run.parent_id}
+    times = {
+        "created_at": run.created_at,
+        "ended_at": run.progress.ended_at,
+        "paused": run.progress.paused,
+        "parent_id": run.parent_id,
+    }
     turn = projection.turn(caller.audience, run.as_turn())
-    return turn | {"flow": run.flow, "number": run.number, "user": run.owner, "output": run.output} | times
+    return dict(turn) | {"flow": run.flow, "number": run.number, "user": run.owner, "output": run.result.output} | times
 
 
-def _step(node: str, status: str, output: Any = None, error: Json | None = None, seconds: float | None = None) -> Json:
+def _step(
+    node: str, status: str, output: Any = None, error: replies.ErrorInfo | None = None, seconds: float | None = None
+) -> Json:
     duration = None if seconds is None else round(seconds * 1000, 1)
     return {"node": node, "status": status, "output": output, "error": error, "duration_ms": duration}
 
@@ -129,23 +137,24 @@ async def detail_of(request: Request, caller: Caller, thread: Thread, run_id: st
         values = (output, error) if fields is None else (clearance.only(output, fields), None)
         seconds = end.created_at - end.started_at if end.started_at else None
         listed[end.node] = _step(end.node, status, *values, seconds) | {"hidden": fields is not None}
-    if run.status == "completed" and all(end.outcome != "asked" for end in ends):
+    if run.progress.status == "completed" and all(end.outcome != "asked" for end in ends):
         nodes = version.flows[run.flow].nodes
         listed |= {name: _step(name, "skipped") for name in nodes if name not in listed}
-    elif run.ended_at is None:
-        kinds = {wait.key.partition("/")[0]: wait.kind for wait in parked}
+    elif not run.has_ended:
+        kinds = {node_of(wait.key): wait.kind for wait in parked}
         listed |= {n: _step(n, "waiting") | {"waits_for": kind} for n, kind in kinds.items() if n and n not in listed}
     for child in below:
-        if step := listed.get(str(child.parent_key).partition("/")[0]):
+        if step := listed.get(node_of(str(child.parent_key))):
             step.setdefault("runs", []).append(child.id)
     # A sub-flow's output is a step's output, and no more open than that.
     inner = clearance.granted(version, version.roles_within(run.flow), caller.level) if run.parent_id else None
     if inner is not None:
-        run.output, run.reply = clearance.only(run.output, inner), None
-    planned = [
-        dict(zip(("node", "role"), key.split("/"), strict=True), steps=plan) for key, plan in (run.plans or {}).items()
-    ]
-    plans = [plan for plan in planned if version.level_of(plan["role"]) <= caller.level]
+        run.result.output, run.result.reply = clearance.only(run.result.output, inner), None
+    plans = []
+    for key, plan in (run.context.plans or {}).items():
+        node, role = key.split("/")
+        if version.level_of(role) <= caller.level:
+            plans.append({"node": node, "role": role, "steps": plan})
     return summary_of(caller, run) | {
         "plans": plans,
         "steps": list(listed.values()),
@@ -164,7 +173,7 @@ async def accept_run(request: Request, body: NewRun, key: str | None, *sameness:
     services, user = services_of(request), caller.acting_for(body.user)
     await intake.admit(request, user, key)
     noted = await receipt(request, key, *sameness)
-    version = await services.version_for(caller.tenant, noted.id)
+    version = await services.releases.version_for(caller.tenant, noted.id)
     open_to_all = [name for name, flow in version.flows.items() if flow.public]
     allowed = (
         [*version.app.flows, *version.app.roles] if policy.permits(caller, Action.ADDRESS_PRIVATE) else open_to_all
@@ -177,7 +186,7 @@ async def accept_run(request: Request, body: NewRun, key: str | None, *sameness:
         raise Invalid([("flow", f"flow {body.flow!r} asks questions, so it can only run in a conversation")])
     given, schema = body.input, version.flows[body.flow].input
     try:
-        given = services.conform(version, schema, given) if schema else given
+        given = services.toolbox.conform(version, schema, given) if schema else given
     except Invalid as error:
         raise error.under("input") from None
     attached = []
@@ -192,7 +201,7 @@ async def accept_run(request: Request, body: NewRun, key: str | None, *sameness:
 
     def make(tx: Tx) -> tuple[Thread, Run]:
         thread = threads.find_or_begin(tx, caller.tenant, "flow", f"{body.flow}:{noted.id}", user)
-        run = Run.new(noted.id, thread, body.flow, version.id, body.locale, caller.attributes, given, body.metadata)
+        run = Run.new(noted.id, thread, body.flow, version.id, caller.as_requester(body.locale), given, body.metadata)
         intake.attach(tx, services, version, thread, run.id, attached)
         return thread, run
 
@@ -235,9 +244,9 @@ async def list_runs(
 @routes.get("/runs/{id}", response_model=RunDetail)
 async def get_run(request: Request, id: PathId, caller: Reader) -> Response:
     run, thread = await find_run(request, id)
-    if run.ended_at is None:
+    if not run.has_ended:
         db = services_of(request).db
-        below = [child for child in await db.read_bulk(runs.children, id) if child.ended_at is None]
+        below = [child for child in await db.read_bulk(runs.children, id) if child.progress.ended_at is None]
         watched = [thread, *[await db.read(threads.get, child.thread_id) for child in below]]
         await asyncio.gather(*map(courier_of(request).observe, watched))
     return send(await detail_of(request, caller, thread, id))
@@ -251,7 +260,7 @@ async def cancel_run(request: Request, id: PathId, caller: Chatter, idempotency_
     return send(await detail_of(request, caller, thread, id))
 
 
-async def cancel_open_run(request: Request, thread: Thread, key: str | None, run_id: str | None = None) -> Json:
+async def cancel_open_run(request: Request, thread: Thread, key: str | None, run_id: str | None = None) -> replies.Turn:
     """Cancels the named run, or else the thread's first open one, and waits briefly for it to end."""
     db, noted = services_of(request).db, await receipt(request, key)
 

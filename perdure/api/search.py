@@ -102,7 +102,7 @@ class Classification(View):
 
 async def search_for(request: Request, body: Search) -> Found:
     services, caller = services_of(request), request.state.caller
-    app = (await services.version_for(caller.tenant, "")).app
+    app = (await services.releases.version_for(caller.tenant, "")).app
     if body.role is not None and body.role not in app.roles:
         raise Invalid([("role", f"there is no role {body.role!r}. {suggest(body.role, app.roles)}")])
     query = Query(caller.tenant, body.user, EVERYTHING, body.query, body.top_k, body.filter, body.min_confidence)
@@ -125,7 +125,7 @@ async def knowledge_health(request: Request, caller: Annotated[Caller, may(Actio
 async def classify(request: Request, name: PathId, body: Texts, caller: Searcher) -> Response:
     """Each text's intent, which is null if it is out of scope."""
     services = services_of(request)
-    version = await services.version_for(caller.tenant, "")
+    version = await services.releases.version_for(caller.tenant, "")
     if name not in version.examples:
         raise NotFound("set of intents", name)
     return send({"data": await services.classifiers.classify(version, name, body.texts), "next": None})

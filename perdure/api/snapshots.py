@@ -23,6 +23,7 @@ from perdure.api.views import View
 from perdure.api.wire import Body, Limit, Page, PathId, reached, router, send, services_of
 from perdure.spec.errors import Invalid
 from perdure.spec.memory import MemoryScope
+from perdure.spec.notes import Notes
 from perdure.spec.scalars import ExternalId
 from perdure.spec.values import Json
 from perdure.store import snapshots
@@ -71,7 +72,9 @@ async def take_snapshot(
     request: Request, body: NewSnapshot, caller: MemoryWriter, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Names the present state of a user's memory, a role's or, with neither, the tenant's."""
-    version, user, notes = await version_of(request, caller), body.user, None
+    version = await version_of(request, caller)
+    user = body.user
+    notes: Notes | None = None
     if body.conversation_id:
         thread = await find_conversation(request, caller, body.conversation_id)
         if thread.owner is None or user not in (None, thread.owner):

@@ -93,14 +93,18 @@ def _shown(letter: Letter, caller: Caller) -> Json:
 async def _send(request: Request, caller: Caller, id: str, body: NewLetter, again: Letter | None = None) -> Response:
     services = services_of(request)
     version, nowhere = (
-        await services.version_for(caller.tenant, id),
+        await services.releases.version_for(caller.tenant, id),
         Thread("", "flow", "", caller.tenant, body.user, ""),
     )
     # It stands for the API as a sender, and is never stored.
-    sender = Run.new(id, nowhere, "", version.id, body.locale, caller.attributes, None, body.metadata)
-    sender.level = min(caller.level, again.caller_level) if again else caller.level
+    sender = Run.new(id, nowhere, "", version.id, caller.as_requester(body.locale), None, body.metadata)
+    sender.requester.level = min(caller.level, again.caller_level) if again else caller.level
     if again and again.run_id and (first := await services.db.read(runs.find, again.run_id)):
-        sender.origin, sender.origin_id, sender.by_end_user = first.origin, first.origin_id, first.by_end_user
+        sender.origin, sender.origin_id, sender.requester.by_end_user = (
+            first.origin,
+            first.origin_id,
+            first.requester.by_end_user,
+        )
     drafts = drafts_for(
         RunContext(services, sender, version),
         "",
@@ -177,7 +181,7 @@ async def resend_dead_letter(request: Request, id: PathId, caller: Admin) -> Res
 
 
 async def _set_paused(request: Request, caller: Caller, key: str | None, role: str, paused: bool) -> Response:
-    if role not in (await services_of(request).version_for(caller.tenant, "")).app.roles:
+    if role not in (await services_of(request).releases.version_for(caller.tenant, "")).app.roles:
         raise NotFound("role", role)
     await once(request, key, lambda tx: pauses.set_paused(tx, caller.tenant, role, paused, caller.name))
     return send({"name": role, "paused": paused})
@@ -199,7 +203,7 @@ async def resume_role(
 @routes.get("/roles", response_model=Page[RoleState])
 async def list_roles(request: Request, caller: Inspector) -> Response:
     services = services_of(request)
-    names = (await services.version_for(caller.tenant, "")).app.roles
+    names = (await services.releases.version_for(caller.tenant, "")).app.roles
     states = await services.db.read(
         lambda tx: [{"name": n, "paused": pauses.is_paused(tx, caller.tenant, n)} for n in names]
     )
@@ -208,7 +212,7 @@ async def list_roles(request: Request, caller: Inspector) -> Response:
 
 @routes.get("/skills", response_model=Page[SkillView])
 async def list_skills(request: Request, caller: Inspector) -> Response:
-    skills = (await services_of(request).version_for(caller.tenant, "")).every_skill
+    skills = (await services_of(request).releases.version_for(caller.tenant, "")).every_skill
     return send(
         {"data": [{"name": name, **dict(s), "files": list(s.files)} for name, s in skills.items()], "next": None}
     )

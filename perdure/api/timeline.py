@@ -13,7 +13,8 @@ from perdure.api.views import View
 from perdure.api.wire import PathId, router, send, services_of
 from perdure.spec import clearance
 from perdure.spec.errors import Fault
-from perdure.spec.flows import INPUT, ReplyNode
+from perdure.spec.flows import INPUT
+from perdure.spec.nodes import ReplyNode
 from perdure.spec.replies import Usage
 from perdure.spec.routing import fire
 from perdure.spec.templates import names_in, render
@@ -106,14 +107,14 @@ async def get_timeline(request: Request, id: PathId, caller: Inspector) -> Respo
     flow, recorded = ctx.flow, await services.db.read_bulk(steps.in_full, run.id)
     fired = {number for step in recorded for number in step.result.get("fired", ())}
     with suppress(Fault):
-        fired |= set() if run.status == "queued" else set(fire(flow, INPUT, "ok", await ctx.scope((), ())))
+        fired |= set() if run.progress.status == "queued" else set(fire(flow, INPUT, "ok", await ctx.scope((), ())))
     edges = [
         {"source": edge.source, "target": edge.target, "when": edge.when, "outcome": edge.outcome, "fired": n in fired}
         for n, edge in enumerate(flow.edges)
     ]
     statuses = {step["node"]: step["status"] for step in (await detail_of(request, caller, thread, id))["steps"]}
     for name, ancestors in flow.ancestors.items():
-        reached = run.ended_at is None and any(number in fired for number, _ in flow.incoming[name])
+        reached = not run.has_ended and any(number in fired for number, _ in flow.incoming[name])
         held = any(statuses[other] in ("running", "waiting") for other in ancestors)
         statuses.setdefault(name, "running" if reached and not held else "ahead")
     inner = ctx.version.roles_within(run.flow) if run.parent_id else set()

@@ -12,6 +12,7 @@ from perdure.api.auth import Admin, may
 from perdure.api.idempotency import IdempotencyKey, once
 from perdure.api.views import View
 from perdure.api.wire import Body, Page, PathId, UploadRoute, router, send, services_of
+from perdure.runtime.deployment import stranded_runs
 from perdure.runtime.findings import BadApp
 from perdure.runtime.loader import load_app
 from perdure.runtime.services import Services
@@ -89,18 +90,18 @@ async def _release(
 ) -> Response:
     services = services_of(request)
     used = {tool for flow in version.flows for tool in version.tools_of(flow)}
-    if unfit := {name: problem for name, problem in services.unfit_tools(version).items() if name in used}:
+    if unfit := {name: problem for name, problem in services.toolbox.unfit_tools(version).items() if name in used}:
         problems = ", ".join(f"{name} has {problem}" for name, problem in unfit.items())
         raise Conflict(
             "tools_changed", f"Version {version.id} needs tools that the workers no longer have: {problems}."
         )
-    await services.prepare_intents(version)
+    await services.classifiers.prepare_all(version)
     stable = (await _history(services, caller.tenant))[0].version
     whole = percent == 100 or version.id == stable
     release = Release(version.id, caller.name) if whole else Release(stable, caller.name, version.id, percent)
     await once(request, key, lambda tx: releases.add(tx, caller.tenant, release))
     listed = (await _listed(services, caller.tenant))[version.id]
-    return send(listed | {"warnings": warnings, "stranded": await services.stranded(caller.tenant)})
+    return send(listed | {"warnings": warnings, "stranded": await stranded_runs(services, caller.tenant)})
 
 
 def _compile(services: Services, files: dict[str, str]) -> tuple[Version, list[str]]:
@@ -132,7 +133,12 @@ async def publish_version(
     services = services_of(request)
     version, warnings = await asyncio.to_thread(_compile, services, body.files)
     return await _release(
-        request, caller, idempotency_key, await services.succeeding(version, caller.tenant), body.percent, warnings
+        request,
+        caller,
+        idempotency_key,
+        await services.releases.prepare_next(version, caller.tenant),
+        body.percent,
+        warnings,
     )
 
 

@@ -37,7 +37,7 @@ class Watchdog:
             return
         # One listing covers a thousand workflows. It lags, so each that it lacks is then asked after by its id.
         query = f"TaskQueue = '{self._db.task_queue}' AND ExecutionStatus = 'Running'"
-        running = {workflow.id async for workflow in self._courier.client.list_workflows(query)}
+        running = {found.id: found.workflow_type async for found in self._courier.client.list_workflows(query)}
         missing = iter([thread for thread in open_threads if thread.workflow_id not in running])
 
         async def look_into_each() -> None:
@@ -48,9 +48,9 @@ class Watchdog:
         await asyncio.gather(*(look_into_each() for _ in range(AT_ONCE)))
         await self._restart_jobs({job.job_id: job.tenant for job in open_jobs}, running)
 
-    async def _restart_jobs(self, tenants: dict[str, str], running: set[str]) -> None:
+    async def _restart_jobs(self, tenants: dict[str, str], running: dict[str, str]) -> None:
         """A job's workflow has no fixed id to ask after, so it must be missing from two listings in a row."""
-        indexing = [id for id in running if ":-:index:" in id]
+        indexing = [id for id, type in running.items() if type == "Ingestion"]
         missing = {job for job in tenants if not any(job in id for id in indexing)}
         for job in missing & self._missing_jobs:
             await self._db.write(jobs.restart, job, tenants[job])

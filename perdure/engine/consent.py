@@ -6,10 +6,12 @@ decision was made on.
 
 import time
 
+from msgspec import structs
+
 from perdure.engine import ledger
 from perdure.engine.edits import edited
 from perdure.spec.errors import Conflict, Invalid
-from perdure.spec.reviews import DECISIONS
+from perdure.spec.reviews import DECISIONS, Comment, Decision
 from perdure.spec.schemas import validate
 from perdure.spec.tools import Terms
 from perdure.spec.values import Json, digest
@@ -81,36 +83,36 @@ def use_up(tx: Tx, run: Run, nodes: set[str], refusal: str) -> None:
             reviews.save(tx, review)
 
 
-def decide(tx: Tx, seen: Review, decision: Json) -> Review | Conflict:
-    """`decision` has `decision`, `by`, `edits`, `result`, `comment` and `revision`. A resend changes nothing.
+def decide(tx: Tx, seen: Review, decision: Decision) -> Review | Conflict:
+    """A resend changes nothing.
 
     The reason why one is not taken is returned and not raised, so that its comment is committed.
     """
-    word = decision["decision"]
+    word = decision.decision
     allowed = [*DECISIONS[seen.kind], *(["defer"] if seen.kind == "approval" else [])]
     if word not in allowed:
         raise Invalid([("decision", f"a review of kind {seen.kind} takes {' or '.join(allowed)}")])
     with writing(tx, runs.get(tx, seen.run_id)) as journal:
         review = reviews.find(tx, seen.id) or seen
-        obstacle = obstacle_to(review, decision["by"]) or _staleness(review, decision["revision"])
+        obstacle = obstacle_to(review, decision.by) or _staleness(review, decision.revision)
         try:
-            values = edited(review, decision["edits"]) if word == "approve" else review.values
+            values = edited(review, decision.edits) if word == "approve" else review.values
         except Invalid:
             if obstacle is None:
                 raise
             return _turn_down(tx, review, decision, obstacle)
-        decision = decision | {"edits": {name: values[name] for name in decision["edits"]}}
+        decision = structs.replace(decision, edits={name: values[name] for name in decision.edits})
         if _is_resent(review, decision):
             return review
         if obstacle := obstacle or _pointlessness(journal.run, review, decision, values):
             return _turn_down(tx, review, decision, obstacle)
-        _take(journal, review, decision | {"revision": review.revision}, values)
+        _take(journal, review, structs.replace(decision, revision=review.revision), values)
     if review.kind in ("outcome_unknown", "undo_failed"):
         ledger.follow_verdict(tx, review)
     return review
 
 
-def obstacle_to(review: Review, by: str) -> Conflict | None:
+def obstacle_to(review: Review, by: str | None) -> Conflict | None:
     """Why this person cannot act on the review now."""
     if review.status != "open":
         return Conflict("already_decided", f"This review is closed, with the status {review.status}.")
@@ -128,35 +130,33 @@ def _staleness(review: Review, revision: int | None) -> Conflict | None:
     )
 
 
-def _pointlessness(run: Run, review: Review, decision: Json, values: Json) -> Conflict | None:
-    word = decision["decision"]
+def _pointlessness(run: Run, review: Review, decision: Decision, values: Json) -> Conflict | None:
+    word = decision.decision
     if word == "retry" and review.kind == "outcome_unknown" and run.halted:
         return Conflict("run_closed", "The run is over, so the tool cannot run again. Decide done or failed.")
-    if word == "approve" and values == review.values and _person(decision["by"]) in _approvers(review):
+    if word == "approve" and values == review.values and _person(decision.by) in _approvers(review):
         cause = "You have approved these values already, and another person must. Keys with no subject count as one."
         return Conflict("already_approved", cause)
     return None
 
 
-def _is_resent(review: Review, decision: Json) -> bool:
+def _is_resent(review: Review, decision: Decision) -> bool:
     """Whether this very decision has been taken, and still counts."""
 
-    def is_same(earlier: Json) -> bool:
-        said = all(earlier[name] == decision[name] for name in ("decision", "by", "edits", "result", "comment"))
-        return said and not earlier.get("void") and decision["revision"] in (None, earlier.get("revision"))
+    def is_same(earlier: Decision) -> bool:
+        return structs.replace(decision, revision=decision.revision or earlier.revision, at=earlier.at) == earlier
 
-    if decision["decision"] == "defer":
-        return any(is_same(last) and last["at"] > time.time() - RESEND_SECONDS for last in review.decisions[-1:])
+    if decision.decision == "defer":
+        return any(is_same(last) and last.at > time.time() - RESEND_SECONDS for last in review.decisions[-1:])
     return any(map(is_same, review.decisions))
 
 
-def _turn_down(tx: Tx, review: Review, decision: Json, obstacle: Conflict) -> Conflict:
-    if not decision["comment"] or len(review.comments) >= MAX_COMMENTS:
+def _turn_down(tx: Tx, review: Review, decision: Decision, obstacle: Conflict) -> Conflict:
+    if not decision.comment or len(review.comments) >= MAX_COMMENTS:
         return obstacle
-    written = [(d["by"], d["comment"]) for d in review.decisions] + [(c["by"], c["text"]) for c in review.comments]
-    if (decision["by"], decision["comment"]) not in written:
-        comment = {"id": new_id(), "by": decision["by"], "text": decision["comment"], "at": time.time()}
-        review.comments.append(comment | {"not_taken": decision["decision"]})
+    written = [(d.by, d.comment) for d in review.decisions] + [(c.by, c.text) for c in review.comments]
+    if (decision.by, decision.comment) not in written:
+        review.comments.append(Comment(new_id(), str(decision.by), decision.comment, time.time(), decision.decision))
         reviews.save(tx, review)
     return Conflict(obstacle.code, f"{obstacle.message} Your comment is kept on the review.")
 
@@ -166,15 +166,15 @@ def _person(by: str | None) -> str | None:
 
 
 def _approvers(review: Review) -> set[str | None]:
-    return {_person(d["by"]) for d in review.decisions if d["decision"] == "approve" and not d.get("void")}
+    return {_person(d.by) for d in review.decisions if d.decision == "approve" and not d.void}
 
 
-def _take(journal: Journal, review: Review, decision: Json, values: Json) -> None:
-    word = decision["decision"]
+def _take(journal: Journal, review: Review, decision: Decision, values: Json) -> None:
+    word = decision.decision
     if word == "done" and review.schema:
-        _check_result(review.schema, decision["result"])
+        _check_result(review.schema, decision.result)
     if values != review.values:
-        review.decisions = [{**earlier, "void": True} for earlier in review.decisions]
+        review.decisions = reviews.voided(review.decisions)
         review.values = values
         review.revision += 1
     review.claimed_by = None

@@ -2,13 +2,15 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from perdure.engine import ledger, notices, projection, usage
-from perdure.engine.projection import FOR_CUSTOMER
-from perdure.spec.messages import Message, failure, result_message
+from perdure.spec import events
+from perdure.spec.forms import OpenQuestion
+from perdure.spec.messages import Message, result_message
+from perdure.spec.replies import ErrorInfo
+from perdure.spec.results import ToolResult, failure
 from perdure.spec.steps import UNDO, Step, step_key
-from perdure.spec.values import Json
 from perdure.store import effects, inbox, letters, notes, reviews, runs, tables, threads, waits
 from perdure.store.effects import UNKNOWN
 from perdure.store.journal import Journal, newest_messages, writing
@@ -22,9 +24,9 @@ class Ending:
     status: str
     reply: Message | None = None
     output: Any = None
-    error: Json | None = None
-    # The conversation's open `ask` from now on. None leaves it as it is, and an empty one closes it.
-    form: Json | None = None
+    error: ErrorInfo | None = None
+    # The conversation's open question from now on. None closes it.
+    question: OpenQuestion | Literal["unchanged"] | None = "unchanged"
 
 
 def request_cancel(tx: Tx, run: Run) -> None:
@@ -39,9 +41,9 @@ def end(tx: Tx, run: Run, ending: Ending) -> Step | None:
     """Ends the run, or returns the step that must come first. Call it again once that is over."""
     if ending.status != "completed":
         with writing(tx, run) as journal:
-            if run.ended_at is not None:
+            if run.has_ended:
                 return None
-            if not run.unwinding:
+            if not run.progress.unwinding:
                 journal.change(unwinding=True, error=ending.error)
                 _call_off(journal)
         if step := _undo_step(tx, run):
@@ -51,7 +53,7 @@ def end(tx: Tx, run: Run, ending: Ending) -> Step | None:
 
 
 def _undo_step(tx: Tx, run: Run) -> Step | None:
-    if any(child.ended_at is None for child in runs.children(tx, run.id)):
+    if any(child.progress.ended_at is None for child in runs.children(tx, run.id)):
         return Step(run.id, "", UNDO, "wait for sub-flows to stop")
     effect = ledger.next_to_undo(tx, run)
     return Step(run.id, "", UNDO, f"undo {effect.tool}", effectful=True) if effect else None
@@ -59,13 +61,13 @@ def _undo_step(tx: Tx, run: Run) -> Step | None:
 
 def _finish(tx: Tx, run: Run, ending: Ending) -> None:
     with writing(tx, run) as journal:
-        if run.ended_at is not None:
+        if run.has_ended:
             return
         if ending.status != "completed":
             ending = _cut_short(journal, ending)
         _close(journal, ending)
-    if ending.form is not None:
-        tx.update(tables.threads, run.thread_id, form=ending.form or None)
+    if ending.question != "unchanged":
+        tx.update(tables.threads, run.thread_id, form=ending.question)
     if run.hops:
         letters.settle(tx, run)
     if run.parent_id:
@@ -83,12 +85,12 @@ def _cut_short(journal: Journal, ending: Ending) -> Ending:
     _answer_open_calls(journal)
     journal.change(effects=ledger.report(journal.tx, run))
     # The turn has taken over the effects of those before it, so their question cannot be answered again.
-    form = {} if run.effects and "node" in (run.form or {}) else ending.form
-    if run.cancelled_at:
-        reply = Message("assistant", "reply", content=run.shown, partial=True) if run.shown else None
-        return Ending("cancelled", reply, form=form)
-    error = ending.error and projection.with_wording(ending.error, run.locale)
-    return Ending(ending.status, error=error, form=form)
+    question = None if run.result.effects and run.answer else ending.question
+    if run.progress.cancelled_at:
+        reply = Message("assistant", "reply", content=run.progress.shown, partial=True) if run.progress.shown else None
+        return Ending("cancelled", reply, question=question)
+    error = projection.with_wording(ending.error, run.requester.locale) if ending.error else None
+    return Ending(ending.status, error=error, question=question)
 
 
 def _close(journal: Journal, ending: Ending) -> None:
@@ -99,7 +101,7 @@ def _close(journal: Journal, ending: Ending) -> None:
         journal.say(reply)
     if run.conversation and (standing := notices.what_stands(run)):
         if ending.error:
-            ending.error[FOR_CUSTOMER] += f" {standing}"
+            ending.error = projection.followed_by(ending.error, standing)
         else:
             notices.say(journal, Message("assistant", "notice", content=standing))
     used = usage.total(journal.tx, run.id)
@@ -115,7 +117,7 @@ def _close(journal: Journal, ending: Ending) -> None:
     )
     if run.notes:
         journal.change(notes=notes.without_summary(run.notes))
-    journal.emit(f"turn.{ending.status}", run.as_turn())
+    journal.emit(events.TurnChanged(f"turn.{ending.status}", run.as_turn()))
 
 
 def _call_off(journal: Journal) -> None:
@@ -134,7 +136,7 @@ def _call_off(journal: Journal) -> None:
 def _answer_open_calls(journal: Journal) -> None:
     """Gives every tool call a result, and puts every effect whose outcome is unknown to a person."""
     tx, run = journal.tx, journal.run
-    known: dict[str, Json] = {}
+    known: dict[str, ToolResult] = {}
     for effect in effects.of_run(tx, run.id):
         # An idempotent call with no undo is safe to make again, so no one need look into it.
         if effect.state in UNKNOWN and not effect.repeatable:

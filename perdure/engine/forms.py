@@ -2,13 +2,10 @@
 
 from collections.abc import Collection
 
-from perdure.spec.flows import (
-    PublishNode,
-    RememberNode,
-    ReviewNode,
-    StartNode,
-)
-from perdure.spec.values import Json
+from msgspec import structs
+
+from perdure.spec.forms import FormAnswer
+from perdure.spec.nodes import PublishNode, RememberNode, ReviewNode, StartNode
 from perdure.spec.version import Version
 from perdure.store import effects, runs, steps
 from perdure.store import tables as t
@@ -60,13 +57,13 @@ def may_answer(tx: Tx, run: Run, asker: Run, version: Version) -> bool:
         return False
     nodes = [step.node for step in _finished(tx, asker)]
     roles = set[str]().union(*(version.roles_behind(asker.flow, name) for name in nodes))
-    return all(min(version.level_of(role), asker.level) <= run.level for role in roles)
+    return all(min(version.level_of(role), asker.requester.level) <= run.requester.level for role in roles)
 
 
-def carry_over(tx: Tx, run: Run, asker: Run, form: Json) -> None:
+def carry_over(tx: Tx, run: Run, asker: Run, answer: FormAnswer) -> None:
     """Makes a turn the next part of the one that asked: same version, with what that one finished."""
     with writing(tx, run) as journal:
-        if runs.get(tx, run.id).form is not None:
+        if runs.get(tx, run.id).context.form is not None:
             return
         done = _finished(tx, asker)
         carried = {"run_id": run.id, "usage": None, "trace": None, "started_at": 0}
@@ -75,6 +72,6 @@ def carry_over(tx: Tx, run: Run, asker: Run, form: Json) -> None:
             # So that they are undone or reported if the rest of the flow fails, and not repeated if it is retried.
             effects.move(tx, asker.id, run.id)
             tx.run(t.runs.update().where(t.runs.c.parent_id == asker.id).values(parent_id=run.id))
-            form = form | {"carried": {step.node: asker.first_ran(step.key) for step in done}}
-            journal.change(restored=asker.restored)
-        journal.change(form=form, flow=asker.flow, version=asker.version)
+            answer = structs.replace(answer, carried={step.node: asker.first_ran(step.key) for step in done})
+            journal.change(restored=asker.progress.restored)
+        journal.change(form=answer, flow=asker.flow, version=asker.version)

@@ -7,9 +7,9 @@ generation begins only when every earlier one is `spent`.
 import time
 from typing import Literal
 
-from perdure.spec.messages import failure, success
 from perdure.spec.replies import EffectReport
-from perdure.spec.reviews import Kind
+from perdure.spec.results import ToolResult, failure, success
+from perdure.spec.reviews import Comment, Kind
 from perdure.spec.steps import UNDO
 from perdure.spec.values import Json, digest
 from perdure.store import audit, backups, effects, reviews, runs, tables, threads, waits
@@ -50,7 +50,7 @@ def live(generations: list[Effect]) -> Effect | None:
 
 def takes_effects(run: Run, key: str) -> bool:
     """A run that is stopping takes only undos."""
-    return run.ended_at is None if key.startswith(f"{UNDO}:") else not run.halted
+    return not run.has_ended if key.startswith(f"{UNDO}:") else not run.halted
 
 
 def begin(tx: Tx, run: Run, effect: Effect) -> Effect | None:
@@ -59,7 +59,7 @@ def begin(tx: Tx, run: Run, effect: Effect) -> Effect | None:
         earlier = effects.of_step(tx, run.id, effect.key)
         if not takes_effects(run, effect.key) or live(earlier) or effect.generation != len(earlier):
             return None
-        if run.restored and not effect.repeatable and not _begun_since_restore(tx, earlier):
+        if run.progress.restored and not effect.repeatable and not _begun_since_restore(tx, earlier):
             effect.state = "doubted"
             effect.deadline = time.time()
         effects.insert_new(tx, run, effect)
@@ -72,7 +72,7 @@ def _begun_since_restore(tx: Tx, generations: list[Effect]) -> bool:
     return bool(generations) and generations[-1].created_at > backups.restored_at(tx)
 
 
-def advance(tx: Tx, seen: Effect, event: Event, result: Json | None = None) -> Effect:
+def advance(tx: Tx, seen: Effect, event: Event, result: ToolResult | None = None) -> Effect:
     """The only way in which a row changes. Returns it as it then stands."""
     run = runs.get(tx, seen.run_id)
     threads.lock(tx, run.thread_id)
@@ -82,12 +82,12 @@ def advance(tx: Tx, seen: Effect, event: Event, result: Json | None = None) -> E
         effect.result = result or effect.result
         effects.change(tx, effect, state=state, result=effect.result)
         for member in runs.lineage(tx, runs.get(tx, run.id)):
-            if member.status in ("failed", "cancelled"):
+            if member.progress.status in ("failed", "cancelled"):
                 tx.update(tables.runs, member.id, effects=report(tx, member))
     return effect
 
 
-def answered(tx: Tx, run: Run, seen: Effect, result: Json, refused: bool) -> Effect:
+def answered(tx: Tx, run: Run, seen: Effect, result: ToolResult, refused: bool) -> Effect:
     """Records what the tool said. A late answer also settles the review that its silence opened."""
     succeeded = result["status"] == "success"
     effect = advance(tx, seen, "succeed" if succeeded else "refuse" if refused else "fail", result)
@@ -99,7 +99,7 @@ def answered(tx: Tx, run: Run, seen: Effect, result: Json, refused: bool) -> Eff
     return effect
 
 
-def _tell_reviewers(journal: Journal, review: Review, result: Json) -> None:
+def _tell_reviewers(journal: Journal, review: Review, result: ToolResult) -> None:
     succeeded = result["status"] == "success"
     if review.status == "open":
         comment = "The tool answered after its time was up."
@@ -107,7 +107,7 @@ def _tell_reviewers(journal: Journal, review: Review, result: Json) -> None:
         reviews.conclude(journal, review, decision)
     else:
         text = f"The tool answered after this was decided: the call {'took' if succeeded else 'had no'} effect."
-        review.comments.append({"id": new_id(), "by": "Perdure", "text": text, "at": time.time()})
+        review.comments.append(Comment(new_id(), "Perdure", text, time.time()))
         reviews.save(journal.tx, review)
 
 
@@ -122,7 +122,7 @@ def follow_verdict(tx: Tx, review: Review) -> None:
     for effect in effects.of_run(tx, run.id):
         if effect.state in UNKNOWN and _draft(run, effect).id == review.id:
             if review.status == "done":
-                advance(tx, effect, "succeed", success(review.verdict["result"]))
+                advance(tx, effect, "succeed", success(review.decisions[-1].result))
             elif review.status == "failed":
                 advance(tx, effect, "fail", _RULED_OUT)
             elif review.status == "retry":

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from msgspec import structs
-
 from perdure.engine import usage
 from perdure.engine.endings import Ending, end, request_cancel
+from perdure.spec import events
 from perdure.spec.errors import Conflict
+from perdure.spec.forms import HeldForPerson
 from perdure.spec.messages import Message
 from perdure.store import inbox, runs, tables, threads, waits
 from perdure.store.journal import last_event, writing
@@ -34,15 +34,17 @@ def accept(tx: Tx, thread: Thread, run: Run, if_busy: IfBusy = "queue") -> Accep
     threads.lock(tx, thread.id)
     total, still_open = runs.counts(tx, thread.id)
     ahead = runs.first_open(tx, thread.id) if still_open else None
-    blocked = thread.paused or bool(ahead and ahead.status == "waiting" and (ahead.halted or if_busy != "interrupt"))
+    blocked = thread.paused or bool(
+        ahead and ahead.progress.status == "waiting" and (ahead.halted or if_busy != "interrupt")
+    )
     run.number = total + 1
-    if not tx.insert_new(tables.runs, structs.asdict(run)):
+    if not tx.insert_new(tables.runs, runs.as_row(run)):
         run = runs.get(tx, run.id)
-        return Accepted(thread, run, 0, blocked and run.status == "queued", resent=True)
+        return Accepted(thread, run, 0, blocked and run.progress.status == "queued", resent=True)
     if run.number > 1:
         tx.update(tables.threads, thread.id, active_at=run.created_at)
     if ahead and if_busy == "reject":
-        raise Conflict("conversation_busy", f"Turn {ahead.id} is still {ahead.status}.")
+        raise Conflict("conversation_busy", f"Turn {ahead.id} is still {ahead.progress.status}.")
     if still_open > MAX_QUEUED:
         raise Conflict("queue_full", f"This conversation already has {MAX_QUEUED} messages in line.")
     if ahead and if_busy == "interrupt":
@@ -53,7 +55,13 @@ def accept(tx: Tx, thread: Thread, run: Run, if_busy: IfBusy = "queue") -> Accep
 
 def requeue(tx: Tx, run: Run, **changes: object) -> None:
     cleared = dict.fromkeys(("execution", "cancelled_at", "parked", "reply", "output", "error", "effects", "ended_at"))
-    fresh = {"status": "queued", "unwinding": False, "paused": False, "redo": False, "retries": run.retries + 1}
+    fresh = {
+        "status": "queued",
+        "unwinding": False,
+        "paused": False,
+        "redo": False,
+        "retries": run.progress.retries + 1,
+    }
     with writing(tx, run) as journal:
         journal.change(**cleared | fresh | changes)
     inbox.post(tx, threads.get(tx, run.thread_id), "message", run.id)
@@ -66,25 +74,25 @@ def begin_next(tx: Tx, thread_id: str, execution: str) -> tuple[Thread, Run | No
     """
     threads.lock(tx, thread_id)
     thread = threads.get(tx, thread_id)
-    while (run := runs.first_open(tx, thread_id)) and not run.execution:
+    while (run := runs.first_open(tx, thread_id)) and not run.progress.execution:
         if thread.paused and not run.halted:
             return thread, None, False
         with writing(tx, run) as journal:
             journal.change(status="running", execution=execution)
             if thread.notes:
                 journal.change(notes=thread.notes)
-            if run.conversation is not None and not run.retries:
+            if run.conversation is not None and not run.progress.retries:
                 journal.say(Message("user", "input", run.owner, run.input, run.metadata))
-            journal.emit("turn.started", run.as_turn())
-        if not thread.held_by or run.retries:
+            journal.emit(events.TurnChanged("turn.started", run.as_turn()))
+        if not thread.held_by or run.progress.retries:
             return thread, run, True
-        tx.update(tables.runs, run.id, form={"held": True})
+        tx.update(tables.runs, run.id, form=HeldForPerson())
         end(tx, run, Ending("completed"))  # A person will answer.
     return thread, run, False
 
 
 def report_wait(tx: Tx, run_id: str, keys: list[str]) -> None:
     with writing(tx, runs.get(tx, run_id)) as journal:
-        if journal.run.ended_at is None:
+        if not journal.run.has_ended:
             journal.change(parked=keys, usage=usage.total(tx, run_id))
             waits.settle(journal)

@@ -1,6 +1,7 @@
 """What a conversation is told outside a reply: how a flow that it started ended, and what still stands."""
 
 from perdure.engine import projection
+from perdure.spec import events
 from perdure.spec.messages import Message
 from perdure.spec.wording import choose
 from perdure.store import runs, threads
@@ -30,8 +31,8 @@ def what_stands(run: Run) -> str:
     """Empty if the run left nothing behind."""
     sentences = []
     for status, wording in _EFFECTS.items():
-        if tools := dict.fromkeys(effect["tool"] for effect in run.effects or () if effect["status"] == status):
-            sentences.append(choose(wording, run.locale).format(tools=", ".join(tools)))
+        if tools := dict.fromkeys(effect["tool"] for effect in run.result.effects or () if effect["status"] == status):
+            sentences.append(choose(wording, run.requester.locale).format(tools=", ".join(tools)))
     return " ".join(sentences)
 
 
@@ -39,12 +40,12 @@ def report_ending(tx: Tx, run: Run) -> None:
     """Tells the conversation that a run came from how it ended. A subscriber speaks only if it has something to say."""
     standing = what_stands(run)
     thread = threads.with_id(tx, run.origin_id)
-    own_words = run.reply["content"] if run.reply and not run.reply["partial"] else ""
+    own_words = run.result.reply["content"] if run.result.reply and not run.result.reply["partial"] else ""
     if thread is None or (run.hops and not own_words and not standing):
         return
-    said = own_words or choose(_ENDINGS[run.status], run.locale).format(flow=run.flow)
-    cause = projection.error(projection.CUSTOMER, run.error)["message"] if run.error else ""
-    facts = {"run_id": run.id, "flow": run.flow, "status": run.status}
+    said = own_words or choose(_ENDINGS[run.progress.status], run.requester.locale).format(flow=run.flow)
+    cause = projection.error(projection.CUSTOMER, run.result.error)["message"] if run.result.error else ""
+    facts = {"run_id": run.id, "flow": run.flow, "status": run.progress.status}
     add(tx, thread, Message("assistant", "notice", run.flow, " ".join(filter(None, (said, cause, standing))), facts))
 
 
@@ -60,4 +61,4 @@ def add(tx: Tx, thread: Thread, message: Message) -> None:
 
 def say(journal: Journal, message: Message) -> None:
     journal.say(message)
-    journal.emit("notice", {"sender": message.sender, "content": message.content, "metadata": message.metadata})
+    journal.emit(events.Notice(message.sender, message.content, message.metadata))

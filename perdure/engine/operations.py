@@ -12,7 +12,7 @@ from perdure.spec.messages import Message
 from perdure.spec.values import Json, digest
 from perdure.store import inbox, notes, runs, steps, threads, waits, workspaces
 from perdure.store import tables as t
-from perdure.store.runs import Run
+from perdure.store.runs import Progress, Run
 from perdure.store.threads import Thread
 from perdure.store.transaction import Tx, new_id, ownership
 
@@ -38,7 +38,7 @@ def take_over(tx: Tx, thread: Thread, person: str) -> None:
     if holder not in (None, person):
         raise Conflict("claimed", f"{holder} has taken over this conversation.")
     tx.update(t.threads, thread.id, held_by=person, form=None)
-    if holder is None and (run := runs.first_open(tx, thread.id)) and run.execution:
+    if holder is None and (run := runs.first_open(tx, thread.id)) and run.progress.execution:
         request_cancel(tx, run)
 
 
@@ -64,7 +64,7 @@ def fork(tx: Tx, source: Thread, last: Run, name: str, request_id: str) -> Threa
     """A new conversation with the transcript up to the end of `last`. Only text is copied, so no effect can repeat."""
     threads.lock(tx, source.id)
     last = runs.get(tx, last.id)
-    if last.ended_at is None:
+    if last.progress.ended_at is None:
         raise Conflict("turn_open", f"Turn {last.number} has not ended, so there is nothing to fork from yet.")
     kept = [run for run in runs.of_thread(tx, source.id) if run.number <= last.number]
     ids = {run.id: digest(request_id, run.id) for run in kept}
@@ -74,7 +74,7 @@ def fork(tx: Tx, source: Thread, last: Run, name: str, request_id: str) -> Threa
         raise Conflict("name_taken", f"There is already a conversation {name!r}.")
     place: Json = {"thread_id": thread.id, "conversation": name, "origin": name, "origin_id": thread.id}
     place |= {"usage": None, "extra_usage": None, "tokens": 0}
-    copies = [structs.asdict(run) | place | {"id": ids[run.id], "root_id": ids[run.id]} for run in kept]
+    copies = [runs.as_row(run) | place | {"id": ids[run.id], "root_id": ids[run.id]} for run in kept]
     # A failed turn is copied as cancelled: retrying the copy would start again without the original's ledger.
     tx.insert(t.runs, *(copy | {"status": copy["status"].replace("failed", "cancelled")} for copy in copies))
     said = tx.rows(select(t.messages).where(t.messages.c.thread_id == source.id).order_by(t.messages.c.seq))
@@ -97,16 +97,13 @@ def seed(tx: Tx, thread: Thread, like: Run, history: Sequence[tuple[str, str]]) 
     turns: list[tuple[Run, list[Message]]] = []
     for role, text in history:
         if role == "user":
-            ended: Json = {"number": len(turns) + 1, "input": text, "status": "completed", "ended_at": like.created_at}
-            turns.append(
-                (
-                    structs.replace(like, id=(id := new_id()), root_id=id, **ended),
-                    [Message("user", "input", like.owner, text)],
-                )
-            )
+            id = new_id()
+            ended = Progress(status="completed", ended_at=like.created_at)
+            turn = structs.replace(like, id=id, root_id=id, number=len(turns) + 1, input=text, progress=ended)
+            turns.append((turn, [Message("user", "input", like.owner, text)]))
         elif turns:
             turns[-1][1].append(Message("assistant", "reply", "client", text))
-    tx.insert(t.runs, *(structs.asdict(run) for run, _ in turns))
+    tx.insert(t.runs, *(runs.as_row(run) for run, _ in turns))
     said = [
         {"run_id": run.id, "type": message.type, "body": message} for run, messages in turns for message in messages
     ]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from perdure.engine import endings, subflows
 from perdure.spec.abilities import Messaging
+from perdure.spec.notes import MessageOrigin
 from perdure.store import letters, runs, threads, waits
 from perdure.store.journal import writing
 from perdure.store.letters import Letter
@@ -16,18 +17,16 @@ def _deliver(tx: Tx, sender: Run, key: str, position: int, letter: Letter, limit
     letters.judge(tx, letter, limits)
     letters.save(tx, letter)
     if letter.status == "open":
-        about = {"type": letter.type, "sender": letter.sender, "hops": letter.hops, "chain": letter.chain}
-        own = {"hops": letter.hops, "level": level, "notes": subflows.inherited(sender) | {"message": about}}
-        subflows.offspring(
-            tx, sender, key, position, str(letter.recipient), letter.data, letter.kind != "publish", **own
-        )
+        origin = MessageOrigin(type=letter.type, sender=letter.sender, hops=letter.hops, chain=letter.chain)
+        recipient, attached = str(letter.recipient), letter.kind != "publish"
+        subflows.offspring(tx, sender, key, position, recipient, letter.data, attached, subflows.Sent(origin, level))
 
 
 def publish(tx: Tx, sender: Run, key: str, drafts: Sequence[Letter], limits: Messaging) -> None:
     """Each recipient runs on its own."""
     for position, letter in enumerate(drafts):
         if letters.find(tx, letter.id) is None:
-            _deliver(tx, sender, key, position, letter, limits, sender.level)
+            _deliver(tx, sender, key, position, letter, limits, sender.requester.level)
 
 
 def call(
@@ -36,13 +35,13 @@ def call(
     """The recipient's run once it has ended, or the letter if it is dead. Until then None, with the step parked."""
     with writing(tx, sender) as journal:
         child, sent = runs.find(tx, letter.id), letters.find(tx, letter.id)
-        if child is None or child.redo:
+        if child is None or child.progress.redo:
             if sender.halted:
                 return None
             _deliver(tx, sender, key, position, letter, limits, level)
             if letter.status == "dead":
                 return letter
-        elif child.ended_at is not None:
+        elif child.progress.ended_at is not None:
             return sent if sent and sent.reason == "timeout" else child
         waits.park(journal, key, "flow", f"flow {sender.id} {key}")
         return None

@@ -4,14 +4,18 @@ The store holds everything. Whatever leaves it for a reader passes through here.
 """
 
 from dataclasses import dataclass
+from typing import cast
 
 from msgspec import structs
 
+from perdure.spec import events
+from perdure.spec.errors import extended
+from perdure.spec.events import Event
 from perdure.spec.messages import Message, ToolCall
+from perdure.spec.replies import ErrorInfo, Turn
 from perdure.spec.scalars import TOP_LEVEL
 from perdure.spec.values import Json, decode
 from perdure.spec.wording import choose
-from perdure.store.live import Event
 
 # The field of a stored error that holds what a customer may be told. An error with none is internal.
 FOR_CUSTOMER = "for_customer"
@@ -31,35 +35,40 @@ class Audience:
 CUSTOMER = Audience(is_customer=True)
 
 
-def with_wording(stored: Json, locale: str) -> Json:
-    return {FOR_CUSTOMER: choose(_INTERNAL, locale)} | stored
+def with_wording(stored: ErrorInfo, locale: str) -> ErrorInfo:
+    return extended(stored, **{FOR_CUSTOMER: choose(_INTERNAL, locale)} | wording_of(stored))
 
 
-def wording_of(stored: Json) -> Json:
+def wording_of(stored: ErrorInfo) -> dict[str, str]:
     """To pass on with an error that is told again in other words."""
-    return {FOR_CUSTOMER: stored[FOR_CUSTOMER]} if FOR_CUSTOMER in stored else {}
+    return {name: str(text) for name, text in stored.items() if name == FOR_CUSTOMER}
 
 
-def error(audience: Audience, stored: Json) -> Json:
+def followed_by(stored: ErrorInfo, sentence: str) -> ErrorInfo:
+    """With one more sentence for the customer."""
+    return extended(stored, **{FOR_CUSTOMER: f"{error(CUSTOMER, stored)['message']} {sentence}"})
+
+
+def error(audience: Audience, stored: ErrorInfo) -> ErrorInfo:
     if audience.is_customer:
-        return {"code": stored["code"], "message": stored.get(FOR_CUSTOMER, _INTERNAL["en"])}
-    return {name: value for name, value in stored.items() if name != FOR_CUSTOMER}
+        return {"code": stored["code"], "message": wording_of(stored).get(FOR_CUSTOMER, _INTERNAL["en"])}
+    return cast(ErrorInfo, {name: value for name, value in stored.items() if name != FOR_CUSTOMER})
 
 
-def turn(audience: Audience, stored: Json) -> Json:
-    """`stored` is from `Run.as_turn`."""
-    return {"effects": []} | stored | {"error": stored["error"] and error(audience, stored["error"])}
+def turn(audience: Audience, stored: Turn) -> Turn:
+    return {**stored, "error": stored["error"] and error(audience, stored["error"])}
 
 
 def event(audience: Audience, stored: Event) -> Event:
-    data = stored.data
-    if stored.type.startswith("turn."):
-        data = turn(audience, data)
-    elif stored.type == "tool.called" and not audience.sees_tool_values(data["level"], data.get("show_user", False)):
-        data = data | {"arguments": None}
-    elif stored.type == "plan.updated" and data["level"] > audience.level:
-        data = data | {"steps": None}
-    return stored if data is stored.data else structs.replace(stored, data=data)
+    body = stored.body
+    match body:
+        case events.TurnChanged():
+            body = structs.replace(body, turn=turn(audience, body.turn))
+        case events.ToolCalled() if not audience.sees_tool_values(body.level, body.show_user):
+            body = structs.replace(body, arguments=None)
+        case events.PlanUpdated() if body.level > audience.level:
+            body = structs.replace(body, steps=None)
+    return Event(stored.seq, stored.run_id, body)
 
 
 def message(audience: Audience, stored: Message) -> Json:

@@ -6,7 +6,7 @@ from perdure.engine import endings, lifecycle
 from perdure.spec.values import Json
 from perdure.store import corrections, reviews, runs, threads
 from perdure.store import tables as t
-from perdure.store.runs import Run
+from perdure.store.runs import Requester, Run
 from perdure.store.transaction import Tx, new_id
 
 
@@ -23,5 +23,9 @@ def withdraw_undecided(tx: Tx, tenant: str, flow: str, subject: str) -> None:
 def propose(tx: Tx, tenant: str, version: str, flow: str, subject: str, values: Json, owner: str | None = None) -> str:
     """Returns the id of its run."""
     thread = threads.find_or_begin(tx, tenant, "flow", f"{flow}:{(id := new_id())}", owner)
-    lifecycle.accept(tx, thread, Run.new(id, thread, flow, version, "en", {}, values, {"subject": subject}))
+    lifecycle.accept(
+        tx,
+        thread,
+        Run.new(id, thread, flow, version, Requester(locale="en", attributes={}), values, {"subject": subject}),
+    )
     return id

@@ -8,6 +8,7 @@ from sqlalchemy import select
 
 from perdure.engine import endings, lifecycle
 from perdure.engine.endings import Ending
+from perdure.spec.replies import ErrorInfo
 from perdure.store import audit, inbox, jobs, runs, threads
 from perdure.store import tables as t
 from perdure.store.journal import writing
@@ -16,27 +17,31 @@ from perdure.store.transaction import Tx, new_id
 
 # What became of a workflow. Someone meant to stop one that was terminated or cancelled.
 Fate = Literal["terminated", "cancelled", "lost"]
-TERMINATED = {"code": "workflow_terminated", "message": "The workflow was ended in Temporal before this finished."}
+TERMINATED = ErrorInfo(code="workflow_terminated", message="The workflow was ended in Temporal before this finished.")
 
 
 def _follow_fate(tx: Tx, seen: Run, fate: Fate) -> Run | None:
     """The run, if it is still open on the workflow that has gone."""
     threads.lock(tx, seen.thread_id)
     run = runs.get(tx, seen.id)
-    if run.ended_at is not None or not run.execution or (run.execution, run.retries) != (seen.execution, seen.retries):
+    if (
+        run.has_ended
+        or not run.progress.execution
+        or (run.progress.execution, run.progress.retries) != (seen.progress.execution, seen.progress.retries)
+    ):
         return None
     if fate == "cancelled":
         endings.request_cancel(tx, run)
     if fate != "lost":
-        endings.end(tx, run, Ending("failed", error=run.error or TERMINATED))
-    return run if run.ended_at is None else None
+        endings.end(tx, run, Ending("failed", error=run.result.error or TERMINATED))
+    return run if not run.has_ended else None
 
 
 def revive(tx: Tx, seen: Run, fate: Fate) -> None:
     """Wakes a new workflow for a run that has none, and for the messages behind it."""
     _follow_fate(tx, seen, fate)
     thread = threads.get(tx, seen.thread_id)
-    if (following := runs.first_open(tx, thread.id)) and (following.execution or not thread.paused):
+    if (following := runs.first_open(tx, thread.id)) and (following.progress.execution or not thread.paused):
         inbox.post(tx, thread, "message", following.id)
 
 
@@ -73,8 +78,16 @@ def after_restore(tx: Tx, keep_keys: bool) -> Restored:
 
     still_open = [runs.from_row(row) for row in tx.rows(select(*runs.COLUMNS).where(t.runs.c.ended_at.is_(None)))]
     for run in still_open:
-        kept = {name: getattr(run, name) for name in ("cancelled_at", "unwinding", "paused", "error")}
-        lifecycle.requeue(tx, run, **kept, retries=run.retries + bool(run.execution))
+        progress = run.progress
+        lifecycle.requeue(
+            tx,
+            run,
+            cancelled_at=progress.cancelled_at,
+            unwinding=progress.unwinding,
+            paused=progress.paused,
+            error=run.result.error,
+            retries=progress.retries + bool(progress.execution),
+        )
     for job in jobs.unfinished(tx):
         jobs.restart(tx, job.job_id, job.tenant)
     for row in tx.rows(select(t.audit.c.tenant).distinct()):

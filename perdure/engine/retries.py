@@ -2,7 +2,9 @@
 
 from perdure.engine import consent, ledger, lifecycle, usage
 from perdure.spec.errors import Conflict
-from perdure.spec.flows import Flow, ReviewNode, ToolNode
+from perdure.spec.flows import Flow
+from perdure.spec.nodes import ReviewNode, ToolNode
+from perdure.spec.steps import node_of
 from perdure.spec.templates import names_in
 from perdure.spec.version import Version
 from perdure.store import effects, runs, steps, threads
@@ -14,13 +16,13 @@ from perdure.store.transaction import AnyRow, Tx
 def retry(tx: Tx, run: Run, version: Version) -> None:
     threads.lock(tx, run.thread_id)
     run = runs.get(tx, run.id)
-    if run.status != "failed":
-        raise Conflict("not_failed", f"Only a failed run can be retried, and this one is {run.status}.")
+    if run.progress.status != "failed":
+        raise Conflict("not_failed", f"Only a failed run can be retried, and this one is {run.progress.status}.")
     if run.parent_id:
         raise Conflict("is_sub_flow", f"This is a sub-flow. Retry run {run.root_id}, which it belongs to.")
     if runs.last(tx, run.thread_id).id != run.id:
         raise Conflict("turn_overtaken", "The conversation has moved on. Send the message again, or fork.")
-    if any(member.ended_at is None for member in runs.family(tx, run)):
+    if any(member.progress.ended_at is None for member in runs.family(tx, run)):
         raise Conflict("still_ending", "A sub-flow of this run is still being cancelled. Try again shortly.")
     _return_to_reviews(tx, run, version)
     _rewind(tx, run, version)
@@ -37,8 +39,8 @@ def _return_to_reviews(tx: Tx, run: Run, version: Version) -> str | None:
         if (step.trace or {}).get("refused")
     }
     for child in runs.children(tx, run.id):
-        node = str(child.parent_key).partition("/")[0]
-        if node in failed and child.status == "failed" and (refusal := _return_to_reviews(tx, child, version)):
+        node = node_of(str(child.parent_key))
+        if node in failed and child.progress.status == "failed" and (refusal := _return_to_reviews(tx, child, version)):
             refusals[node] = refusal
 
     unclaimed = None
@@ -69,11 +71,11 @@ def _rewind(tx: Tx, run: Run, version: Version) -> bool:
     False if the run had completed, and none of its work was undone.
     """
     stale = {str(child.parent_key) for child in runs.children(tx, run.id) if _rewind(tx, child, version)}
-    if run.status != "completed":
+    if run.progress.status != "completed":
         stale |= {step.key for step in steps.in_full(tx, run.id) if _ended_the_run(step)}
     made = [effect for effect in effects.of_run(tx, run.id) if not effect.is_undo]
     stale |= {effect.key for effect in made if effect.state == "undone"}
-    if run.status == "completed" and not stale:
+    if run.progress.status == "completed" and not stale:
         return False
     for effect in made:
         # An idempotent call with no undo keeps its generation, and so its idempotency key.
@@ -88,7 +90,7 @@ def _rewind(tx: Tx, run: Run, version: Version) -> bool:
 def _forget(tx: Tx, run: Run, flow: Flow, stale: set[str]) -> None:
     """Forgets these steps, and those built on them."""
     recorded = steps.in_full(tx, run.id)
-    redone = {key.partition("/")[0] for key in stale}
+    redone = {node_of(key) for key in stale}
     # A role's rounds stand: other answers would make other calls, under the keys of the earlier ones.
     kinds = {name: node.kind for name, node in flow.nodes.items() if node.kind != "role" or node.repeats}
     after = {

@@ -1,12 +1,14 @@
 """Runs that other runs start: sub-flows, which are waited for, and background flows, which report back."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from msgspec import structs
 from sqlalchemy import bindparam, select
 
 from perdure.engine import lifecycle
-from perdure.spec.values import Json, digest
+from perdure.spec.notes import MessageOrigin, Notes
+from perdure.spec.values import digest
 from perdure.store import notes, threads, waits
 from perdure.store.journal import writing
 from perdure.store.runs import Run, find
@@ -19,6 +21,13 @@ _PASSES = (
     .order_by(runs.c.position)
 )
 _OUTPUTS = _PASSES.with_only_columns(runs.c.output).where(runs.c.position >= bindparam("start"))
+
+
+class Sent(NamedTuple):
+    """The message that a run answers, and the level at which it may work."""
+
+    message: MessageOrigin
+    level: int
 
 
 def passes(tx: Tx, run: Run, key: str) -> Sequence[AnyRow]:
@@ -34,28 +43,41 @@ def finished_outputs(tx: Tx, run: Run, key: str) -> dict[int, Any]:
     return {row.position: row.output for row in tx.rows(query, run=run.id, key=key)}
 
 
-def inherited(parent: Run) -> Json:
-    return {name: value for name, value in notes.without_summary(parent.notes or {}).items() if name != "roles"}
+def inherited(parent: Run) -> Notes:
+    return notes.only(parent.notes, "entities", "snapshot", "message")
 
 
-def offspring(tx: Tx, parent: Run, key: str, position: int, flow: str, input: Any, attached: bool, **own: Any) -> str:
-    """It has its parent's user, version and metadata, and an id that a second attempt would give it too."""
+def offspring(
+    tx: Tx, parent: Run, key: str, position: int, flow: str, input: Any, attached: bool, sent: Sent | None = None
+) -> str:
+    """It has its parent's user, version and metadata, and an id that a second attempt would give it too.
+
+    An `attached` run is a sub-flow, which its parent waits for.
+    """
     id = digest(parent.first_ran(key), key, position)
-    if (earlier := find(tx, id)) and earlier.redo:
-        lifecycle.requeue(tx, earlier, input=input, paused=parent.paused)
+    if (earlier := find(tx, id)) and earlier.progress.redo:
+        lifecycle.requeue(tx, earlier, input=input, paused=parent.progress.paused)
     if earlier:
         return id
     family = threads.get(tx, parent.thread_id).family if attached else ""
     thread = threads.find_or_begin(tx, parent.tenant, "flow", f"{flow}:{id}", parent.owner, family)
-    run = Run.new(id, thread, flow, parent.version, parent.locale, parent.attributes, input, parent.metadata)
-    run.notes = inherited(parent) or None
-    for name in ("origin", "origin_id", "level", "by_end_user", "restored", "traceparent", "hops"):
-        setattr(run, name, getattr(parent, name))
-    for name, value in own.items():
-        setattr(run, name, value)
+    run = Run.new(id, thread, flow, parent.version, structs.replace(parent.requester), input, parent.metadata)
+    run.origin = parent.origin
+    run.origin_id = parent.origin_id
+    run.traceparent = parent.traceparent
+    run.hops = parent.hops
+    run.progress.restored = parent.progress.restored
+    run.context.notes = inherited(parent) or None
+    if sent:
+        run.hops = sent.message["hops"]
+        run.requester.level = sent.level
+        run.context.notes = run.notes | {"message": sent.message}
     if attached:
-        run.root_id, run.parent_id, run.parent_key, run.position = parent.root_id, parent.id, key, position
-        run.paused = parent.paused
+        run.root_id = parent.root_id
+        run.parent_id = parent.id
+        run.parent_key = key
+        run.position = position
+        run.progress.paused = parent.progress.paused
     lifecycle.accept(tx, thread, run)
     return id
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import random
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field, replace
@@ -12,12 +11,15 @@ from typing import TYPE_CHECKING
 from perdure import plugins
 from perdure.limits.breaker import Breaker
 from perdure.limits.caps import Caps
+from perdure.limits.retries import retrying
 from perdure.llm.endpoints import Endpoint, Transient, resolve
 from perdure.llm.observing import observed_call
 from perdure.llm.prompt import Prompt, build, tokens_in
 from perdure.llm.stream import Assembler, Call
 from perdure.spec.app import App, Model
 from perdure.spec.errors import Fault
+from perdure.spec.replies import Usage
+from perdure.spec.results import Trace
 from perdure.spec.values import Json, encode
 from perdure.tools.middleware import Middleware, ModelCall, ModelReply, through
 
@@ -41,9 +43,9 @@ class Answer:
     extra: Json
     # The output limit ended it.
     cut: bool
-    usage: Json
+    usage: Usage
 
-    def trace(self, prompt: Prompt) -> Json:
+    def trace(self, prompt: Prompt) -> Trace:
         calls = [[call.name, call.arguments] for call in self.calls]
         return {"model": prompt.cue(), "text": self.text, "calls": calls, "cut": self.cut}
 
@@ -61,7 +63,7 @@ class Request:
     retries: int | None = None
     tenant: str = ""
     # The usage of each attempt that the server may bill is added to this, whether or not it gave an answer.
-    spent: list[Json] = field(default_factory=list)
+    spent: list[Usage] = field(default_factory=list)
     # The hooks around each attempt, and what they are told beside the messages.
     middleware: Sequence[Middleware] = ()
     call: ModelCall | None = None
@@ -109,19 +111,19 @@ class Models:
 
     async def _with_retries(self, model: Model, endpoint: Endpoint, request: Request) -> Answer:
         retries = model.retries if request.retries is None else request.retries
-        failures = 0
-        while True:
+
+        async def attempt() -> Answer:
             try:
                 return await self._with_media(model, endpoint, request)
             except Fault as fault:
                 log.warning("%s", fault.message)
                 request.on_text(str)
-                failures += 1
-                if not isinstance(fault, Transient) or failures > retries:
-                    raise
-                if (fault.retry_after or 0) > MAX_RETRY_AFTER:
-                    raise
-                await asyncio.sleep(fault.retry_after or min(0.25 * 2**failures, 8) * random.uniform(0.5, 1))
+                raise
+
+        def may_pass(error: BaseException) -> bool:
+            return isinstance(error, Transient) and (error.retry_after or 0) <= MAX_RETRY_AFTER
+
+        return await retrying(attempt, retries, on_error=may_pass, first_pause=0.5, longest_pause=8)
 
     async def _with_media(self, model: Model, endpoint: Endpoint, request: Request) -> Answer:
         """Unless the app says what the model accepts, media is offered, and described in words if it is refused."""
@@ -193,7 +195,7 @@ class Models:
         finally:
             if is_billed:
                 request.spent.append(_usage(assembler, estimate))
-        return _answer(assembler, endpoint.model, request.spent[-1] if is_billed else {})
+        return _answer(assembler, endpoint.model, _usage(assembler, estimate))
 
     @cached_property
     def _servers(self) -> "Servers":
@@ -224,7 +226,7 @@ async def _provided(model: Model, body: Json) -> AsyncGenerator[Json]:
         raise Transient(f"The provider {model.provider} raised {type(error).__name__}.") from None
 
 
-def _answer(assembler: Assembler, model: str, usage: Json) -> Answer:
+def _answer(assembler: Assembler, model: str, usage: Usage) -> Answer:
     text, thinking, calls, reason = (
         assembler.text(True),
         assembler.thinking(),
@@ -242,7 +244,7 @@ def _answer(assembler: Assembler, model: str, usage: Json) -> Answer:
     return Answer(model, text, thinking, calls, assembler.extras(), reason == "length", usage)
 
 
-def _usage(assembler: Assembler, estimate: int) -> Json:
+def _usage(assembler: Assembler, estimate: int) -> Usage:
     """A count that is missing, or that no call could reach, is estimated."""
     reported = assembler.usage or {}
     given = _plausible(reported.get("prompt_tokens"))

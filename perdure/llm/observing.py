@@ -7,6 +7,7 @@ from opentelemetry.trace import SpanKind
 
 from perdure.llm.endpoints import Endpoint
 from perdure.llm.stream import Call
+from perdure.spec.replies import Usage
 from perdure.spec.values import Json
 from perdure.telemetry import tracing
 from perdure.telemetry.metrics import CONTEXT_USE, TOKENS
@@ -27,18 +28,18 @@ def _in_parts(message: Json) -> Json:
 @contextmanager
 def observed_call(
     endpoint: Endpoint, role: str, messages: list[Json]
-) -> Iterator[Callable[[str, Sequence[Call], bool, Json, int], None]]:
+) -> Iterator[Callable[[str, Sequence[Call], bool, Usage, int], None]]:
     """Gives a function to call with the answer."""
     name = endpoint.model
     known = {"provider.name": "openai", "request.model": name, "agent.name": role}
     with tracing.operation("chat", name, known, SpanKind.CLIENT) as span:
 
-        def finished(text: str, calls: Sequence[Call], cut: bool, usage: Json, window: int) -> None:
+        def finished(text: str, calls: Sequence[Call], cut: bool, usage: Usage, window: int) -> None:
             reason = "length" if cut else "tool_call" if calls else "stop"
             span.set_attribute("gen_ai.response.finish_reasons", [reason])
-            for direction in ("input", "output"):
-                span.set_attribute(f"gen_ai.usage.{direction}_tokens", usage[f"{direction}_tokens"])
-                TOKENS.labels(name, direction).inc(usage[f"{direction}_tokens"])
+            for direction, count in (("input", usage["input_tokens"]), ("output", usage["output_tokens"])):
+                span.set_attribute(f"gen_ai.usage.{direction}_tokens", count)
+                TOKENS.labels(name, direction).inc(count)
             CONTEXT_USE.labels(name).observe(usage["input_tokens"] / window)
 
             def content() -> Json:

@@ -7,20 +7,22 @@ from unicodedata import normalize
 
 from perdure.forms.patterns import find_matches
 from perdure.spec.memory import Entity
+from perdure.spec.notes import KnownEntity, Notes
 from perdure.spec.values import Json, dumps
 
 MAX_TEXT = 20_000
 MAX_VALUE = 200
 
 
-def values_of(declared: Mapping[str, Entity], notes: Json | None) -> Json:
-    known = (notes or {}).get("entities", {})
+def values_of(declared: Mapping[str, Entity], notes: Notes) -> dict[str, str | None]:
+    known = notes.get("entities", {})
     return {name: known[name]["value"] if name in known else None for name in declared}
 
 
-def by_pattern(declared: Mapping[str, Entity], known: Json, text: str, turn: int) -> Json:
+def by_pattern(declared: Mapping[str, Entity], known: Json, text: str, turn: int) -> dict[str, KnownEntity]:
     """What has changed. A text that names several leaves the value unknown, unless the known one is among them."""
-    changed, text = {}, normalize("NFKC", text[:MAX_TEXT])
+    changed: dict[str, KnownEntity] = {}
+    text = normalize("NFKC", text[:MAX_TEXT])
     for name, entity in declared.items():
         # ASCII, so that \b also finds a code that stands between Chinese characters.
         matches = find_matches(entity.pattern, text, ascii_only=True) if entity.pattern else []
@@ -42,9 +44,9 @@ def instructions_for(declared: Mapping[str, Entity]) -> str:
     )
 
 
-def believed(declared: Mapping[str, Entity], answer: Any, text: str, turn: int) -> Json:
+def believed(declared: Mapping[str, Entity], answer: Any, text: str, turn: int) -> dict[str, KnownEntity]:
     """Of a model's answer, what it is sure of and cannot have made up: a choice, or words that were really written."""
-    kept = {}
+    kept: dict[str, KnownEntity] = {}
     for name, entity in declared.items():
         match answer.get(name) if isinstance(answer, dict) else None:
             case {"value": str() | int() | Decimal() as given, "confidence": int() | Decimal() as confidence}:

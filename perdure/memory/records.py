@@ -15,7 +15,7 @@ from perdure.rag import tags
 from perdure.rag.caches import Cache
 from perdure.rag.search import MAX_QUERY, Searcher
 from perdure.spec.errors import Fault, Invalid, Unavailable, suggest
-from perdure.spec.flows import SchemaRef
+from perdure.spec.nodes import SchemaRef
 from perdure.spec.schemas import fields_of
 from perdure.spec.templates import holds, render
 from perdure.spec.values import Json, digest, encode, normalized

@@ -20,6 +20,7 @@ from perdure.api.wire import send, services_of
 from perdure.engine.lifecycle import Accepted
 from perdure.protocols import work
 from perdure.spec.errors import Fault, NotFound, Overloaded, Unavailable
+from perdure.spec.events import Delta, Reset
 from perdure.spec.values import Json, digest, dumps, normalized
 from perdure.store import journal, runs, threads
 from perdure.store.runs import Run
@@ -105,17 +106,25 @@ class _Handler(RequestHandler):
         thread, first = await self._db.read(
             lambda tx: (threads.get(tx, run.thread_id), runs.first_open(tx, run.thread_id))
         )
-        asking = run.status == "completed" and thread.form and (await self._db.read(runs.last, thread.id)).id == run.id
-        behind_a_wait = run.status == "queued" and first and first.status == "waiting"
-        return "INPUT_REQUIRED" if asking or behind_a_wait else _STATES.get(run.status, run.status.upper())
+        asking = (
+            run.progress.status == "completed"
+            and thread.form
+            and (await self._db.read(runs.last, thread.id)).id == run.id
+        )
+        behind_a_wait = run.progress.status == "queued" and first and first.progress.status == "waiting"
+        return (
+            "INPUT_REQUIRED"
+            if asking or behind_a_wait
+            else _STATES.get(run.progress.status, run.progress.status.upper())
+        )
 
     async def _task(self, run: Run) -> Any:
         state, ids = await self._state(run), _ids(run)
         task: Json = {"id": ids["taskId"], "contextId": ids["contextId"], "status": {"state": f"TASK_STATE_{state}"}}
         if state == "COMPLETED":
-            is_data = not run.conversation and isinstance(run.output, dict) and not run.flow_speaks_text
-            part = {"data": json.loads(dumps(run.output))} if is_data else {"text": work.words_of(run)}
-            sources = json.loads(dumps({"citations": (run.reply or {}).get("citations", [])}))
+            is_data = not run.conversation and isinstance(run.result.output, dict) and not run.flow_speaks_text
+            part = {"data": json.loads(dumps(run.result.output))} if is_data else {"text": work.words_of(run)}
+            sources = json.loads(dumps({"citations": work.citations_of(run)}))
             task["artifacts"] = [{"artifactId": "reply", "parts": [part], "metadata": sources}]
         elif state not in ("SUBMITTED", "WORKING"):
             text = trouble["message"] if (trouble := work.trouble_of(self._request, run)) else work.words_of(run)
@@ -171,10 +180,12 @@ class _Handler(RequestHandler):
         )
         async with aclosing(work.follow(self._request, accepted)) as events:
             async for event in events:
-                if event and event.type == "delta" and accepted.run.conversation:
-                    artifact = {"artifactId": "reply", "parts": [{"text": event.data["text"]}]}
+                body = event.body if event else None
+                if isinstance(body, Delta) and accepted.run.conversation:
+                    artifact = {"artifactId": "reply", "parts": [{"text": body.text}]}
                     yield ParseDict({**ids, "artifact": artifact, "append": append}, types.TaskArtifactUpdateEvent())
-                append = event.type == "delta" if event and event.type in ("delta", "reset") else append
+                if isinstance(body, Delta | Reset):
+                    append = isinstance(body, Delta)
         task, place = (
             await self._task(await work.run_of(self._request, accepted)),
             {"task_id": ids["taskId"], "context_id": ids["contextId"]},
@@ -209,7 +220,7 @@ class _Handler(RequestHandler):
 
     async def on_cancel_task(self, params: Any, context: ServerCallContext) -> Any:
         with _translated():
-            if (run := await self._latest(params.id)).ended_at is not None:
+            if (run := await self._latest(params.id)).progress.ended_at is not None:
                 raise errors.TaskNotCancelableError
             await cancel_open_run(self._request, await self._db.read(threads.get, run.thread_id), None, run.id)
             return await self._task(await self._db.read(runs.get, run.id))

@@ -15,11 +15,12 @@ from perdure.api.conversations import find_conversation
 from perdure.api.wire import services_of
 from perdure.engine.lifecycle import Accepted
 from perdure.protocols import work
+from perdure.spec import events
 from perdure.spec.errors import Invalid, NotFound
+from perdure.spec.events import Event
 from perdure.spec.schemas import parse
 from perdure.spec.values import Json, digest, dumps
 from perdure.store import journal, runs
-from perdure.store.live import Event
 
 _INPUT = TypeAdapter(core.RunAgentInput)
 
@@ -47,7 +48,7 @@ async def _accept(request: Request, given: Any) -> Accepted:
         run = await db.read(runs.find, given.resume[0].interrupt_id) if given.resume[0].interrupt_id.isalnum() else None
         if run is None or run.thread_id != thread.id or user not in (None, run.owner):
             raise NotFound("interrupt", given.resume[0].interrupt_id)
-        return Accepted(thread, run, await db.read(journal.last_event, thread.id), run.status != "running")
+        return Accepted(thread, run, await db.read(journal.last_event, thread.id), run.progress.status != "running")
     talk = [message.model_dump(by_alias=True) for message in given.messages if message.role in ("user", "assistant")]
     if not talk or talk[-1]["role"] != "user":
         raise Invalid([("messages", "must end with a message from the user")])
@@ -82,37 +83,38 @@ class _Translator:
         yield core.TextMessageContentEvent(message_id=self._message, delta=delta)
 
     def of(self, event: Event) -> Iterator[Any]:
-        data = event.data
-        if event.type == "delta":
-            yield from self.text(data["text"])
-        elif event.type == "reset":
-            self.shown, self.withdrew = "", True
-            yield from self.close_text()
-        elif event.type == "tool.called":
-            yield from self.close_text()
-            yield core.ToolCallStartEvent(tool_call_id=data["id"], tool_call_name=data["name"])
-            yield core.ToolCallArgsEvent(tool_call_id=data["id"], delta=dumps(data["arguments"] or {}))
-            yield core.ToolCallEndEvent(tool_call_id=data["id"])
-        elif event.type == "tool.finished":
-            told = {"message_id": f"{self._run_id}-result-{event.seq}", "content": dumps({"status": data["status"]})}
-            yield core.ToolCallResultEvent(tool_call_id=data["id"], role="tool", **told)
-        elif event.type == "step":
-            yield core.StepStartedEvent(step_name=data["node"])
-            yield core.StepFinishedEvent(step_name=data["node"])
-        elif event.type == "plan.updated" and data["steps"] is not None:
-            yield core.CustomEvent(name="plan", value=data["steps"])
+        match event.body:
+            case events.Delta(text=text):
+                yield from self.text(text)
+            case events.Reset():
+                self.shown = ""
+                self.withdrew = True
+                yield from self.close_text()
+            case events.ToolCalled() as call:
+                yield from self.close_text()
+                yield core.ToolCallStartEvent(tool_call_id=call.id, tool_call_name=call.name)
+                yield core.ToolCallArgsEvent(tool_call_id=call.id, delta=dumps(call.arguments or {}))
+                yield core.ToolCallEndEvent(tool_call_id=call.id)
+            case events.ToolFinished(id=id, status=status):
+                told = {"message_id": f"{self._run_id}-result-{event.seq}", "content": dumps({"status": status})}
+                yield core.ToolCallResultEvent(tool_call_id=id, role="tool", **told)
+            case events.NodeEnded(node=node):
+                yield core.StepStartedEvent(step_name=node)
+                yield core.StepFinishedEvent(step_name=node)
+            case events.PlanUpdated(steps=steps) if steps is not None:
+                yield core.CustomEvent(name="plan", value=steps)
 
 
 async def _events(request: Request, given: Any, accepted: Accepted) -> AsyncIterator[Any]:
     ids = {"thread_id": given.thread_id, "run_id": given.run_id}
     translator = _Translator(f"{accepted.run.id}-{digest(given.run_id)[:6]}")
     yield core.RunStartedEvent(**ids)
-    async with aclosing(work.follow(request, accepted)) as events:
-        async for event in events:
+    async with aclosing(work.follow(request, accepted)) as stream:
+        async for event in stream:
             for translated in translator.of(event) if event else [None]:
                 yield translated
     run = await work.run_of(request, accepted)
-    words = work.words_of(run) if run.status == "completed" else ""
+    words = work.words_of(run) if run.progress.status == "completed" else ""
     rest = translator.text(words) if words and not translator.shown else ()
     for translated in (*rest, *translator.close_text()):
         yield translated
@@ -120,15 +122,17 @@ async def _events(request: Request, given: Any, accepted: Accepted) -> AsyncIter
         yield core.MessagesSnapshotEvent(messages=[*given.messages, core.AssistantMessage(id=run.id, content=words)])
     if trouble := work.trouble_of(request, run):
         yield core.RunErrorEvent(message=trouble["message"], code=trouble["code"])
-    elif run.ended_at is None:
+    elif not run.has_ended:
         interrupt = core.Interrupt(id=run.id, reason="waiting", message=work.words_of(run))
         yield core.RunFinishedEvent(**ids, outcome=core.RunFinishedInterruptOutcome(interrupts=[interrupt]))
     else:
-        yield core.RunFinishedEvent(**ids, result=json.loads(dumps(run.reply if run.conversation else run.output)))
+        yield core.RunFinishedEvent(
+            **ids, result=json.loads(dumps(run.result.reply if run.conversation else run.result.output))
+        )
 
 
 async def serve(request: Request) -> Response:
     given, encoder = parse(_INPUT, await request.json()), EventEncoder()
-    events = _events(request, given, await _accept(request, given))
-    frames = (encoder.encode(event) if event else ": still here\n\n" async for event in events)
+    translated = _events(request, given, await _accept(request, given))
+    frames = (encoder.encode(event) if event else ": still here\n\n" async for event in translated)
     return following.respond_with(frames)

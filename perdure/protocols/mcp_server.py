@@ -68,8 +68,13 @@ def _result(data: Json, failed: bool = False) -> types.CallToolResult:
 
 
 def _of_run(request: Request, run: Run) -> types.CallToolResult:
-    told = {"status": run.status, "run_id": run.id, "conversation_id": run.conversation, "reply": run.reply}
-    trouble, output = work.trouble_of(request, run), None if run.conversation else run.output
+    told = {
+        "status": run.progress.status,
+        "run_id": run.id,
+        "conversation_id": run.conversation,
+        "reply": run.result.reply,
+    }
+    trouble, output = work.trouble_of(request, run), None if run.conversation else run.result.output
     return _result(
         {k: v for k, v in (told | {"output": output, "error": trouble}).items() if v is not None}, bool(trouble)
     )

@@ -18,6 +18,8 @@ from perdure.protocols import work
 from perdure.service import policy
 from perdure.service.actions import Action
 from perdure.spec.errors import Fault, Invalid
+from perdure.spec.events import Delta, Reset
+from perdure.spec.replies import ErrorInfo
 from perdure.spec.values import Json, decode, digest, encode
 from perdure.store import bookmarks, journal, runs, threads
 from perdure.store.runs import Run
@@ -74,7 +76,7 @@ class Completion(BaseModel):
     n: int | None = Field(1, ge=1, le=1)
 
 
-def _error(error: Json) -> Json:
+def _error(error: ErrorInfo) -> Json:
     return {"error": {"message": error["message"], "type": error["code"], "code": error["code"], "param": None}}
 
 
@@ -159,15 +161,15 @@ async def _accept(request: Request, body: Completion, key: str | None) -> Accept
 def _facts(run: Run) -> Json:
     used = run.as_turn()["usage"]
     counts = {"prompt_tokens": used["input_tokens"], "completion_tokens": used["output_tokens"]}
-    own = {"run_id": run.id, "conversation_id": run.conversation, "status": run.status}
+    own = {"run_id": run.id, "conversation_id": run.conversation, "status": run.progress.status}
     return {
         "usage": counts | {"total_tokens": sum(counts.values())},
-        "perdure": own | {"citations": (run.reply or {}).get("citations", [])},
+        "perdure": own | {"citations": work.citations_of(run)},
     }
 
 
 def _finish(run: Run) -> str:
-    return "length" if run.reply and run.reply["partial"] else "stop"
+    return "length" if run.result.reply and run.result.reply["partial"] else "stop"
 
 
 @routes.post(
@@ -207,11 +209,11 @@ async def _chunks(request: Request, accepted: Accepted, body: Completion, head: 
         async for event in events:
             if event is None:
                 yield b": still here\n\n"
-            elif event.type == "reset":  # What was sent cannot be taken back.
+            elif isinstance(event.body, Reset):  # What was sent cannot be taken back.
                 shown, gap = "", "\n\n"
-            elif event.type == "delta" and accepted.run.conversation:
-                yield frame({"content": gap + event.data["text"]})
-                shown, gap = shown + event.data["text"], ""
+            elif isinstance(event.body, Delta) and accepted.run.conversation:
+                yield frame({"content": gap + event.body.text})
+                shown, gap = shown + event.body.text, ""
     run = await work.run_of(request, accepted)
     if trouble := work.trouble_of(request, run):
         yield b"data: %s\n\n" % encode(_error(trouble))

@@ -26,7 +26,9 @@ from perdure.service import policy
 from perdure.service.actions import Action
 from perdure.service.callers import Caller
 from perdure.spec.errors import Invalid, NotFound
-from perdure.spec.flows import AskNode
+from perdure.spec.events import Event
+from perdure.spec.nodes import AskNode
+from perdure.spec.replies import Citation, ErrorInfo
 from perdure.spec.scalars import ExternalId
 from perdure.spec.schemas import parse, screen
 from perdure.spec.values import Json, decode, digest, dumps
@@ -34,14 +36,13 @@ from perdure.spec.version import Version
 from perdure.spec.wording import choose
 from perdure.store import runs
 from perdure.store.files import File
-from perdure.store.live import Event
 from perdure.store.runs import Run
 
 WAITING = {
     "en": "This is waiting for a person or an event, and will go on by itself. Ask again later.",
     "zh": "此事正在等待人工处理或外部事件，之后会自动继续。请稍后再询问。",
 }
-_CANCELLED = {"code": "cancelled", "message": "It was cancelled."}
+_CANCELLED: ErrorInfo = {"code": "cancelled", "message": "It was cancelled."}
 _USER: TypeAdapter[str | None] = TypeAdapter(ExternalId | None)
 _MESSAGE, _RUN = TypeAdapter(NewMessage), TypeAdapter(NewRun)
 
@@ -61,7 +62,7 @@ def user_of(request: Request, named: str | None = None) -> str | None:
 
 async def version_of(request: Request) -> Version:
     services = services_of(request)
-    return await services.stable_version(caller_of(request).tenant) or services.current
+    return await services.releases.stable(caller_of(request).tenant)
 
 
 def targets(version: Version, is_admin: bool) -> dict[str, str]:
@@ -156,16 +157,22 @@ async def run_of(request: Request, accepted: Accepted) -> Run:
 
 def words_of(run: Run) -> str:
     """What a client that shows only text is told of a run that has not failed."""
-    if run.ended_at is None:
-        return choose(WAITING, run.locale)
-    said = run.reply["content"] if run.reply else ""
-    return str(said if run.conversation or run.output is None or run.flow_speaks_text else dumps(run.output))
+    if not run.has_ended:
+        return choose(WAITING, run.requester.locale)
+    said = run.result.reply["content"] if run.result.reply else ""
+    return str(
+        said if run.conversation or run.result.output is None or run.flow_speaks_text else dumps(run.result.output)
+    )
 
 
-def trouble_of(request: Request, run: Run) -> Json | None:
-    if run.status not in ("failed", "cancelled"):
+def citations_of(run: Run) -> list[Citation]:
+    return run.result.reply["citations"] if run.result.reply else []
+
+
+def trouble_of(request: Request, run: Run) -> ErrorInfo | None:
+    if run.progress.status not in ("failed", "cancelled"):
         return None
-    error = projection.error(audience_for(request, run), run.error) if run.error else _CANCELLED
+    error = projection.error(audience_for(request, run), run.result.error) if run.result.error else _CANCELLED
     standing = notices.what_stands(run)
     return error if standing in error["message"] else error | {"message": f"{error['message']} {standing}"}
 

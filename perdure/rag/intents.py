@@ -98,6 +98,10 @@ class Classifiers:
     async def classify(self, version: Version, name: str, texts: Sequence[str]) -> list[Json]:
         return await classify(*await self.prepare(version, name), texts, version.app.intents[name].threshold)
 
+    async def prepare_all(self, version: Version) -> None:
+        for name in version.examples:
+            await self.prepare(version, name)
+
     async def prepare(self, version: Version, name: str) -> tuple[Network, Classifier, list[str]]:
         model = self._networks.intent_model_of(version.app)
         embedder, key = await self._networks.get("embed", model), (version.id, name, model.key)

@@ -16,7 +16,7 @@ from perdure.runtime.skills import read_skills
 from perdure.runtime.tools_module import load_tools, place_of
 from perdure.runtime.yaml_file import MAX_MEGABYTES, YamlFile
 from perdure.spec import app as app_spec
-from perdure.spec import flows as flow_spec
+from perdure.spec import nodes
 from perdure.spec.app import OUT_OF_SCOPE, App
 from perdure.spec.builtins import builtin_tools
 from perdure.spec.check import Problem, check
@@ -101,9 +101,9 @@ def _schema_refs(app: App) -> Iterator[object]:
     for flow in app.flows.values():
         yield flow.input
         for node in flow.nodes.values():
-            if isinstance(node, flow_spec.AskNode):
+            if isinstance(node, nodes.AskNode):
                 yield node.ask
-            elif isinstance(node, flow_spec.WaitNode) and isinstance(node.wait, flow_spec.OutsideEvent):
+            elif isinstance(node, nodes.WaitNode) and isinstance(node.wait, nodes.OutsideEvent):
                 yield node.wait.schema_
 
 
@@ -166,8 +166,8 @@ def _keys_at(location: Where) -> list[str]:
         fields = {field.alias or name: field for name, field in models[0].model_fields.items()}
         if skip:
             skip = False
-        elif len(models) > 1 and part in flow_spec.NODE_KINDS:
-            models = [flow_spec.NODE_KINDS[str(part)]]
+        elif len(models) > 1 and part in nodes.NODE_KINDS:
+            models = [nodes.NODE_KINDS[str(part)]]
         elif part in fields:
             annotation = fields[str(part)].annotation
             models, skip = _specs_in(annotation) or models, get_origin(annotation) in (dict, list)

@@ -8,6 +8,7 @@ from perdure.engine.projection import Audience
 from perdure.spec.errors import Forbidden
 from perdure.spec.scalars import TOP_LEVEL
 from perdure.spec.values import Json
+from perdure.store.runs import Requester
 
 # These see across tenants, so `admin` does not include them, and only the first admin key grants them.
 OperatorScope = Literal["metrics", "decrypt"]
@@ -42,6 +43,9 @@ class Caller:
     @property
     def audience(self) -> Audience:
         return Audience(is_customer=self.owner is not None, level=self.level)
+
+    def as_requester(self, locale: str) -> Requester:
+        return Requester(locale=locale, attributes=self.attributes, level=self.level, by_end_user=bool(self.owner))
 
     def has(self, scope: str) -> bool:
         return scope in self.scopes or ("admin" in self.scopes and scope not in get_args(OperatorScope))

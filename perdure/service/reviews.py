@@ -12,6 +12,7 @@ from perdure.service.actions import Action
 from perdure.service.callers import Caller
 from perdure.spec.builtins import PROPOSAL_FLOWS
 from perdure.spec.errors import Conflict, Fault, Invalid
+from perdure.spec.reviews import Comment, Decision
 from perdure.spec.values import Json
 from perdure.store import reviews, runs, threads
 from perdure.store.reviews import Review
@@ -51,22 +52,21 @@ def comment(tx: Tx, caller: Caller, seen: Review, comment_id: str, text: str) ->
     with _changing(tx, seen) as review:
         if len(review.comments) >= consent.MAX_COMMENTS:
             raise Conflict("too_many_comments", f"A review takes at most {consent.MAX_COMMENTS} comments.")
-        if all(earlier["id"] != comment_id for earlier in review.comments):
-            review.comments.append({"id": comment_id, "by": caller.name, "text": text, "at": time.time()})
+        if all(earlier.id != comment_id for earlier in review.comments):
+            review.comments.append(Comment(comment_id, caller.name, text, time.time()))
         return review
 
 
-async def decide(services: Services, caller: Caller, review: Review, decision: Json) -> Review:
-    """`decision` has `decision`, `edits`, `result`, `comment` and `revision`."""
-    edits = decision["edits"] or {}
-    if edits and decision["decision"] != "approve":
+async def decide(services: Services, caller: Caller, review: Review, decision: Decision) -> Review:
+    edits = decision.edits
+    if edits and decision.decision != "approve":
         raise Invalid([("edits", "go only with approve; with done, give the tool's `result`")])
     policy.require_impartial(caller, review)
     if review.flow in PROPOSAL_FLOWS:
         policy.require(caller, Action.DECIDE_PROPOSALS)
     if edits and review.status == "open":
         _check_with_tool(services, review, edited(review, edits))
-    decided = await services.db.write(consent.decide, review, decision | {"edits": edits, "by": caller.name})
+    decided = await services.db.write(consent.decide, review, decision)
     if isinstance(decided, Conflict):
         raise decided
     return decided
@@ -76,7 +76,7 @@ def _check_with_tool(services: Services, review: Review, values: Json) -> None:
     """The tool's own validators see an edit now, while the reviewer can still correct it."""
     try:
         if review.tool:
-            services.tool(review.tool).parse(values)
+            services.toolbox.tool(review.tool).parse(values)
     except Invalid as error:
         raise Invalid(error.errors).under("edits") from None
     except Fault:

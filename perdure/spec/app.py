@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from perdure.spec.abilities import Messaging, Planned, Sandboxed, TypePattern
-from perdure.spec.flows import Flow, SchemaRef
+from perdure.spec.flows import Flow
 from perdure.spec.limits import Limits
 from perdure.spec.memory import Entity, MemorySchema, VersionedName, Window
+from perdure.spec.nodes import SchemaRef
 from perdure.spec.remotes import McpServer, RemoteAgent, RemoteTool, Service, ServiceName
 from perdure.spec.scalars import Duration, Level, Name, Retries, Spec
 from perdure.spec.values import Json

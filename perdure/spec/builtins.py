@@ -5,7 +5,8 @@ from typing import Any
 
 from perdure.spec.abilities import MESSAGE_TYPE, SKILL_NAME
 from perdure.spec.app import App, Role
-from perdure.spec.flows import AdoptNode, Edge, Flow, ReviewNode, SchemaRef
+from perdure.spec.flows import Edge, Flow
+from perdure.spec.nodes import AdoptNode, ReviewNode, SchemaRef
 from perdure.spec.schemas import object_of
 from perdure.spec.tools import SEARCH_KNOWLEDGE, ToolSpec
 from perdure.spec.values import Json

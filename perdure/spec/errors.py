@@ -2,11 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, cast
 
+from perdure.spec.replies import ErrorInfo
 from perdure.spec.values import preview
 
 MAX_ERRORS = 20
+
+
+def extended(error: ErrorInfo, **details: object) -> ErrorInfo:
+    return cast(ErrorInfo, {**error, **details})
 
 
 class Fault(Exception):
@@ -18,8 +23,8 @@ class Fault(Exception):
         self.message = message
         self.details = details
 
-    def as_dict(self) -> dict[str, Any]:
-        return {"code": self.code, "message": self.message, **self.details}
+    def as_dict(self) -> ErrorInfo:
+        return extended({"code": self.code, "message": self.message}, **self.details)
 
 
 class Invalid(Fault):

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StringConstraints
 
-from perdure.spec.flows import SchemaRef
+from perdure.spec.nodes import SchemaRef
 from perdure.spec.scalars import Duration, Level, Spec
 from perdure.spec.values import Json
 

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from perdure.spec.results import ToolResult
 from perdure.spec.values import Json, dumps
 
 Content = str | list[Json]
@@ -28,7 +29,7 @@ class Message(Struct, omit_defaults=True):
     sender: str | None = None
     content: str | list[dict[str, Any]] = ""
     metadata: dict[str, Any] = field(default_factory=dict)
-    citations: list[dict[str, Any]] = field(default_factory=list)
+    citations: list[Any] = field(default_factory=list)
     partial: bool = False
     tool_calls: list[ToolCall] = field(default_factory=list)
     tool_call_id: str | None = None
@@ -77,16 +78,7 @@ TURN_INPUT_SCHEMA: Json = {
 }
 
 
-def success(data: object) -> Json:
-    return {"status": "success", "data": data}
-
-
-def failure(code: str, message: str, status: str = "error") -> Json:
-    """A tool result that is not a success: `status` is error, denied, rejected or cancelled."""
-    return {"status": status, "error": {"code": code, "message": message}}
-
-
-def result_message(asked: Message, call: int, result: Json) -> Message:
+def result_message(asked: Message, call: int, result: ToolResult) -> Message:
     """The answer to one of the calls in `asked`."""
     return Message(
         "tool",

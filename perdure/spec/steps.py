@@ -5,7 +5,7 @@ Open histories must replay in later releases, so add fields with defaults, and r
 
 from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Struct, convert, field
 
 # "asked": the node put a question to the user, and it and all after it go on in a later turn.
 Outcome = Literal["ok", "error", "rejected", "asked"]
@@ -46,6 +46,8 @@ class Step(Payload):
     stream: bool = False
     # If it ends its node well and fires no edge, nothing is left to run, and it closes the run too.
     last: bool = False
+    # The kind of worker that it needs, where that is not the usual one for its `kind`.
+    worker: WorkerKind | None = None
 
     @property
     def key(self) -> str:
@@ -54,6 +56,10 @@ class Step(Payload):
 
 def step_key(node: str, round: int, call: int | None) -> str:
     return f"{node}/{round}" if call is None else f"{node}/{round}/{call}"
+
+
+def node_of(key: str) -> str:
+    return key.partition("/")[0]
 
 
 class Wait(Payload):
@@ -71,27 +77,55 @@ class Closed(Payload):
     first: Step | None = None
 
 
-class StepResult(Payload):
-    """What happened, and so what the interpreter does next. With only a note, the step is simply over."""
-
+class _Result(Payload, tag_field="type"):
+    # For whoever reads the history.
     note: str = ""
-    # The node has ended, and these of its outgoing edges fired.
-    outcome: Outcome | None = None
+
+
+class Ended(_Result, tag="ended", kw_only=True):
+    """The node has ended, and these of its outgoing edges fired."""
+
+    outcome: Outcome
     fired: list[int] = field(default_factory=list)
-    # The node goes on: run `calls` side by side, and after them `then`.
-    calls: list[Step] = field(default_factory=list)
-    then: Step | None = None
-    wait: Wait | None = None
-    # The work outlasted a local activity; a regular one should take it over.
-    slow: bool = False
-    # This worker does no such work; a regular activity should take it to the workers of this kind.
-    elsewhere: str = ""
-    # The run was cancelled or closed, and takes no more steps.
-    stopped: bool = False
+    # Set where the step also closed its run.
     closed: Closed | None = None
 
 
-STOPPED = StepResult("stopped", stopped=True)
+class Continued(_Result, tag="continued"):
+    """The step is over, and its node goes on: run `calls` side by side, and after them `then`."""
+
+    calls: list[Step] = field(default_factory=list)
+    then: Step | None = None
+
+
+class Waiting(_Result, tag="waiting", kw_only=True):
+    """Nothing is recorded. The step runs again from its start once the wait is over."""
+
+    wait: Wait
+
+
+class Unfinished(_Result, tag="unfinished"):
+    """The work outlasted a local activity, or is not for this worker. A regular activity should take it over."""
+
+    # The kind of worker that it needs, if that is another.
+    elsewhere: str = ""
+
+
+class Stopped(_Result, tag="stopped"):
+    """The run was cancelled or closed, and takes no more steps."""
+
+
+# What happened in a step, and so what the interpreter does next.
+StepResult = Ended | Continued | Waiting | Unfinished | Stopped
+STOPPED = Stopped("stopped")
+# Results of stored format 1 have no tag, and are known by a field.
+_TAGS_BY_FIELD = {"stopped": "stopped", "slow": "unfinished", "wait": "waiting", "outcome": "ended"}
+
+
+def read_step_result(stored: dict[str, Any]) -> StepResult:
+    tag = next((tag for name, tag in _TAGS_BY_FIELD.items() if stored.get(name)), "continued")
+    result: StepResult = convert({"type": tag} | stored, StepResult)
+    return result
 
 
 class PlanNode(Payload):
@@ -104,9 +138,10 @@ class PlanNode(Payload):
     # Nodes that may not run unless this one succeeds.
     guards: list[str] = field(default_factory=list)
     # Set where the node's text may be streamed, which it is if all of these have settled.
-    rivals: list[str] | None = None
+    streams_after: list[str] | None = field(default=None, name="rivals")
     # Its note holds only the app's own names, so it may appear in the labels of the steps that follow.
     announces: bool = False
+    worker: WorkerKind | None = None
 
 
 class Plan(Payload):

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from perdure.spec.scalars import Duration, Level, Name, Retries, Spec
+from perdure.spec.steps import WorkerKind
 from perdure.spec.values import Json
 
 Effect = Literal["read", "idempotent", "once"]
@@ -81,6 +82,11 @@ class ToolSpec(Spec):
     def is_effectful(self) -> bool:
         """Whether it changes something outside the store, and so must be seen to its end."""
         return self.effect != "read" and not self.builtin
+
+    @property
+    def worker(self) -> WorkerKind | None:
+        """The kind of worker that a call needs, if that is not one for tools."""
+        return "retrieval" if self.builtin == "search" else None
 
     def serves_for(self, pinned: "ToolSpec") -> bool:
         """Whether a run that began with `pinned` can use this tool: it may have gained, but not lost or changed."""

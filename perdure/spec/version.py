@@ -7,11 +7,11 @@ from perdure.spec.abilities import Skill, matches
 from perdure.spec.app import OUT_OF_SCOPE, App
 from perdure.spec.builtins import abilities_of, builtin_flows
 from perdure.spec.errors import NotFound
-from perdure.spec.flows import (
-    INPUT,
+from perdure.spec.flows import INPUT, Flow
+from perdure.spec.memory import CASE_SCHEMA, CASES, MemorySchema
+from perdure.spec.nodes import (
     ActingNode,
     ClassifyNode,
-    Flow,
     FlowNode,
     GroupNode,
     Node,
@@ -21,7 +21,6 @@ from perdure.spec.flows import (
     SchemaRef,
     ToolNode,
 )
-from perdure.spec.memory import CASE_SCHEMA, CASES, MemorySchema
 from perdure.spec.scalars import Spec
 from perdure.spec.steps import Plan, PlanNode
 from perdure.spec.tools import ToolSpec, still_takes
@@ -188,8 +187,9 @@ class Version(Spec):
             join_all=node.join == "all",
             incoming=[number for number, _ in flow.incoming[name]],
             guards=plain if gated else [],
-            rivals=_rivals(flow, name, plain) if streams else None,
+            streams_after=_competing_speakers(flow, name, plain) if streams else None,
             announces=isinstance(node, ClassifyNode),
+            worker=tool.worker if tool else None,
         )
 
 
@@ -198,7 +198,7 @@ def _lone(name: str, node: Node, **fields: object) -> Flow:
     return Flow.model_validate({"nodes": {name: node}, "edges": edges, "output": f"{{{{ {name} }}}}", **fields})
 
 
-def _rivals(flow: Flow, name: str, plain_targets: list[str]) -> list[str]:
+def _competing_speakers(flow: Flow, name: str, plain_targets: list[str]) -> list[str]:
     """Nodes that could replace or withhold this node's text after it succeeded, so that it is only a draft."""
     after_success = flow.reachable(plain_targets)
     only_after_failure = flow.reachable([name]) - after_success

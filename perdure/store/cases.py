@@ -1,5 +1,6 @@
 """A thread as a test case: what came in, and what each step, person and outside system did."""
 
+from perdure.spec.forms import FormAnswer, HeldForPerson, SideQuestion
 from perdure.spec.values import Json
 from perdure.store import arrivals, reviews, runs, steps
 from perdure.store.runs import Run
@@ -38,13 +39,14 @@ def recorded(tx: Tx, run: Run) -> Json:
         "error",
     )
     asked = ("id", "node", "kind", "queue", "tool", "values", "status", "decisions")
-    return {name: getattr(run, name) for name in given} | {
-        "reply": run.reply and run.reply["content"],
+    row, form = runs.as_row(run), run.context.form
+    return {name: row[name] for name in given} | {
+        "reply": run.result.reply and run.result.reply["content"],
         "steps": [
             {name: getattr(step, name) for name in ("key", "node", "outcome", "output", "trace")} for step in own
         ],
-        "held": bool(run.form and run.form.get("held")),
-        "reading": (run.form or {}).get("trace"),
+        "held": isinstance(form, HeldForPerson),
+        "reading": form.trace if isinstance(form, FormAnswer | SideQuestion) else None,
         "reviews": [{name: getattr(review, name) for name in asked} for review in reviews.of_run(tx, run.id)],
         "events": [{"name": event.name, "data": event.data} for event in arrivals.of_run(tx, run.id)],
         "runs": [

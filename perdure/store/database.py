@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import URL, create_engine, exc, inspect, make_url, select, text
-from tenacity import AsyncRetrying, retry_if_exception_type, wait_exponential
 
+from perdure.limits.retries import retrying
 from perdure.spec.errors import Fault, Unavailable
 from perdure.store import tables
 from perdure.store.engines import Engine, PostgresEngine, SqliteEngine
@@ -106,8 +106,9 @@ async def _guarded(work: Callable[[], Awaitable[T]]) -> T:
     except StoreDown:
         if not _patient.get():
             raise
-    retrying = AsyncRetrying(retry=retry_if_exception_type(StoreDown), wait=wait_exponential(0.1, max=2))
-    return await retrying(_translated, work)
+    return await retrying(
+        lambda: _translated(work), None, on_error=lambda error: isinstance(error, StoreDown), longest_pause=2
+    )
 
 
 async def _translated(work: Callable[[], Awaitable[T]]) -> T:

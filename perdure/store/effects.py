@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct, structs
 from sqlalchemy import bindparam, select
 
+from perdure.spec.results import ToolResult
 from perdure.spec.steps import UNDO
 from perdure.spec.values import Json
 from perdure.store.runs import Run
@@ -44,7 +45,7 @@ class Effect(Struct, kw_only=True):
     # Its tool is idempotent.
     repeatable: bool = False
     worker: str | None = None
-    result: Json | None = None
+    result: ToolResult | None = None
 
     @property
     def is_undo(self) -> bool:

@@ -7,6 +7,7 @@ from itertools import accumulate
 from msgspec import Struct, field, structs
 from sqlalchemy import bindparam, func, select
 
+from perdure.spec.replies import ErrorInfo
 from perdure.spec.values import Json
 from perdure.store import inbox
 from perdure.store.documents import Document, document_id
@@ -94,7 +95,7 @@ def record(tx: Tx, upload: Upload, outcome: Json) -> bool:
     return tx.run(_RECORD, job=upload.job_id, at=upload.position, outcome=outcome, data=None) > 0
 
 
-def hold_up(tx: Tx, job_id: str, error: Json | None) -> None:
+def hold_up(tx: Tx, job_id: str, error: ErrorInfo | None) -> None:
     """Notes what the job is waiting for, or that it is moving again."""
     tx.update(jobs, job_id, error=error)
     tx.announcements.append((job_id, None))

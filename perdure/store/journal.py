@@ -8,10 +8,10 @@ from sqlalchemy import Table, bindparam, func, select
 from sqlalchemy.sql.selectable import ScalarSelect
 
 from perdure.spec.errors import NotFound
+from perdure.spec.events import Body, Delta, Event, Reset, read_body
 from perdure.spec.messages import INTERNAL, Message
 from perdure.spec.values import Json
 from perdure.store import threads
-from perdure.store.live import Event
 from perdure.store.runs import Run
 from perdure.store.tables import events, messages, runs
 from perdure.store.transaction import AnyRow, Tx, ownership
@@ -60,7 +60,7 @@ class Journal:
         self._message_seq: int = head[0]
         self._event_seq: int = head[1]
         for name, value in zip(_CHANGEABLE, head[2:], strict=True):
-            setattr(self.run, name, value)
+            self.run.set(name, value)
 
     @contextmanager
     def aside(self) -> Iterator[Tx]:
@@ -71,28 +71,28 @@ class Journal:
 
     def change(self, **fields: object) -> None:
         for name, value in fields.items():
-            setattr(self.run, name, value)
+            self.run.set(name, value)
         self._changes |= fields
 
     def say(self, message: Message) -> None:
         self._message_seq += 1
         self._messages.append({**self._row, "seq": self._message_seq, "type": message.type, "body": message})
 
-    def emit(self, type: str, data: Json) -> None:
+    def emit(self, body: Body) -> None:
         self._event_seq += 1
-        self._events.append({**self._row, "seq": self._event_seq, "type": type, "data": data})
-        self.tx.announcements.append((self.run.thread_id, Event(self._event_seq, self.run.id, type, data)))
+        self._events.append({**self._row, "seq": self._event_seq, "type": body.type, "data": body.fields()})
+        self.tx.announcements.append((self.run.thread_id, Event(self._event_seq, self.run.id, body)))
 
     def show(self, text: str) -> None:
         """Emits whatever makes a client's copy of the reply equal `text`."""
-        shown = self.run.shown or ""
+        shown = self.run.progress.shown or ""
         if text == shown:
             return
         if not text.startswith(shown):
-            self.emit("reset", {})
+            self.emit(Reset())
             shown = ""
         if text:
-            self.emit("delta", {"text": text[len(shown) :]})
+            self.emit(Delta(text[len(shown) :]))
         self.change(shown=text)
 
     def flush(self) -> None:
@@ -115,7 +115,8 @@ def last_event(tx: Tx, thread_id: str) -> int:
 
 
 def events_after(tx: Tx, thread_id: str, after: int) -> list[Event]:
-    return [Event(*row) for row in tx.rows(_EVENTS, thread=thread_id, after=after)]
+    rows = tx.rows(_EVENTS, thread=thread_id, after=after)
+    return [Event(row.seq, row.run_id, read_body(row.type, row.data)) for row in rows]
 
 
 def _message(row: AnyRow) -> Message:

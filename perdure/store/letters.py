@@ -56,13 +56,13 @@ _ALL = select(*(c[name] for name in Letter.__struct_fields__))
 def draft(
     run: Run, id: str, kind: Kind, sender: str, recipient: str | None, data: Any, level: int, type: str = ""
 ) -> Letter:
-    chain = (run.notes or {}).get("message", {}).get("chain", run.root_id)
+    chain = run.notes["message"]["chain"] if "message" in run.notes else run.root_id
     place: dict[str, Any] = {
         "run_id": run.id,
         "chain": chain,
         "conversation": run.origin,
         "hops": run.hops + 1,
-        "caller_level": run.level,
+        "caller_level": run.requester.level,
         **ownership(run),
     }
     return Letter(
@@ -97,10 +97,14 @@ def save(tx: Tx, letter: Letter) -> None:
 def settle(tx: Tx, run: Run) -> None:
     """Notes how the run that took a message ended."""
     if (letter := find(tx, run.id)) and letter.reason != "timeout":
-        letter.status, letter.reason, letter.detail = "done" if run.status == "completed" else "cancelled", None, None
+        letter.status, letter.reason, letter.detail = (
+            "done" if run.progress.status == "completed" else "cancelled",
+            None,
+            None,
+        )
         letter.due_at = None
-        if run.status == "failed":
-            letter.die("failed", (run.error or {}).get("message", ""))
+        if run.progress.status == "failed":
+            letter.die("failed", run.result.error["message"] if run.result.error else "")
         save(tx, letter)
 
 

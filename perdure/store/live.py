@@ -6,15 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from msgspec import Struct
-
-
-class Event(Struct):
-    seq: int
-    run_id: str
-    type: str
-    data: dict[str, Any]
-
 
 class Live:
     """A hint only: whoever listens also reads the store, and so loses nothing that this channel misses."""

@@ -4,10 +4,12 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec import Struct, field, structs
+from msgspec import Struct, convert, field, structs
 from sqlalchemy import bindparam, exists, func, select
 
-from perdure.spec.reviews import DECISIONS, Kind
+from perdure.spec import events
+from perdure.spec.reviews import DECISIONS, Comment, Decision, Kind, Word
+from perdure.spec.steps import node_of
 from perdure.spec.values import Json, digest, dumps
 from perdure.store import audit, inbox, threads, waits
 from perdure.store.journal import Journal
@@ -43,9 +45,8 @@ class Review(Struct):
     # Of the approved values or, for an unknown outcome, of the tool's result.
     schema: Json | None = None
     approvals: int = 1
-    # Each has `decision`, `by`, `edits`, `result`, `comment`, `revision` and `at`. If Perdure decided, `by` is null.
-    decisions: list[Json] = field(default_factory=list)
-    comments: list[Json] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
+    comments: list[Comment] = field(default_factory=list)
     claimed_by: str | None = None
     claimed_until: float | None = None
     due_at: float | None = None
@@ -53,9 +54,9 @@ class Review(Struct):
     closed_at: float | None = None
 
     @property
-    def verdict(self) -> Json:
+    def verdict(self) -> Decision | None:
         """The decision that closed it."""
-        return self.decisions[-1] if self.status in DECISIONS[self.kind].values() else {}
+        return self.decisions[-1] if self.status in DECISIONS[self.kind].values() else None
 
     @property
     def claimant(self) -> str | None:
@@ -73,17 +74,24 @@ _OF_RUN = _ALL.where(reviews.c.run_id == bindparam("run")).order_by(reviews.c.cr
 
 def draft(run: Run, key: str, kind: Kind, queue: str, values: Json, about: object, **details: Any) -> Review:
     """`about` is part of the id, so that a decision never carries over to another call or other values."""
-    place = (digest(run.id, key, kind, about), run.id, run.root_id, run.flow, key.partition("/")[0], run.origin)
+    place = (digest(run.id, key, kind, about), run.id, run.root_id, run.flow, node_of(key), run.origin)
     return Review(*place, run.tenant, run.owner, time.time(), kind, queue, values, **details)
+
+
+def _from_row(row: AnyRow) -> Review:
+    review = Review(*row)
+    review.decisions = convert(review.decisions, list[Decision])
+    review.comments = convert(review.comments, list[Comment])
+    return review
 
 
 def find(tx: Tx, id: str) -> Review | None:
     row = tx.row(_BY_ID, id=id)
-    return Review(*row) if row else None
+    return _from_row(row) if row else None
 
 
 def of_run(tx: Tx, run_id: str) -> list[Review]:
-    return [Review(*row) for row in tx.rows(_OF_RUN, run=run_id)]
+    return [_from_row(row) for row in tx.rows(_OF_RUN, run=run_id)]
 
 
 def listing(
@@ -103,7 +111,7 @@ def listing(
     by = "due_at" if order == "deadline" else "created_at"
     query = _ALL.where(reviews.c.tenant == tenant, reviews.c[by].is_not(None), *wanted)
     rows, after = page(tx, query, reviews, cursor, limit, order == "newest", by)
-    return [Review(*row) for row in rows], after
+    return [_from_row(row) for row in rows], after
 
 
 def open_by_queue(tx: Tx, tenant: str | None = None) -> Sequence[AnyRow]:
@@ -118,9 +126,9 @@ def save(tx: Tx, review: Review) -> None:
 
 def announce(journal: Journal, review: Review, event: str) -> None:
     """Tells the run's followers and the operator's webhook. Neither is told the values, which need a credential."""
-    facts = {"review_id": review.id, "kind": review.kind, "queue": review.queue, "status": review.status}
-    journal.emit(f"review.{event}", facts)
-    facts |= {"tenant": review.tenant, "run_id": review.root_id}
+    changed = events.ReviewChanged(f"review.{event}", review.id, review.kind, review.queue, review.status)
+    journal.emit(changed)
+    facts = changed.fields() | {"tenant": review.tenant, "run_id": review.root_id}
     body, id = dumps({"type": f"review.{event}", "timestamp": time.time(), "data": facts}), new_id()
     workflow_id = f"{review.tenant[:50]}:-:review.{event}:{id}"
     inbox.put(journal.tx, inbox.Entry(id, "announce", body, workflow_id, "", "", review.tenant, review.owner))
@@ -132,7 +140,8 @@ def ensure(journal: Journal, review: Review) -> Review:
     if found and found.status != "cancelled":
         return found
     if found:  # Its run failed, and has been retried.
-        review.decisions, review.comments = [{**d, "void": True} for d in found.decisions], found.comments
+        review.decisions = voided(found.decisions)
+        review.comments = found.comments
         review.revision = found.revision + (review.values != found.values)
         save(journal.tx, review)
     else:
@@ -141,14 +150,18 @@ def ensure(journal: Journal, review: Review) -> Review:
     return review
 
 
-def automatic(word: str, comment: str, result: object = None) -> Json:
-    return {"decision": word, "by": None, "edits": {}, "result": result, "comment": comment}
+def voided(decisions: list[Decision]) -> list[Decision]:
+    return [structs.replace(decision, void=True) for decision in decisions]
 
 
-def record(journal: Journal, review: Review, decision: Json) -> None:
-    review.decisions.append({"revision": review.revision, **decision, "at": time.time()})
-    facts = {"decision": decision["decision"], "edited": sorted(decision["edits"]), **_about(review)}
-    audit.note(journal.tx, review.tenant, "review.decided", decision["by"], **facts)
+def automatic(word: Word, comment: str, result: object = None) -> Decision:
+    return Decision(decision=word, by=None, result=result, comment=comment)
+
+
+def record(journal: Journal, review: Review, decision: Decision) -> None:
+    review.decisions.append(structs.replace(decision, revision=decision.revision or review.revision, at=time.time()))
+    facts = {"decision": decision.decision, "edited": sorted(decision.edits), **_about(review)}
+    audit.note(journal.tx, review.tenant, "review.decided", decision.by, **facts)
 
 
 def _about(review: Review) -> Json:
@@ -156,9 +169,9 @@ def _about(review: Review) -> Json:
     return named | {"values_digest": digest(review.id, review.values)}
 
 
-def conclude(journal: Journal, review: Review, decision: Json) -> None:
+def conclude(journal: Journal, review: Review, decision: Decision) -> None:
     record(journal, review, decision)
-    close(journal, review, DECISIONS[review.kind][decision["decision"]])
+    close(journal, review, DECISIONS[review.kind][decision.decision])
 
 
 def close(journal: Journal, review: Review, status: str) -> None:

@@ -3,20 +3,78 @@
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 from sqlalchemy import bindparam, func, or_, select
 
 from perdure.spec.errors import NotFound
-from perdure.spec.identity import Identity
-from perdure.spec.replies import EffectReport
+from perdure.spec.forms import FormAnswer, FormState, read_form_state
+from perdure.spec.notes import Notes
+from perdure.spec.replies import EffectReport, ErrorInfo, PlanStep, Reply, Status, Turn, Usage
 from perdure.spec.scalars import TOP_LEVEL
+from perdure.spec.steps import node_of
 from perdure.spec.values import Json
 from perdure.store.paging import page
 from perdure.store.tables import runs
 from perdure.store.threads import Thread
 from perdure.store.transaction import AnyRow, Condition, Tx, ownership
 
-NO_USAGE = {"input_tokens": 0, "output_tokens": 0, "estimated": False}
+NO_USAGE: Usage = {"input_tokens": 0, "output_tokens": 0, "estimated": False}
+
+
+class Requester(Struct, kw_only=True):
+    """Who asked for the run. It is fixed when the run is accepted."""
+
+    locale: str
+    attributes: Json
+    # It caps every role's.
+    level: int = TOP_LEVEL
+    # An end user's token began the run, and not a key.
+    by_end_user: bool = False
+
+
+class Progress(Struct, kw_only=True):
+    """How far the run has got. It changes only under its thread's lock."""
+
+    status: Status = "queued"
+    # The first run id of the workflow that took it up.
+    execution: str | None = None
+    cancelled_at: float | None = None
+    # It failed or was cancelled, and its work is being undone.
+    unwinding: bool = False
+    paused: bool = False
+    retries: int = 0
+    # An ended sub-flow of a retried run. It runs again when its parent reaches it.
+    redo: bool = False
+    # It comes from a backup, and so may have done more than the ledger shows.
+    restored: bool = False
+    # The steps that wait, while no other is running.
+    parked: list[str] | None = None
+    # The reply's text as streamed so far.
+    shown: str | None = None
+    ended_at: float | None = None
+
+
+class Context(Struct, kw_only=True):
+    """What the run knows beyond its input."""
+
+    # What this turn's message meant to an open question.
+    form: FormState | None = None
+    # Its conversation's notes as they were when it began.
+    notes: Notes | None = None
+    # For each `node/role`, the steps of its approved plan.
+    plans: dict[str, list[PlanStep]] | None = None
+
+
+class Result(Struct, kw_only=True):
+    reply: Reply | None = None
+    output: Any = None
+    error: ErrorInfo | None = None
+    usage: Usage | None = None
+    # Of model calls that no recorded step holds, such as a stopped answer or a summary. `usage` includes it.
+    extra_usage: Usage | None = None
+    tokens: int = 0
+    # Once it has failed or been cancelled: what became of each call that changed something.
+    effects: list[EffectReport] | None = None
 
 
 class Run(Struct, kw_only=True):
@@ -33,100 +91,106 @@ class Run(Struct, kw_only=True):
     parent_id: str | None = None
     parent_key: str | None = None
     position: int = 0
-    flow: str
-    version: str
-    locale: str
-    attributes: Json
-    # The caller's, which caps every role's.
-    level: int = TOP_LEVEL
-    # An end user's token began it, and not a key.
-    by_end_user: bool = False
-    traceparent: str | None = None
-    # It comes from a backup, and so may have done more than the ledger shows.
-    restored: bool = False
-    input: Any  # for a turn, the content of its message
-    metadata: Json
-    status: str = "queued"
-    # The first run id of the workflow that took it up.
-    execution: str | None = None
-    cancelled_at: float | None = None
-    # It failed or was cancelled, and its work is being undone.
-    unwinding: bool = False
-    paused: bool = False
-    retries: int = 0
-    # An ended sub-flow of a retried run. It runs again when its parent reaches it.
-    redo: bool = False
-    # The steps that wait, while no other is running.
-    parked: list[str] | None = None
-    # What this turn's message meant to an open `ask`, or that it was `held` for a person.
-    form: Json | None = None
-    # Its conversation's notes as they were when it began.
-    notes: Json | None = None
-    # For each `node/role`, the steps of its approved plan.
-    plans: Json | None = None
     # How many messages between roles led to it.
     hops: int = 0
-    # The reply's text as streamed so far.
-    shown: str | None = None
-    reply: Json | None = None
-    output: Any = None
-    error: Json | None = None
-    usage: Json | None = None
-    # Of model calls that no recorded step holds, such as a stopped answer or a summary. `usage` includes it.
-    extra_usage: Json | None = None
-    tokens: int = 0
-    # Once it has failed or been cancelled: what became of each call that changed something.
-    effects: list[EffectReport] | None = None
-    ended_at: float | None = None
+    flow: str
+    version: str
+    input: Any  # for a turn, the content of its message
+    metadata: Json
+    traceparent: str | None = None
     tenant: str
     owner: str | None
     created_at: float
+    requester: Requester
+    progress: Progress = field(default_factory=Progress)
+    context: Context = field(default_factory=Context)
+    result: Result = field(default_factory=Result)
 
     @staticmethod
     def new(
-        id: str, thread: Thread, flow: str, version: str, locale: str, attributes: Json, input: Any, metadata: Json
+        id: str, thread: Thread, flow: str, version: str, requester: Requester, input: Any, metadata: Json
     ) -> "Run":
-        place: Json = {"thread_id": thread.id, "conversation": thread.name if thread.kind == "conversation" else None}
-        place |= {"origin": place["conversation"], "origin_id": place["conversation"] and thread.id, "root_id": id}
-        work: Json = {"flow": flow, "version": version, "input": input, "metadata": metadata}
-        return Run(id=id, locale=locale, attributes=attributes, **place, **work, **ownership(thread))
+        is_turn = thread.kind == "conversation"
+        return Run(
+            id=id,
+            thread_id=thread.id,
+            conversation=thread.name if is_turn else None,
+            origin=thread.name if is_turn else None,
+            origin_id=thread.id if is_turn else None,
+            root_id=id,
+            flow=flow,
+            version=version,
+            input=input,
+            metadata=metadata,
+            requester=requester,
+            **ownership(thread),
+        )
+
+    def set(self, column: str, value: object) -> None:
+        """Sets the field that a column holds, in whichever part it is."""
+        part = _PART_OF.get(column)
+        setattr(getattr(self, part) if part else self, column, value)
 
     @property
-    def identity(self) -> Identity:
-        return Identity(self.tenant, self.owner, self.locale, self.attributes, (self.notes or {}).get("message"))
+    def has_ended(self) -> bool:
+        return self.progress.ended_at is not None
 
     @property
     def halted(self) -> bool:
-        return self.ended_at is not None or self.cancelled_at is not None or self.unwinding
+        """It has ended or is ending, and takes no more steps."""
+        return self.has_ended or self.progress.cancelled_at is not None or self.progress.unwinding
+
+    @property
+    def notes(self) -> Notes:
+        return self.context.notes or {}
+
+    @property
+    def answer(self) -> FormAnswer | None:
+        """Set in a turn that answers a question, and so goes on with the flow that asked it."""
+        return self.context.form if isinstance(self.context.form, FormAnswer) else None
 
     @property
     def flow_speaks_text(self) -> bool:
         """Its output is only its reply, as that of a role alone is."""
-        return bool(self.reply and isinstance(self.output, dict) and self.output.keys() >= {"content", "citations"})
+        output = self.result.output
+        return bool(self.result.reply and isinstance(output, dict) and output.keys() >= {"content", "citations"})
 
     def first_ran(self, key: str) -> str:
         """The run in which a step was first taken, which for one from before a question is an earlier turn.
 
         Ids are derived from this, so that a retry finds what the step did then, and does not do it again.
         """
-        return str((self.form or {}).get("carried", {}).get(key.partition("/")[0], self.id))
+        return self.answer.carried.get(node_of(key), self.id) if self.answer else self.id
 
-    def as_turn(self) -> Json:
+    def as_caller(self) -> Json:
+        """What templates see as `caller`."""
+        return {
+            "user": self.owner,
+            "locale": self.requester.locale,
+            "attributes": self.requester.attributes,
+            "message": self.notes.get("message"),
+        }
+
+    def as_turn(self) -> Turn:
         """As events hold it. `projection.turn` makes it fit for a reader."""
         return {
             "id": self.id,
             "conversation_id": self.conversation,
-            "status": self.status,
+            "status": self.progress.status,
             "version": self.version,
-            "reply": self.reply,
-            "error": self.error,
-            "effects": self.effects or [],
-            "usage": self.usage or NO_USAGE,
+            "reply": self.result.reply,
+            "error": self.result.error,
+            "effects": self.result.effects or [],
+            "usage": self.result.usage or NO_USAGE,
             "metadata": self.metadata,
         }
 
 
-COLUMNS = [runs.c[name] for name in Run.__struct_fields__]
+# The table is flat: each part's fields are columns beside the run's own.
+_PARTS: dict[str, type[Struct]] = {"requester": Requester, "progress": Progress, "context": Context, "result": Result}
+_PART_OF = {column: name for name, part in _PARTS.items() for column in part.__struct_fields__}
+_OWN = [name for name in Run.__struct_fields__ if name not in _PARTS]
+COLUMNS = [runs.c[name] for name in (*_OWN, *_PART_OF)]
 _ALL = select(*COLUMNS)
 _IN_THREAD = runs.c.thread_id == bindparam("thread")
 _BY_ID = _ALL.where(runs.c.id == bindparam("id"))
@@ -140,7 +204,18 @@ _COUNTS = select(
 
 
 def from_row(row: AnyRow) -> Run:
-    return Run(**dict(zip(Run.__struct_fields__, row, strict=False)))
+    values = iter(row)
+    fields = dict(zip(_OWN, values, strict=False))
+    for name, part in _PARTS.items():
+        fields[name] = part(**dict(zip(part.__struct_fields__, values, strict=False)))
+    run = Run(**fields)
+    run.context.form = read_form_state(run.context.form)
+    return run
+
+
+def as_row(run: Run) -> dict[str, Any]:
+    own = {name: getattr(run, name) for name in _OWN}
+    return own | {column: getattr(getattr(run, part), column) for column, part in _PART_OF.items()}
 
 
 def find(tx: Tx, run_id: str) -> Run | None:

@@ -7,6 +7,7 @@ from sqlalchemy import select
 
 from perdure.spec.errors import Conflict
 from perdure.spec.memory import MemoryScope
+from perdure.spec.notes import Notes
 from perdure.spec.values import Json, digest
 from perdure.store import memories
 from perdure.store.memories import Entry, Holder
@@ -23,7 +24,7 @@ class Snapshot(Struct, kw_only=True):
     revision: int = 0
     # The conversation whose summary and entities it also holds.
     conversation: str | None
-    notes: Json | None
+    notes: Notes | None
     by: str
     tenant: str
     owner: str | None

@@ -4,13 +4,21 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
 from sqlalchemy import and_, bindparam, select, union_all
 
 from perdure.spec.errors import NotFound
+from perdure.spec.events import Body, NodeEnded
 from perdure.spec.messages import Message
-from perdure.spec.steps import Step, StepResult
-from perdure.spec.values import Json
+from perdure.spec.replies import Usage
+from perdure.spec.results import Trace
+from perdure.spec.steps import (
+    Continued,
+    Ended,
+    Outcome,
+    Step,
+    StepResult,
+    read_step_result,
+)
 from perdure.store import runs, waits
 from perdure.store import tables as t
 from perdure.store.journal import writing
@@ -22,14 +30,19 @@ from perdure.store.transaction import AnyRow, Tx, ownership
 class Record:
     """Everything that a step leaves behind. It is written in one transaction or not at all."""
 
-    result: StepResult
+    result: Ended | Continued
     output: Any = None
-    usage: Json | None = None
+    usage: Usage | None = None
     # What the step asked of a model, a tool or the index, so that it can be replayed.
-    trace: Json | None = None
+    trace: Trace | None = None
     messages: list[Message] = field(default_factory=list)
-    events: list[tuple[str, Json]] = field(default_factory=list)
+    events: list[Body] = field(default_factory=list)
     shown: str | None = None
+
+    @property
+    def outcome(self) -> Outcome | None:
+        """None unless the step ends its node."""
+        return self.result.outcome if isinstance(self.result, Ended) else None
 
 
 _OF_RUN = t.steps.c.run_id == bindparam("run")
@@ -58,7 +71,7 @@ _USED = union_all(
 def look_up(tx: Tx, step: Step) -> tuple[Run, StepResult | None]:
     if (row := tx.row(_RUN_AND_RESULT, run=step.run, key=step.key)) is None:
         raise NotFound("run", step.run)
-    return runs.from_row(row), None if row.result is None else msgspec.convert(row.result, StepResult)
+    return runs.from_row(row), None if row.result is None else read_step_result(row.result)
 
 
 def commit(
@@ -71,24 +84,24 @@ def commit(
             "key": step.key,
             "node": step.node,
             "result": record.result,
-            "outcome": record.result.outcome,
+            "outcome": record.outcome,
             "output": record.output,
             "usage": record.usage,
             "trace": record.trace,
             "started_at": started_at,
         }
-        if run.ended_at is not None or run.status == "queued" or not tx.insert_new(t.steps, row | ownership(run)):
+        if run.has_ended or run.progress.status == "queued" or not tx.insert_new(t.steps, row | ownership(run)):
             return False
-        if run.status == "waiting":  # A timer woke this step.
+        if run.progress.status == "waiting":  # A timer woke this step.
             waits.resume(journal)
         if record.shown is not None:
             journal.show(record.shown)
         for message in record.messages:
             journal.say(message)
-        for type, data in record.events:
-            journal.emit(type, data)
-        if record.result.outcome:
-            journal.emit("step", {"node": step.node, "outcome": record.result.outcome})
+        for event in record.events:
+            journal.emit(event)
+        if record.outcome:
+            journal.emit(NodeEnded(step.node, record.outcome))
     for write in also:
         write(tx)
     return True
@@ -116,6 +129,6 @@ def forget(tx: Tx, run_id: str, keys: Collection[str]) -> None:
     tx.run(t.steps.delete().where(_OF_RUN, t.steps.c.key.in_(keys)), run=run_id)
 
 
-def usages(tx: Tx, run_id: str) -> list[Json]:
+def usages(tx: Tx, run_id: str) -> list[Usage]:
     """Of its steps, its sub-flows and delegates, and its other model calls."""
     return [row.usage for row in tx.rows(_USED, run=run_id) if row.usage]

@@ -8,9 +8,10 @@ from msgspec import Struct, field, structs
 from sqlalchemy import bindparam, select
 
 from perdure.spec.errors import NotFound
-from perdure.spec.values import Json
+from perdure.spec.forms import OpenQuestion, read_question
+from perdure.spec.notes import Notes
 from perdure.store.tables import runs, threads
-from perdure.store.transaction import Tx, new_id, ownership
+from perdure.store.transaction import AnyRow, Tx, new_id, ownership
 
 ThreadKind = Literal["conversation", "flow"]
 
@@ -28,10 +29,8 @@ class Thread(Struct, frozen=True):
     paused: bool = False
     # The person who has taken the conversation over from the agent.
     held_by: str | None = None
-    # The `ask` that awaits an answer: its `run`, `node`, `values`, `field`, `question` and `until`.
-    form: Json | None = None
-    # What outlives the window: see `notes`.
-    notes: Json | None = None
+    form: OpenQuestion | None = None
+    notes: Notes | None = None
     # Raised by each restore from a backup, which needs a new workflow.
     epoch: int = 0
     # When its last message or run came in.
@@ -57,6 +56,11 @@ _FAMILY = select(_member.c.family).where(_member.c.id == bindparam("id")).scalar
 _LOCK = select(threads.c.id).where(threads.c.id == _FAMILY).with_for_update(key_share=True)
 
 
+def _from_row(row: AnyRow) -> Thread:
+    thread = Thread(*row)
+    return structs.replace(thread, form=read_question(thread.form)) if thread.form else thread
+
+
 def get(tx: Tx, thread_id: str) -> Thread:
     if (thread := with_id(tx, thread_id)) is None:
         raise NotFound("conversation or run", thread_id)  # It was erased a moment ago.
@@ -65,11 +69,11 @@ def get(tx: Tx, thread_id: str) -> Thread:
 
 def find(tx: Tx, tenant: str, kind: ThreadKind, name: str) -> Thread | None:
     row = tx.row(_BY_NAME, tenant=tenant, kind=kind, name=name)
-    return Thread(*row) if row else None
+    return _from_row(row) if row else None
 
 
 def where(tx: Tx, *wanted: Any, limit: int | None = None) -> list[Thread]:
-    return [Thread(*row) for row in tx.rows(_ALL.where(*wanted).limit(limit))]
+    return [_from_row(row) for row in tx.rows(_ALL.where(*wanted).limit(limit))]
 
 
 def begin(tx: Tx, tenant: str, kind: ThreadKind, name: str, owner: str | None, family: str = "") -> Thread | None:
@@ -86,7 +90,7 @@ def find_or_begin(tx: Tx, tenant: str, kind: ThreadKind, name: str, owner: str |
 
 def with_id(tx: Tx, thread_id: str | None) -> Thread | None:
     row = tx.row(_BY_ID, id=thread_id) if thread_id else None
-    return Thread(*row) if row else None
+    return _from_row(row) if row else None
 
 
 def with_open_runs(tx: Tx) -> list[Thread]:

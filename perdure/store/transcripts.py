@@ -1,8 +1,8 @@
 """The recent end of each transcript, for building prompts."""
 
-from collections import OrderedDict
 from itertools import takewhile
 
+from cachetools import LRUCache
 from msgspec import Struct
 
 from perdure.spec.messages import Message
@@ -24,13 +24,17 @@ class _Tail(Struct):
     covers: int
 
 
+def _weight(tail: _Tail) -> int:
+    """A small tail counts for an even share, so that one limit bounds both their bytes and their number."""
+    return max(tail.size, MAX_CACHED_BYTES // MAX_CACHED_TAILS)
+
+
 class Transcripts:
     """A transcript only grows, so a cached tail is never wrong, and each call reads just what is new."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._tails: OrderedDict[str, _Tail] = OrderedDict()
-        self._cached = 0
+        self._tails: LRUCache[str, _Tail] = LRUCache(MAX_CACHED_BYTES, getsizeof=_weight)
 
     async def recent(self, run: Run, size: int = 0) -> list[Message]:
         """All of this run's messages, after at least `size` bytes of earlier ones, where there are that many."""
@@ -39,16 +43,12 @@ class Transcripts:
         if tail is None or tail.covers < size or tail.size > 3 * tail.covers + 100_000:
             tail = _Tail([], 0, max(size, tail.covers if tail else 0))
         tail = await self._db.read(_extended, run, tail)
-        if replaced := self._tails.pop(run.thread_id, None):
-            self._cached -= replaced.size
-        self._tails[run.thread_id] = tail
-        self._cached += tail.size
-        while self._cached > MAX_CACHED_BYTES or len(self._tails) > MAX_CACHED_TAILS:
-            self._cached -= self._tails.popitem(last=False)[1].size
+        if _weight(tail) <= MAX_CACHED_BYTES:
+            self._tails[run.thread_id] = tail
         return tail.messages
 
     def clear(self) -> None:
-        self._tails, self._cached = OrderedDict(), 0
+        self._tails.clear()
 
     async def of_run(self, run: Run) -> list[Message]:
         messages = await self.recent(run)

@@ -5,6 +5,7 @@ from typing import Literal
 
 from sqlalchemy import bindparam, select
 
+from perdure.spec import events
 from perdure.store import inbox, runs, threads
 from perdure.store import tables as t
 from perdure.store.journal import Journal, writing
@@ -55,7 +56,7 @@ def resume(journal: Journal) -> None:
 
 def stir(journal: Journal) -> None:
     """A run is running while any of its sub-flows is."""
-    if journal.run.status == "waiting":
+    if journal.run.progress.status == "waiting":
         journal.change(status="running")
     if journal.run.parent_id:
         with writing(journal.tx, runs.get(journal.tx, journal.run.parent_id)) as parent:
@@ -65,11 +66,11 @@ def stir(journal: Journal) -> None:
 def settle(journal: Journal) -> None:
     """Marks the run as waiting if all of its steps and sub-flows are, and then looks at its parent."""
     tx, run = journal.tx, journal.run
-    if run.status != "running" or not run.parked or tx.row(_BUSY_CHILD, run=run.id):
+    if run.progress.status != "running" or not run.progress.parked or tx.row(_BUSY_CHILD, run=run.id):
         return
-    if {wait.key for wait in of_run(tx, run.id)}.issuperset(run.parked):
+    if {wait.key for wait in of_run(tx, run.id)}.issuperset(run.progress.parked):
         journal.change(status="waiting")
-        journal.emit("turn.waiting", run.as_turn())
+        journal.emit(events.TurnChanged("turn.waiting", run.as_turn()))
         journal.flush()
         if run.parent_id:
             with writing(tx, runs.get(tx, run.parent_id)) as parent:
@@ -79,6 +80,6 @@ def settle(journal: Journal) -> None:
 def hold(tx: Tx, run: Run, key: str, kind: Literal["timer", "pause"]) -> bool:
     """Parks a step until its time comes, or its run is resumed. False if there is no need."""
     with writing(tx, run) as journal:
-        if needed := not run.halted and (kind == "timer" or run.paused):
+        if needed := not run.halted and (kind == "timer" or run.progress.paused):
             park(journal, key, kind, f"{kind} {run.id}")
         return needed

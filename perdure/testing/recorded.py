@@ -12,8 +12,8 @@ from perdure.rag.search import Found, Query
 from perdure.runtime.loader import Loaded
 from perdure.spec.app import App
 from perdure.spec.errors import Fault
-from perdure.spec.flows import WaitNode
-from perdure.spec.messages import success
+from perdure.spec.nodes import WaitNode
+from perdure.spec.results import ToolResult, success
 from perdure.spec.tools import SEARCH_KNOWLEDGE
 from perdure.spec.values import Json, normalized
 from perdure.spec.version import Version
@@ -86,9 +86,11 @@ class Recording(Models):
             step = self._take(lambda trace: (trace.get("tool"), trace.get("arguments")) == wanted)
             if step is None:
                 raise ToolError("not_recorded", f"The case holds no such call of {real.spec.name}.")
-            result = step["trace"]["result"] or success(step["output"])
+            result: ToolResult = step["trace"]["result"] or success(step["output"])
             if result["status"] != "success":
-                raise (Denied if result["status"] == "denied" else ToolError)(**result["error"])
+                raise (Denied if result["status"] == "denied" else ToolError)(
+                    result["error"]["code"], result["error"]["message"]
+                )
             return result["data"]
 
         async def nothing(given: Json, ctx: ToolContext) -> None:

@@ -6,17 +6,19 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from unittest import mock
 
+import msgspec
 from msgspec import DecodeError
 
 from perdure.engine import endings, lifecycle
 from perdure.runtime.loader import load_app
 from perdure.runtime.services import Services
 from perdure.spec.errors import Fault
+from perdure.spec.reviews import Decision
 from perdure.spec.values import Json, decode, normalized
 from perdure.store import arrivals, cases, reviews, runs, threads, waits
 from perdure.store.journal import writing
 from perdure.store.reviews import Review
-from perdure.store.runs import Run
+from perdure.store.runs import Requester, Run
 from perdure.store.transaction import Tx, new_id
 from perdure.testing.differences import Difference, compare
 from perdure.testing.harness import serve
@@ -88,9 +90,9 @@ async def _play(services: Services, recording: Recording, file: Path, case: Json
         if recorded["held"]:
             continue  # A person had the conversation, so the app decided nothing.
         recording.play(recorded)
-        given = [recorded[name] for name in ("locale", "attributes", "input", "metadata")]
-        run = Run.new(recorded["id"], thread, flow, version.id, *given)
-        run.created_at, run.level = float(recorded["created_at"]), recorded["level"]
+        requester = Requester(locale=recorded["locale"], attributes=recorded["attributes"], level=recorded["level"])
+        run = Run.new(recorded["id"], thread, flow, version.id, requester, recorded["input"], recorded["metadata"])
+        run.created_at = float(recorded["created_at"])
         await db.write(lifecycle.accept, thread, run)
         now = await _see_through(services, recorded)
         differences += compare(file, place, recorded, now)
@@ -137,7 +139,8 @@ def _decide_as_before(tx: Tx, run: Run, review: Review, earlier: list[Json]) -> 
     if review.status != "open" or past is None or past["status"] in ("open", "cancelled"):
         return False
     with writing(tx, run) as journal:
-        review.values, review.decisions = past["values"], past["decisions"]
+        review.values = past["values"]
+        review.decisions = msgspec.convert(past["decisions"], list[Decision])
         reviews.close(journal, review, past["status"])
     return True
 

@@ -5,8 +5,9 @@ import logging
 from dataclasses import dataclass
 from typing import Any
 
+from perdure.limits.retries import retrying
 from perdure.spec.errors import Invalid
-from perdure.spec.messages import failure, success
+from perdure.spec.results import FailureStatus, ToolResult, failure, success
 from perdure.spec.values import Json, encode
 from perdure.telemetry.redaction import redact
 from perdure.tools.context import Denied, ToolContext, ToolError, Unsure
@@ -28,7 +29,7 @@ class Limits:
 
 @dataclass
 class Attempt:
-    result: Json
+    result: ToolResult
     # False if the tool may or may not have changed something.
     certain: bool = True
     retryable: bool = False
@@ -37,7 +38,7 @@ class Attempt:
 
     @property
     def succeeded(self) -> bool:
-        return bool(self.result["status"] == "success")
+        return self.result["status"] == "success"
 
     @property
     def refused(self) -> bool:
@@ -50,7 +51,7 @@ def read_ending(tool: Tool, task: "asyncio.Future[Any]") -> Attempt:
     try:
         value = task.result()
     except ToolError as error:
-        status = "denied" if isinstance(error, Denied) else "error"
+        status: FailureStatus = "denied" if isinstance(error, Denied) else "error"
         return Attempt(failure(str(error.code), redact(str(error.message)), status), retryable=error.retryable)
     except Unsure as error:
         log.warning("Tool %s failed: %s", name, error.message, exc_info=error.__cause__)
@@ -72,22 +73,20 @@ def read_ending(tool: Tool, task: "asyncio.Future[Any]") -> Attempt:
 
 
 async def run(tool: Tool, slot: Slot, values: Json, ctx: ToolContext, limits: Limits) -> Attempt:
-    timeout, repeatable = limits.timeout, limits.repeatable
-    for tried in range(limits.retries + 1):
-        if tried:
-            await asyncio.sleep(min(0.1 * 2**tried, 10))
-        task = slot.start(values, ctx, timeout)
+    async def attempt() -> Attempt:
+        task = slot.start(values, ctx, limits.timeout)
         try:
-            await asyncio.wait([task], timeout=timeout)
+            await asyncio.wait([task], timeout=limits.timeout)
         finally:
             finished = task.done()
-            if repeatable:
+            if limits.repeatable:
                 task.cancel()
         if finished:
-            attempt = read_ending(tool, task)
-        else:
-            late = failure("timeout", f"Tool {tool.spec.name} did not answer within {timeout:g} s.")
-            attempt = Attempt(late, certain=False, retryable=True, running=task)
-        if not (attempt.retryable and (attempt.certain or repeatable)):
-            break
-    return attempt
+            return read_ending(tool, task)
+        late = failure("timeout", f"Tool {tool.spec.name} did not answer within {limits.timeout:g} s.")
+        return Attempt(late, certain=False, retryable=True, running=task)
+
+    def is_safe_to_repeat(last: Attempt) -> bool:
+        return last.retryable and (last.certain or limits.repeatable)
+
+    return await retrying(attempt, limits.retries, on_result=is_safe_to_repeat)

@@ -9,14 +9,18 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
 from perdure.limits.breaker import Breaker
 from perdure.limits.caps import Caps
+from perdure.spec import schemas
+from perdure.spec.errors import Fault
+from perdure.spec.nodes import SchemaRef
 from perdure.spec.schemas import json_schema
-from perdure.spec.values import Json
+from perdure.spec.values import Json, normalized
+from perdure.spec.version import Version
 from perdure.tools.context import ToolContext
 from perdure.tools.define import Tool
 from perdure.tools.hooks import AppContext, Hook
@@ -104,6 +108,42 @@ class Toolbox:
         if model in self.models and model not in self._schemas:
             self._schemas[model] = json_schema(self.models[model])
         return self._schemas.get(model)
+
+    def unfit_tools(self, version: Version) -> dict[str, Literal["gone", "changed"]]:
+        """The version's tools that this worker's code cannot serve: "gone" or "changed", by name."""
+        tools, own = self.tools, {name: spec for name, spec in version.tools.items() if not spec.builtin}
+        unfit = [name for name, spec in own.items() if not (name in tools and tools[name].spec.serves_for(spec))]
+        return {name: "changed" if name in tools else "gone" for name in unfit}
+
+    def middleware_of(self, version: Version, role: str | None) -> list[Middleware]:
+        names = version.app.roles[role].middleware if role else []
+        for name in (name for name in names if name not in self.middleware):
+            raise Fault(
+                "middleware_failed", f"This run began with the middleware {name!r}, which the app no longer has."
+            )
+        return [self.middleware[name] for name in names]
+
+    def every_middleware(self, version: Version) -> list[Middleware]:
+        """For Perdure's own model calls, which read what any role may have been told."""
+        return list(dict.fromkeys(each for role in version.app.roles for each in self.middleware_of(version, role)))
+
+    def tool(self, name: str) -> Tool:
+        if name not in self.tools:
+            raise Fault("tool_unavailable", f"This run began with a tool {name!r}, which the app no longer has.")
+        return self.tools[name]
+
+    def conform(self, version: Version, ref: SchemaRef, value: object, code: str = "invalid_input") -> Any:
+        """The value, validated. A Pydantic model adds its defaults and validators while it is the one pinned."""
+        if isinstance(ref, str) and self.schema_of(ref) == version.schemas[ref]:
+            return normalized(schemas.parse(self.models[ref], value, code))
+        schemas.validate(version.schema_of(ref), value, code)
+        return value
+
+    def conform_record(self, version: Version, ref: SchemaRef, value: object) -> Any:
+        """A record outlives its run, so it must also pass today's validators."""
+        if isinstance(ref, str) and ref in self.models:
+            return normalized(schemas.parse(self.models[ref], value))
+        return self.conform(version, ref, value)
 
     def breaker(self, name: str) -> Breaker:
         return self._breakers.get(name) or self._breakers.setdefault(name, Breaker(f"tool {name}"))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from watchfiles import Change, DefaultFilter, awatch
 
+from perdure.runtime.deployment import deploy
 from perdure.runtime.loader import Loaded, OtherServices, load_app
 from perdure.runtime.services import Services
 from perdure.spec.errors import Fault
@@ -34,7 +35,7 @@ async def reload_on_change(services: Services, loaded: Loaded) -> None:
                 edited = await asyncio.to_thread(load_app, folder, None if code_changed else loaded.toolbox)
             except OtherServices:
                 edited = await asyncio.to_thread(load_app, folder)
-            await services.publish(edited)
+            await deploy(services, edited)
         except Fault as fault:
             log.error("The edit was refused, and version %s goes on serving.\n%s", services.current.id, fault.message)
             continue

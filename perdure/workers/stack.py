@@ -23,6 +23,7 @@ from perdure.api.app import ROUTERS, create_app
 from perdure.api.watchdog import Watchdog
 from perdure.api.wire import Parts
 from perdure.rag.keeper import Keeper
+from perdure.runtime.deployment import deploy
 from perdure.runtime.loader import Loaded
 from perdure.runtime.services import Services
 from perdure.runtime.settings import Settings
@@ -93,7 +94,7 @@ async def running(
         url = f"http://{host}:{listener.getsockname()[1]}" if listener else ""
         settings.public_url = settings.public_url or (url if Part.EMBEDDED in wanted else "")
         services = await parts.enter_async_context(Services.open(settings))
-        background(services.publish(loaded, "tools" in kinds, searches=Part.API in wanted or "retrieval" in kinds))
+        background(deploy(services, loaded, "tools" in kinds, searches=Part.API in wanted or "retrieval" in kinds))
         if settings.temporal_address is None:
             log.info("Starting Temporal")
             codec_url = f"{url}/v1/codec" if settings.encryption_key else ""

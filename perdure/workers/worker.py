@@ -40,7 +40,9 @@ class _OnTheLoop(ThreadPoolExecutor):
             except Exception as error:
                 future.set_exception(error)
             finally:
-                asyncio._set_running_loop(loop)  # A workflow is its own event loop while it runs.
+                # A workflow is its own event loop while it runs, and Temporal leaves none set afterwards.
+                # asyncio exports this function for those who implement loops, but does not document it.
+                asyncio._set_running_loop(loop)
 
         loop.call_soon(run)
         return future

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
+from typing_extensions import TypeForm
 
 from perdure.spec.steps import REPORT_WAIT, Active, Plan, RunState, StepResult, ThreadState, WaitReport, queue_of
 from perdure.workflows import interpreter
@@ -19,7 +20,7 @@ RETRY = RetryPolicy(initial_interval=timedelta(milliseconds=200), maximum_interv
 HEARTBEAT = timedelta(seconds=3)
 
 
-def start(name: str, argument: object, returns: type[T], local: bool = True, on: str = "") -> "asyncio.Task[T]":
+def start(name: str, argument: object, returns: TypeForm[T], local: bool = True, on: str = "") -> "asyncio.Task[T]":
     """`on` names the kind of worker that a regular activity needs."""
     options: dict[str, Any] = {"result_type": returns, "retry_policy": RETRY}
     if local:

@@ -2,7 +2,19 @@
 
 from msgspec.structs import replace
 
-from perdure.spec.steps import Active, Plan, PlanNode, RunState, Step, StepResult
+from perdure.spec.steps import (
+    Active,
+    Continued,
+    Ended,
+    Plan,
+    PlanNode,
+    RunState,
+    Step,
+    StepResult,
+    Stopped,
+    Unfinished,
+    Waiting,
+)
 
 RUNNING, SKIPPED = "running", "skipped"
 
@@ -13,21 +25,27 @@ def begin(plan: Plan, run: RunState) -> list[Active]:
 
 def apply(plan: Plan, run: RunState, key: str, result: StepResult) -> list[Active]:
     """Takes in the result of the step under `key`, and returns those to launch now."""
-    active, run.closed = run.active[key], result.closed
-    if run.stopping or result.stopped:
+    active = run.active[key]
+    run.closed = result.closed if isinstance(result, Ended) else None
+    if run.stopping or isinstance(result, Stopped):
         stop(run)
-        # Work that is under way is seen to its end, because it may be a payment.
-        if not result.slow:
-            run.active.pop(key, None)
-            return []
-    if result.slow:
-        active.slow, active.elsewhere = True, result.elsewhere or active.elsewhere
-        return [active]
-    if result.wait:
-        active.wait, active.slow, run.reported = result.wait, False, False
-        return wake(run, result.wait.signal) if result.wait.signal in run.signals else []
-    del run.active[key]
-    return _node_ended(plan, run, active.step.node, result) if result.outcome else _loop(run, active.step, result)
+    match result:
+        # Work that is under way is seen to its end, also in a run that is stopping, because it may be a payment.
+        case Unfinished():
+            active.slow = True
+            active.elsewhere = result.elsewhere or active.elsewhere
+            return [active]
+        case Waiting() if not run.stopping:
+            active.wait = result.wait
+            active.slow = False
+            run.reported = False
+            return wake(run, result.wait.signal) if result.wait.signal in run.signals else []
+    run.active.pop(key, None)
+    if run.stopping or isinstance(result, Stopped | Waiting):
+        return []
+    if isinstance(result, Ended):
+        return _node_ended(plan, run, active.step.node, result)
+    return _loop(run, active.step, result)
 
 
 def wake(run: RunState, signal: str) -> list[Active]:
@@ -57,7 +75,7 @@ def _activate(run: RunState, steps: list[Step]) -> list[Active]:
     return list(fresh.values())
 
 
-def _loop(run: RunState, step: Step, result: StepResult) -> list[Active]:
+def _loop(run: RunState, step: Step, result: Continued) -> list[Active]:
     """The agent loop: a model step names tool calls and its own next round, which runs once the calls are over."""
     if result.then:
         run.then[step.node] = replace(result.then, last=step.last)
@@ -68,8 +86,8 @@ def _loop(run: RunState, step: Step, result: StepResult) -> list[Active]:
     return _activate(run, [run.then.pop(step.node)] if step.node in run.then else [])
 
 
-def _node_ended(plan: Plan, run: RunState, name: str, result: StepResult) -> list[Active]:
-    run.nodes[name] = str(result.outcome)
+def _node_ended(plan: Plan, run: RunState, name: str, result: Ended) -> list[Active]:
+    run.nodes[name] = result.outcome
     run.fired += result.fired
     if result.outcome == "error" and not result.fired:
         run.failed_node = name
@@ -108,7 +126,7 @@ def _should_run(plan: Plan, run: RunState, name: str, node: PlanNode, fired: set
 
 def _first_step(plan: Plan, run: RunState, name: str) -> Step:
     node = plan.nodes[name]
-    stream = node.rivals is not None and all(_settled(plan, run, rival) for rival in node.rivals)
+    stream = node.streams_after is not None and all(_settled(plan, run, other) for other in node.streams_after)
     reason = ", ".join(run.notes[plan.sources[edge]] for edge in node.incoming if plan.sources[edge] in run.notes)
     label = f"{node.label} ({reason[:100]})" if reason else node.label
-    return Step(run.id, name, node.kind, label, effectful=node.effectful, stream=stream)
+    return Step(run.id, name, node.kind, label, effectful=node.effectful, stream=stream, worker=node.worker)

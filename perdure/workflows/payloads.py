@@ -13,6 +13,7 @@ from temporalio.converter import (
     EncodingPayloadConverter,
 )
 
+from perdure.spec.steps import StepResult, read_step_result
 from perdure.spec.values import encode
 
 
@@ -30,6 +31,8 @@ class _Json(EncodingPayloadConverter):
         return Payload(metadata={"encoding": b"json/plain"}, data=encode(value))
 
     def from_payload(self, payload: Payload, type_hint: type | None = None) -> Any:
+        if type_hint == StepResult:
+            return read_step_result(msgspec.json.decode(payload.data))
         return _decoder(type_hint).decode(payload.data)
 
 

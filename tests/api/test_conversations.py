@@ -75,7 +75,6 @@ def test_a_resend_gives_the_same_turn_and_another_body_is_refused(desk, model):
 
 
 def test_a_client_that_reconnects_sees_no_gap_and_no_repeat(desk, model):
-    """Pitfall 17."""
     model.script(Say(LONG, pause=0.03))
     with streaming(desk, name := fresh(), "go") as response:
         events = list(islice(events_of(response), 4))
@@ -93,7 +92,6 @@ def test_a_client_that_reconnects_sees_no_gap_and_no_repeat(desk, model):
 
 
 def test_stop_ends_generation_and_keeps_the_partial_text(desk, model):
-    """Pitfall 18."""
     model.script(Say(LONG, pause=0.2), "Fine.")
     with streaming(desk, name := fresh(), "go") as response:
         stream = events_of(response)
@@ -109,7 +107,6 @@ def test_stop_ends_generation_and_keeps_the_partial_text(desk, model):
 
 
 def test_cancel_gives_every_open_call_a_result_and_tells_the_truth_about_a_write(desk, model):
-    """Pitfall 13."""
     tag = fresh()
     batch = [Call("echo", tag=tag, gate="shut"), Call("pay", tag=tag, amount=500), Call("send", tag=tag, gate=tag)]
     model.script(batch, "ok")
@@ -137,7 +134,6 @@ def test_a_repeated_cancel_does_not_stop_the_next_turn(desk, model):
 
 
 def test_messages_sent_together_are_answered_one_after_another(desk, model):
-    """Pitfall 19."""
     model.respond, name = lambda request: Say(parrot(request), pause=0.02), fresh()
     with ThreadPoolExecutor(8) as pool:
         turns = list(pool.map(lambda number: desk.say(name, f"m{number}"), range(8)))
@@ -147,7 +143,6 @@ def test_messages_sent_together_are_answered_one_after_another(desk, model):
 
 
 def test_a_message_during_a_review_is_queued_or_rejected_or_interrupts(desk, model):
-    """Pitfall 19."""
     model.script(Call("pay", tag="t", amount=500), "Paid.")
     model.respond = parrot
     first = desk.say(name := fresh(), "pay")
@@ -166,7 +161,6 @@ def test_a_message_during_a_review_is_queued_or_rejected_or_interrupts(desk, mod
 
 
 def test_termination_in_temporal_ends_streams_and_shows_in_reads(desk, model):
-    """Pitfall 20."""
     model.script(Call("pay", tag=(tag := fresh()), amount=500), "Still here.")
     turn = desk.say(name := fresh(), "pay")
     with desk.http.stream("GET", f"/v1/conversations/{name}/events") as response:
@@ -180,7 +174,6 @@ def test_termination_in_temporal_ends_streams_and_shows_in_reads(desk, model):
 
 
 def test_a_message_queued_behind_a_terminated_turn_is_still_answered(desk, model):
-    """Pitfall 20."""
     model.script(Call("pay", tag="t", amount=500), "Answered.")
     first, second = desk.say(name := fresh(), "pay"), desk.say(name, "hello?")
     desk.wait(workflow_of(desk, name).terminate())

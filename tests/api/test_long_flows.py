@@ -17,7 +17,6 @@ def person(desk, subject):
 
 @pytest.mark.parametrize("early", [True, False])
 def test_a_sub_flow_mails_once_waits_for_a_person_and_then_for_an_event(desk, early):
-    """Pitfall 28."""
     run = desk.run("errand", {"tag": (tag := fresh())}, user="u1")
     (review,) = desk.reviews(run)
     assert (run["status"], review["user"], [review["sub_run_id"]]) == ("waiting", "u1", steps_of(run)["inner"]["runs"])

@@ -28,7 +28,6 @@ def test_the_limit_is_compared_exactly(desk, model):
 
 
 def test_decisions_at_the_same_moment_each_apply_once_to_their_own_call(desk, model):
-    """Pitfall 27."""
     tag = fresh()
     model.script([Call("pay", tag=tag, amount=200), Call("pay", tag=tag, amount=300)], "One of two.")
     turn = desk.say(fresh(), "pay")
@@ -45,7 +44,6 @@ def test_decisions_at_the_same_moment_each_apply_once_to_their_own_call(desk, mo
 
 
 def test_an_edit_is_validated_and_the_model_is_told(desk, model):
-    """Pitfall 30."""
     model.script(Call("pay", tag=(tag := fresh()), amount=500), "Paid less.")
     turn = desk.say(fresh(), "pay")
     (review,) = desk.reviews(turn)
@@ -61,7 +59,6 @@ def test_an_edit_is_validated_and_the_model_is_told(desk, model):
 
 
 def test_a_rejected_call_cannot_be_repeated_or_slipped_under_the_limit(desk, model):
-    """Pitfall 30."""
     tag = fresh()
     model.script(*(Call("pay", tag=tag, amount=amount) for amount in (500, 500, 99)))
     turn = desk.say(fresh(), "pay")

@@ -5,7 +5,6 @@ from tests.support import calls, fresh, open_gate, steps_of
 
 
 def test_branches_of_unequal_length_run_side_by_side_and_join_once(desk):
-    """Pitfall 26."""
     run = desk.post("/v1/runs", flow="diamond", input={"tag": (tag := fresh()), "long": True, "gate": tag})
     until(lambda: calls(desk, f"{tag}-long") and "short" in steps_of(desk.get(f"/v1/runs/{run['id']}")))
     assert calls(desk, f"{tag}-join") == []

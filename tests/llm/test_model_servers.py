@@ -25,7 +25,6 @@ END = delta("stop")
 
 
 def test_call_ids_that_repeat_or_are_missing(desk, model):
-    """Pitfall 1."""
     name = fresh()
     for turn in range(2):
         arguments = [json.dumps({"tag": name, "value": f"{turn}{n}"}) for n in range(3)]
@@ -38,7 +37,6 @@ def test_call_ids_that_repeat_or_are_missing(desk, model):
 
 
 def test_arguments_that_are_empty_or_an_object(desk, model):
-    """Pitfall 2."""
     model.script(Chunks([fragment("who_am_i", "", index=0), fragment("halve", {"n": 0.5}, index=1), END]), "ok")
     desk.say(name := fresh(), "go", user="u1")
     first, second = results_in(model.requests[1])
@@ -47,7 +45,6 @@ def test_arguments_that_are_empty_or_an_object(desk, model):
 
 
 def test_chunks_with_nothing_in_them_and_calls_that_end_in_stop(desk, model):
-    """Pitfall 3."""
     empty = [{}, {"choices": []}, {"choices": None}, {"choices": [{"index": 0}]}, {"choices": [{"delta": None}]}]
     model.script(Chunks([*empty, fragment("halve", '{"n": 4}'), *empty, END, *empty]), "Two.")
     assert desk.say(fresh(), "go")["reply"]["content"] == "Two."
@@ -55,7 +52,6 @@ def test_chunks_with_nothing_in_them_and_calls_that_end_in_stop(desk, model):
 
 
 def test_thinking_is_neither_shown_nor_parsed(desk, model):
-    """Pitfall 5."""
     parts = ["<thi", 'nk>{"approve": true, "amount": 999}</', 'think>{"approve": false, "amount": 1}']
     model.script(*[Chunks([*(delta(content=part) for part in parts), END], pause=0.03)] * 2)
     assert desk.run("triage", {"subject": "a"})["output"] == {"approve": False, "amount": 1}
@@ -64,7 +60,6 @@ def test_thinking_is_neither_shown_nor_parsed(desk, model):
 
 
 def test_each_model_has_its_own_settings_also_for_repairs(desk, model):
-    """Pitfall 6."""
     model.script("nonsense", '{"approve": true, "amount": 1}', "hi")
     desk.run("triage", {"subject": "a"})
     desk.say(fresh(), "hi")
@@ -78,8 +73,6 @@ def test_each_model_has_its_own_settings_also_for_repairs(desk, model):
 
 
 def test_usage_is_the_last_total_summed_over_calls_or_a_marked_estimate(desk, model):
-    """Pitfall 7."""
-
     def counted(chunk, made):
         return chunk | {"usage": {"prompt_tokens": 50, "completion_tokens": made}}
 
@@ -94,7 +87,6 @@ def test_usage_is_the_last_total_summed_over_calls_or_a_marked_estimate(desk, mo
 
 
 def test_one_system_message_comes_first(desk, model):
-    """Pitfall 8."""
     model.script("one", "nonsense", '{"approve": true, "amount": 1}')
     desk.say(name := fresh(), "hi")
     desk.say(name, [{"type": "data", "data": {"subject": "a lid"}}], **as_role("triage"))
@@ -104,7 +96,6 @@ def test_one_system_message_comes_first(desk, model):
 
 
 def test_a_stream_that_just_stops_is_retried_and_the_client_is_reset(desk, model):
-    """Pitfalls 9 and 12."""
     model.script(
         Chunks([delta(content="Your refund"), delta(content=" is")], pause=0.1), Say("It is on its way.", 0.02)
     )
@@ -116,7 +107,6 @@ def test_a_stream_that_just_stops_is_retried_and_the_client_is_reset(desk, model
 
 
 def test_an_answer_that_never_finishes_is_never_presented(desk, model):
-    """Pitfall 9."""
     model.respond = lambda request: Chunks([delta(content="Your refund is")], pause=0.03)
     with streaming(desk, name := fresh(), "go") as response:
         events = list(events_of(response))
@@ -131,7 +121,6 @@ def test_an_answer_cut_by_the_output_limit_is_marked(desk, model):
 
 
 def test_a_long_conversation_is_fitted_to_the_window(desk, model):
-    """Pitfall 10."""
     model.respond, name = lambda request: "noted", fresh()
     for number in range(6):
         desk.say(name, f"message {number} " + "word " * 150, **as_role("small"))
@@ -145,7 +134,6 @@ def test_a_long_conversation_is_fitted_to_the_window(desk, model):
 
 @pytest.mark.parametrize(("status", "code"), [(401, "model_unauthorized"), (404, "model_not_found")])
 def test_a_refusal_ends_the_turn_at_once_with_its_cause(desk, model, status, code):
-    """Pitfall 11."""
     model.script(Refuse(status, "scripted-key is no good"))
     turn = desk.say(fresh(), "go", **as_role("backed"))
     assert (turn["status"], turn["error"]["code"], len(model.requests)) == ("failed", code, 1)
@@ -153,7 +141,6 @@ def test_a_refusal_ends_the_turn_at_once_with_its_cause(desk, model, status, cod
 
 
 def test_overload_is_retried_after_the_stated_wait_and_then_falls_back(desk, model):
-    """Pitfall 11."""
     times = []
 
     def respond(request):
@@ -176,7 +163,6 @@ def test_a_dead_server_and_a_missing_setting_are_named(desk, model, monkeypatch)
 
 
 def test_a_call_cut_by_the_output_limit_does_not_run(desk, model):
-    """Pitfall 14."""
     tag = fresh()
     cut = Chunks([fragment("pay", f'{{"tag": "{tag}", "amount": 1'), delta("length")])
     model.script(cut, Call("pay", tag=tag, amount=12), "Paid.")

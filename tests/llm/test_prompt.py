@@ -10,7 +10,8 @@ from perdure.llm.output import parse_output
 from perdure.llm.prompt import Prompt, build
 from perdure.spec.app import Model
 from perdure.spec.errors import Fault
-from perdure.spec.messages import Message, ToolCall, result_message, success
+from perdure.spec.messages import Message, ToolCall, result_message
+from perdure.spec.results import success
 from perdure.spec.values import dumps
 from perdure.testing.script import transcript_fault
 
@@ -35,7 +36,6 @@ ROUNDS = st.lists(st.lists(st.integers(0, 3000), min_size=1, max_size=3), max_si
 
 @given(earlier=st.lists(ROUNDS, max_size=8), current=ROUNDS, window=st.integers(1500, 9000), start=st.integers(0, 3))
 def test_a_fitted_prompt_keeps_the_instructions_and_never_parts_a_call_from_its_result(earlier, current, window, start):
-    """Pitfalls 10 and 15."""
     history = [message for number, sizes in enumerate(earlier) for message in turn(number, sizes)][start:]
     prompt = Prompt("agent", "Keep me.", "context " * 300, history, turn("now", current, answered=False))
     messages, _ = asyncio.run(build(prompt, Model(context_window=window), "m", (), None))

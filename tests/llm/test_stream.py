@@ -40,7 +40,6 @@ VALUES = st.recursive(
     names=st.sampled_from(["first", "every", "last too"]),
 )
 def test_calls_are_rebuilt_however_a_server_labels_their_fragments(data, meant, indexes, ids, names):
-    """Pitfall 1."""
     meant = [(name, {"n": number, "value": value}) for number, (name, value) in enumerate(meant)]
     chunks = []
     for number, (name, arguments) in enumerate(meant):
@@ -56,7 +55,6 @@ def test_calls_are_rebuilt_however_a_server_labels_their_fragments(data, meant, 
 @settings(max_examples=300)
 @given(data=st.data(), thought=st.text('{"a": 1}<>/think ', max_size=20), answer=st.text("ab <>/好😀", max_size=20))
 def test_thinking_never_shows_wherever_the_chunks_are_cut(data, thought, answer):
-    """Pitfall 5."""
     thought, assembler = thought.replace("think>", ""), Assembler()
     for part in pieces(data, f"<think>{thought}</think>{answer}"):
         assembler.feed(delta(content=part))

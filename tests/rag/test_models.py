@@ -14,6 +14,7 @@ from perdure.rag.batching import Batcher
 from perdure.rag.inference import ENGLISH, MULTILINGUAL, Networks
 from perdure.rag.processes import Processes
 from perdure.rag.terms import terms
+from perdure.runtime.deployment import deploy
 from perdure.runtime.loader import load_app
 from perdure.runtime.settings import Settings
 from perdure.spec.errors import Fault
@@ -93,7 +94,7 @@ def test_the_old_model_serves_until_the_new_index_is_whole(start, tmp_path):
 
     with in_background(embedding_server(gate)) as (url, _), start(folder) as app:
         write_app(folder, f"{yaml}  embedding_model: hashed\n  embedding_base_url: {url}")
-        app.wait(app.stack.services.publish(load_app(folder)))
+        app.wait(deploy(app.stack.services, load_app(folder)))
         app.post("/v1/rag/index?wait=true", documents=[{"path": "/late", "text": "Walruses are welcome."}])
         assert app.get("/v1/rag/health")["models"]["documents_to_embed"] == 3
         assert best("business hours") == "We open at nine."

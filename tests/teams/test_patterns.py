@@ -48,7 +48,6 @@ def test_delegates_work_side_by_side_at_their_callers_level_and_on_its_bill(team
 
 
 def test_a_delegates_approval_shows_on_the_conversation_and_resumes_it(team, model):
-    """Pitfall 29."""
     cast(model, lead=calling(Call("ask_clerk", task="pay")), clerk=calling(Call("pay", amount=5)))
     turn = team.say(name := fresh(), "Go", user="u")
     (review,) = team.get("/v1/reviews", status="open", conversation_id=name)["data"]

@@ -38,13 +38,11 @@ def test_a_failure_is_a_structured_result(desk, model, call, status, code, words
 
 
 def test_an_unknown_tool_lists_those_at_hand(desk, model):
-    """Pitfall 16."""
     error = result_of(desk, model, Call("teleport"))["error"]
     assert error["code"] == "unknown_tool" and "echo, who_am_i" in error["message"] and "secret" not in error["message"]
 
 
 def test_a_module_may_read_the_environment_and_open_a_client_on_import(desk, model):
-    """Pitfall 24."""
     assert result_of(desk, model, Call("who_am_i"), user="u1")["data"]["client_works"]
 
 
@@ -81,7 +79,6 @@ def test_the_same_call_three_times_running_ends_the_loop(desk, model):
 
 
 def test_huge_results_and_transcripts_stay_out_of_temporal(desk, model):
-    """Pitfall 21."""
     model.script(Call("large", size=3_000_000), "done", "again")
     desk.say(name := fresh(), "word " * 500_000)
     assert results_in(model.requests[1])[0]["truncated"]["total_characters"] == 3_000_000
@@ -123,7 +120,6 @@ def test_a_once_tool_that_raised_runs_again_only_if_a_person_says_so(
 
 
 def test_a_write_that_outlasts_its_timeout_runs_once_and_its_late_answer_settles_the_review(desk):
-    """Pitfall 23."""
     run = desk.run("hasty_send", {"tag": (tag := fresh()), "gate": tag})
     (review,) = desk.reviews(run)
     assert "within 0.3 s" in review["reason"]

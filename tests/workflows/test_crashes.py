@@ -26,7 +26,7 @@ from tests.support import (
 
 
 def test_everything_under_way_survives_a_kill_and_an_edit(tmp_path, model):
-    """Pitfalls 4 and 22, among others. One kill catches each kind of work, since each restart takes seconds."""
+    """One kill catches each kind of work, since each restart takes seconds."""
     app, data = shutil.copytree(DESK, tmp_path / "app"), tmp_path / "data"
     signature = {"google": {"thought_signature": "c2ln"}}
     reasoned = [delta(reasoning_content="I should"), delta(reasoning_content=" pay.")]

@@ -4,7 +4,7 @@ import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perdure.spec.steps import RunState, Step, StepResult, Wait
+from perdure.spec.steps import Continued, Ended, RunState, Step, Unfinished, Wait, Waiting
 from perdure.spec.version import Version
 from perdure.workflows import interpreter
 
@@ -44,7 +44,7 @@ def expected(names, flow, outcomes, passes):
 @settings(max_examples=400)
 @given(case=cases(), data=st.data())
 def test_each_node_runs_once_after_its_ancestors_and_exactly_when_the_rules_say(case, data):
-    """Pitfall 26, with the state written out and read back between steps, as continue-as-new does."""
+    """The state is written out and read back between steps, as continue-as-new does."""
     _, flow, outcomes, passes = case
     version = Version.model_validate({"app": {"name": "a", "flows": {"f": flow}}, "tools": {}})
     plan, run = version.plan("f"), RunState("r", fired_by("input", flow, outcomes, passes))
@@ -59,15 +59,15 @@ def test_each_node_runs_once_after_its_ancestors_and_exactly_when_the_rules_say(
             continue
         flying.remove(chosen)
         name, detours = chosen.node, detours - 1
-        last = StepResult(outcome=outcomes[name], fired=fired_by(name, flow, outcomes, passes))
-        options = [StepResult() if chosen.call is not None else last]
+        last = Ended(outcome=outcomes[name], fired=fired_by(name, flow, outcomes, passes))
+        options = [Continued() if chosen.call is not None else last]
         if detours > 0:
-            options += [StepResult(slow=True), StepResult(wait=Wait(chosen.key))]
+            options += [Unfinished(), Waiting(wait=Wait(chosen.key))]
         if detours > 0 and chosen.call is None:
             tools = [Step("r", name, "t", "t", chosen.round, call) for call in range(data.draw(st.integers(0, 2)))]
-            options.append(StepResult(calls=tools, then=Step("r", name, "m", "m", chosen.round + 1)))
+            options.append(Continued(calls=tools, then=Step("r", name, "m", "m", chosen.round + 1)))
         result = data.draw(st.sampled_from(options))
-        ended |= {name} if result.outcome else set()
+        ended |= {name} if isinstance(result, Ended) else set()
         for step in (active.step for active in interpreter.apply(plan, run, chosen.key, result)):
             assert step.call is not None or all(other.node != step.node for other in flying)
             flying.append(step)
@@ -90,4 +90,4 @@ def test_a_signal_that_comes_before_its_wait_is_not_lost():
     plan = Version.model_validate({"app": {"name": "a", "flows": {"f": flow}}, "tools": {}}).plan("f")
     (active,) = interpreter.begin(plan, run := RunState("r", [0]))
     assert interpreter.wake(run, "decided") == []
-    assert interpreter.apply(plan, run, active.step.key, StepResult(wait=Wait("decided"))) == [active]
+    assert interpreter.apply(plan, run, active.step.key, Waiting(wait=Wait("decided"))) == [active]

@@ -33,8 +33,6 @@ def test_an_idle_conversation_closes_and_resumes_from_the_store(start, model):
     ids=str,
 )
 def test_messages_and_decisions_that_race_a_new_run_apply_once(start, model, options):
-    """Pitfall 25."""
-
     def respond(request):
         last = request["messages"][-1]
         if last["content"].startswith("pay"):

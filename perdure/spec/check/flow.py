@@ -8,11 +8,11 @@ from perdure.spec.check.outputs import FAILED, output_shape
 from perdure.spec.check.problems import Problem, Where, bad_schema, unknown
 from perdure.spec.check.shapes import ANY, Shape
 from perdure.spec.errors import Fault, suggest
-from perdure.spec.flows import (
-    INPUT,
+from perdure.spec.flows import INPUT, Edge
+from perdure.spec.messages import TURN_INPUT_SCHEMA
+from perdure.spec.nodes import (
     AskNode,
     ClassifyNode,
-    Edge,
     FedNode,
     FlowNode,
     GroupNode,
@@ -24,7 +24,6 @@ from perdure.spec.flows import (
     StartNode,
     ToolNode,
 )
-from perdure.spec.messages import TURN_INPUT_SCHEMA
 from perdure.spec.templates import holds, names_in
 from perdure.spec.version import Version
 

@@ -8,12 +8,11 @@ from itertools import pairwise
 from perdure.spec.check.memory import above_memory
 from perdure.spec.check.problems import Problem, Where, above_level, bad_schema, missing_deadline, unknown
 from perdure.spec.check.teams import check_publish, check_team_node
-from perdure.spec.flows import (
-    INPUT,
+from perdure.spec.flows import INPUT, Flow
+from perdure.spec.nodes import (
     ActingNode,
     AskNode,
     ClassifyNode,
-    Flow,
     FlowNode,
     GroupNode,
     OutsideEvent,

@@ -2,7 +2,8 @@
 
 from perdure.spec.check.memory import data_shape
 from perdure.spec.check.shapes import ANY, Shape
-from perdure.spec.flows import (
+from perdure.spec.memory import record_shape
+from perdure.spec.nodes import (
     AskNode,
     ClassifyNode,
     FlowNode,
@@ -10,17 +11,15 @@ from perdure.spec.flows import (
     Node,
     OutsideEvent,
     PipelineNode,
-    PublishNode,
     RecallNode,
     RememberNode,
+    ReplyNode,
     RetrieveNode,
     ReviewNode,
     RoleNode,
-    StartNode,
     ToolNode,
     WaitNode,
 )
-from perdure.spec.memory import record_shape
 from perdure.spec.tools import PASSAGES_SCHEMA
 from perdure.spec.version import Version
 
@@ -44,8 +43,6 @@ def output_shape(version: Version, node: Node, given: Shape = ANY) -> Shape:
         case RecallNode():
             records = {"type": "array", "items": record_shape(data_shape(version, node.recall))}
             return Shape.of_fields({"results": records, "found": _FLAG})
-        case PublishNode():
-            return Shape.of_fields({"runs": {"type": "array"}, "dead": {"type": "array"}})
         case GroupNode() | PipelineNode():
             return Shape.of_fields({"content": ANY, "messages": {"type": "array"}, "stopped_by": _TEXT})
         case ToolNode():
@@ -53,8 +50,6 @@ def output_shape(version: Version, node: Node, given: Shape = ANY) -> Shape:
         case FlowNode():
             output = version.app.flows[node.flow].output
             return Shape.of_fields(dict.fromkeys(output, ANY)) if isinstance(output, dict) else ANY
-        case StartNode():
-            return Shape.of_fields({"run_id": _TEXT})
         case WaitNode(wait=OutsideEvent(schema_=schema)):
             return Shape(version.schema_of(schema)) if schema else ANY
         case WaitNode():
@@ -68,4 +63,6 @@ def output_shape(version: Version, node: Node, given: Shape = ANY) -> Shape:
             return Shape.of_fields({"approved": _FLAG, "values": values, "by": _MAYBE_TEXT, "comment": _MAYBE_TEXT})
         case RoleNode() if output := version.app.roles[node.role].output:
             return Shape(version.schema_of(output))
-    return Shape.of_fields({"content": _TEXT, "citations": {"type": "array"}})
+        case RoleNode() | ReplyNode():
+            return Shape.of_fields({"content": _TEXT, "citations": {"type": "array"}})
+    return Shape.of_fields(node.gives) if node.gives else ANY

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from perdure.spec.errors import suggest
-from perdure.spec.flows import SchemaRef
+from perdure.spec.nodes import SchemaRef
 from perdure.spec.schemas import schema_fault
 from perdure.spec.tools import Terms
 from perdure.spec.version import Version

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from perdure.spec.abilities import matches
 from perdure.spec.check.problems import Problem, Where, missing_deadline, unknown
-from perdure.spec.flows import AskNode, GroupNode, PipelineNode, PublishNode
+from perdure.spec.nodes import AskNode, GroupNode, PipelineNode, PublishNode
 from perdure.spec.version import Version
 
 

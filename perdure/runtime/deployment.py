@@ -1,0 +1,66 @@
+"""Putting an app folder into service."""
+
+import asyncio
+import logging
+from typing import Literal, TypedDict
+
+from perdure.runtime.loader import Loaded
+from perdure.runtime.services import Services
+from perdure.store import releases, steps
+from perdure.store.releases import DEFAULT_TENANT
+from perdure.tools.hooks import AppContext
+
+log = logging.getLogger(__name__)
+
+
+class StrandedRun(TypedDict):
+    run_id: str
+    tool: str
+    problem: Literal["gone", "changed"]
+
+
+async def deploy(services: Services, loaded: Loaded, runs_tools: bool = True, searches: bool = True) -> None:
+    """Prepares all that the app needs, and only then makes it current. If this fails, the old one goes on."""
+    db = services.db
+    version = await services.versions.publish(loaded.version)
+    last_id = await db.read(releases.last_from_folder)
+    last = await services.versions.get(last_id) if last_id else None
+    # An edit of the folder is released to the default tenant. A restart is no edit, and undoes no rollback.
+    edited = last is None or (last.base or last.id) != version.id
+    released = await services.releases.prepare_next(version, DEFAULT_TENANT) if edited else None
+    await services.networks.locate(version.app, loaded.folder)
+    if searches:
+        # Processes take turns, so that the first does the work and the rest find it done.
+        async with db.exclusive("prepare"):
+            knowledge = services.knowledge.prepare(version.app, loaded.folder / "knowledge")
+            await asyncio.gather(knowledge, services.classifiers.prepare_all(released or version))
+        if version.app.memory:
+            await services.networks.get("embed", await services.knowledge.library.active())
+    services.models.prepare(version.app)
+    if runs_tools and loaded.toolbox is not services.toolbox:
+        app = AppContext(loaded.folder, services.settings.data_dir.resolve() / "app")
+        await services.tool_host.start(loaded.toolbox, app)
+
+    services.tool_host.toolbox = loaded.toolbox
+    services.releases.of_folder = version
+    services.folder = loaded.folder
+    if released:
+        await db.write(releases.follow_folder, released.id)
+    for found in await stranded_runs(services):
+        log.warning("Open run %(run_id)s needs the tool %(tool)s, which has %(problem)s. It will ask a person.", found)
+
+
+async def stranded_runs(services: Services, tenant: str | None = None) -> list[StrandedRun]:
+    """Open runs that may still call a tool which has gone or changed."""
+    db = services.db
+    in_use = [await services.versions.get(id) for id in await db.read_bulk(releases.versions_in_use)]
+    unfit = {version.id: tools for version in in_use if (tools := services.toolbox.unfit_tools(version))}
+    if not unfit:
+        return []
+    found: list[StrandedRun] = []
+    for run in await db.read_bulk(releases.open_runs, list(unfit), tenant):
+        version = await services.versions.get(run.version)
+        ended = {step.node for step in await db.read_bulk(steps.outline, run.id) if step.outcome}
+        for name in sorted(version.tools_of(run.flow, ended) & unfit[version.id].keys()):
+            found.append({"run_id": run.id, "tool": name, "problem": unfit[version.id][name]})
+    return found

@@ -1,0 +1,44 @@
+"""A conversation's notes: what outlives the window of messages that a model is shown."""
+
+from decimal import Decimal
+from typing import TypedDict
+
+
+class KnownEntity(TypedDict):
+    value: str | None
+    confidence: int | Decimal
+    # The number of the turn that it was learnt from.
+    turn: int
+
+
+class SummaryRequest(TypedDict):
+    model: str
+    # The bytes and the turns that the role's window has room for.
+    room: int
+    turns: int | None
+
+
+class MessageOrigin(TypedDict):
+    """The message from another role or flow that began a run."""
+
+    type: str
+    sender: str
+    hops: int
+    # The id of the work that caused the first message of its line.
+    chain: str
+
+
+class Notes(TypedDict, total=False):
+    entities: dict[str, KnownEntity]
+    # Of the messages up to number `through`.
+    summary: str
+    through: int
+    # The last message in which a model has looked for entities.
+    read: int
+    # A summary that is still to be made.
+    wanted: SummaryRequest | None
+    # The snapshot of memory that the conversation began from.
+    snapshot: str
+    # For each `flow.node`, the role that it has been handed to.
+    roles: dict[str, str]
+    message: MessageOrigin

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from perdure.rag.answers import Question, is_personal
-from perdure.rag.inference import Networks
+from perdure.rag.models.inference import SearchModels
+from perdure.rag.search.answers import Question, is_personal
 from perdure.runtime.intent_examples import read_examples
 from perdure.runtime.settings import Settings
 from perdure.spec.app import App
@@ -20,8 +20,8 @@ from perdure.spec.app import App
 async def main(file, language):
     rows = [(text, intent) for intent, texts in read_examples(file).items() for text in texts if not is_personal(text)]
     random.Random(0).shuffle(rows)
-    networks = Networks(Settings().cache_dir)
-    embedder = await networks.get("embed", networks.embedding_of(App(name="bench", language=language)))
+    search_models = SearchModels(Settings().cache_dir)
+    embedder = await search_models.get("embed", search_models.embedding_of(App(name="bench", language=language)))
     vectors = await embedder.embed([text for text, _ in rows])
     # All in one setting, which is the worst case: in use, a hit must also have retrieved the same passages.
     questions = [Question("", "", text, vector) for (text, _), vector in zip(rows, vectors, strict=True)]

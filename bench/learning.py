@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from perdure.rag.inference import Network, Networks
-from perdure.rag.intents import classify, learn, taught
+from perdure.rag.intents.classifiers import classify, learn, taught
+from perdure.rag.models.inference import SearchModel, SearchModels
 from perdure.runtime.intent_examples import read_examples
 from perdure.runtime.settings import Settings
 from perdure.spec.app import App
@@ -30,7 +30,7 @@ def remembering(embedder):
             known.update(zip(new, await embedder.live(new), strict=True))
         return np.stack([known[text] for text in texts])
 
-    return Network(embedder.ruler, run, run, embedder.prompts)
+    return SearchModel(embedder.ruler, run, run, embedder.prompts)
 
 
 async def curve(embedder, train, test, seed, passes):
@@ -79,9 +79,9 @@ def plot(points):
 
 
 async def main(options):
-    networks = Networks(Settings().cache_dir)
+    search_models = SearchModels(Settings().cache_dir)
     embedder = remembering(
-        await networks.get("embed", networks.intent_model_of(App(name="b", language=options.language)))
+        await search_models.get("embed", search_models.intent_model_of(App(name="b", language=options.language)))
     )
     train, test = (
         read_examples(options.train),

@@ -30,8 +30,8 @@ from bench.workload import QUESTION
 from perdure.runtime.settings import Settings
 from perdure.store import tables
 from perdure.store.database import Database
-from perdure.store.runs import Requester, Run, as_row
-from perdure.store.threads import Thread
+from perdure.store.work.runs import Requester, Run, as_row
+from perdure.store.work.threads import Thread
 from perdure.workers.temporal_server import TemporalServer, free_port
 from tests.postgres import Postgres
 from tests.support import CLEAN_ENVIRONMENT

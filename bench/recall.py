@@ -15,8 +15,9 @@ from pathlib import Path
 import numpy as np
 from msgspec import structs
 
-from perdure.store import memories, tables
-from perdure.store.memories import Entry, Holder
+from perdure.store import tables
+from perdure.store.memory import memories
+from perdure.store.memory.memories import Entry, Holder
 from perdure.testing import serve
 
 APP = """

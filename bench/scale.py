@@ -13,15 +13,16 @@ from pathlib import Path
 
 import numpy as np
 
-from perdure.rag import succession, tags
-from perdure.rag.index import Entry
-from perdure.rag.search import Query
+from perdure.rag.index import tags
+from perdure.rag.index.base import Entry
+from perdure.rag.ingest import reembedding
+from perdure.rag.search.hybrid import Query
 from perdure.runtime.services import Services
 from perdure.runtime.settings import Settings
 from perdure.spec.values import digest
-from perdure.store import documents
-from perdure.store.documents import Chunk, Document
-from perdure.store.embeddings import Embedding
+from perdure.store.knowledge import documents
+from perdure.store.knowledge.documents import Chunk, Document
+from perdure.store.knowledge.embeddings import Embedding
 
 MODEL, TENANT = Embedding("synthetic"), "bench"
 BATCH, PER_DOCUMENT, QUERIES = 10_000, 20, 300
@@ -86,7 +87,7 @@ async def main(sizes):
     with tempfile.TemporaryDirectory() as folder:
         async with Services.open(Settings(data_dir=Path(folder), database_url=None)) as services:
             library, public, filled, seconds = services.knowledge.library, [], 0, 0
-            await succession.want(library, MODEL)
+            await reembedding.want(library, MODEL)
             index = await library.index(MODEL)
             try:
                 for size in sizes:

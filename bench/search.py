@@ -12,7 +12,7 @@ from statistics import fmean, median
 
 from bench.rig import rig
 from perdure.evaluation.retrieval import CHUNKS, read_set, scores
-from perdure.rag.chunk import with_context
+from perdure.rag.ingest.chunking import with_context
 
 APP = """
 name: search

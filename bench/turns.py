@@ -22,7 +22,7 @@ import uvloop
 from bench.rig import ROOT, process, rig
 from bench.workload import INSTRUCTIONS, LONG_SECONDS
 from perdure.evaluation.retrieval import read_set
-from perdure.rag.inference import MULTILINGUAL
+from perdure.rag.models.inference import MULTILINGUAL
 from perdure.runtime.intent_examples import read_examples
 
 APP = ROOT / "bench" / "turn_app"

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from perdure.plugins import Plugin as Plugin
-    from perdure.rag.index import Index as Index
+    from perdure.rag.index.base import Index as Index
     from perdure.sandbox import Sandbox as Sandbox
     from perdure.sandbox import SandboxJob as SandboxJob
     from perdure.sandbox import SandboxResult as SandboxResult
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "plugins": ("Plugin",),
-    "rag.index": ("Index",),
+    "rag.index.base": ("Index",),
     "sandbox": ("Sandbox", "SandboxJob", "SandboxResult"),
     "spec.scalars": ("FileId",),
     "tools.context": ("ToolContext", "ToolError"),

@@ -5,7 +5,7 @@ import time
 from sentence_transformers import CrossEncoder, SentenceTransformer
 from sklearn.linear_model import LogisticRegression
 
-from perdure.rag.inference import ENGLISH, MULTILINGUAL
+from perdure.rag.models.inference import ENGLISH, MULTILINGUAL
 from perdure.runtime.intent_examples import read_examples
 
 CANDIDATES = 30

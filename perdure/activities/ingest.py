@@ -4,7 +4,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from perdure.runtime.services import Services
 from perdure.spec.errors import Fault
-from perdure.store import jobs
+from perdure.store.knowledge import jobs
 
 BATCH = 128
 BATCH_BYTES = 1_000_000

@@ -13,8 +13,8 @@ from perdure.api.wire import Body, Limit, Page, PathId, SmallObject, parts_of, r
 from perdure.service import keys, policy
 from perdure.service.callers import Scope
 from perdure.spec.scalars import ExternalId, Level, Name
-from perdure.store import credentials
-from perdure.store.credentials import Key
+from perdure.store.access import credentials
+from perdure.store.access.credentials import Key
 
 routes = router("access")
 

@@ -4,11 +4,12 @@ import asyncio
 import time
 from collections import Counter
 
-from perdure.engine.lifecycle import Accepted
+from perdure.engine import budgets
+from perdure.engine.runs.lifecycle import Accepted
 from perdure.runtime.services import Services
 from perdure.spec.errors import Overloaded, Unavailable
-from perdure.store import meters, runs
 from perdure.store.transaction import Tx
+from perdure.store.work import overviews, runs
 from perdure.telemetry.metrics import REFUSALS
 
 LOOK_SECONDS = 0.2
@@ -44,9 +45,11 @@ class Admission:
             await asyncio.shield(self._looking)
 
     async def _look(self) -> None:
-        now, before = time.monotonic(), self._counts.copy()
-        rows = await self._services.db.read(meters.backlog)
-        elapsed, self._looked_at = now - self._looked_at, now
+        now = time.monotonic()
+        before = self._counts.copy()
+        rows = await self._services.db.read(overviews.backlog)
+        elapsed = now - self._looked_at
+        self._looked_at = now
         self._counts = Counter({row.tenant: row.runs for row in rows}) + (self._counts - before)
         recent = {tenant: at for tenant, at in self._seen_at.items() if at > now - COMPANY_SECONDS}
         self._seen_at = recent | dict.fromkeys(self._counts, now)
@@ -59,11 +62,12 @@ class Admission:
 
     async def admit(self, tenant: str, user: str | None, run_id: str | None) -> None:
         """`run_id` is that of an earlier request with the same Idempotency-Key, which is never refused."""
-        db, limits = self._services.db, self._services.current.app.limits
+        db = self._services.db
+        limits = self._services.current.app.limits
         await self._catch_up()
         try:
-            if applying := meters.of(limits, tenant, user, "requests", "tokens"):
-                await db.read(meters.check, applying)
+            if applying := budgets.of(limits, tenant, user, "requests", "tokens"):
+                await db.read(budgets.check, applying)
             self._take_place(tenant, limits.backlog)
         except (Overloaded, Unavailable) as refusal:
             if run_id is None or await db.read(runs.find, run_id) is None:
@@ -71,7 +75,8 @@ class Admission:
                 raise
 
     def _take_place(self, tenant: str, size: int) -> None:
-        own, total = self._counts[tenant], self._counts.total()
+        own = self._counts[tenant]
+        total = self._counts.total()
         self._seen_at[tenant] = time.monotonic()
         if total >= size:
             raise Unavailable("overloaded", f"{total} turns and runs are under way, which is the limit.", retry_after=1)
@@ -86,9 +91,10 @@ class Admission:
         return busy.chat if busy and self._counts.total() > busy.above + 1 else None
 
     def charge(self, tx: Tx, accepted: Accepted) -> Accepted:
-        run, limits = accepted.run, self._services.current.app.limits
+        run = accepted.run
+        limits = self._services.current.app.limits
         if not accepted.resent:
             # A message need not name its user, so the user's budget may not have been looked at yet.
-            meters.check(tx, meters.of(limits, run.tenant, run.owner, "tokens"))
-            meters.add(tx, meters.of(limits, run.tenant, run.owner, "requests"), 1)
+            budgets.check(tx, budgets.of(limits, run.tenant, run.owner, "tokens"))
+            budgets.add(tx, budgets.of(limits, run.tenant, run.owner, "requests"), 1)
         return accepted

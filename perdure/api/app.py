@@ -85,7 +85,8 @@ class _CodecCors:
     def __init__(self, app: ASGIApp, ui_url: str) -> None:
         origin = "/".join(ui_url.split("/")[:3])
         headers = ["authorization", "authorization-extras", "x-namespace"]
-        self._plain, self._shared = app, CORSMiddleware(app, [origin], ["POST"], headers, allow_credentials=True)
+        self._plain = app
+        self._shared = CORSMiddleware(app, [origin], ["POST"], headers, allow_credentials=True)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await (self._shared if scope.get("path") == "/v1/codec/decode" else self._plain)(scope, receive, send)
@@ -107,7 +108,8 @@ def create_app(services: Services, parts: Parts, routers: Sequence[APIRouter]) -
         generate_unique_id_function=_operation_id,
         telemetry={"metrics": False, "logs": False, "operation_spans": False, "exclude": _is_untraced},
     )
-    app.state.services, app.state.parts = services, parts
+    app.state.services = services
+    app.state.parts = parts
     problems.install(app)
     if services.settings.encryption_key and services.settings.temporal_ui_url:
         app.add_middleware(_CodecCors, services.settings.temporal_ui_url)

@@ -11,7 +11,7 @@ from perdure.api.auth import Auditor
 from perdure.api.views import View
 from perdure.api.wire import Limit, Page, parts_of, router, send, services_of
 from perdure.spec.values import encode
-from perdure.store import audit
+from perdure.store.access import audit
 
 routes = router("audit")
 

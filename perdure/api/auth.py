@@ -18,8 +18,8 @@ from perdure.service.callers import ROOT, Caller, OperatorScope, TenantScope
 from perdure.spec.errors import Forbidden, Unauthenticated
 from perdure.spec.scalars import TOP_LEVEL, ExternalId, Level
 from perdure.spec.values import Json, decode, dumps, normalized
-from perdure.store import credentials
-from perdure.store.releases import DEFAULT_TENANT
+from perdure.store.access import credentials
+from perdure.store.apps.releases import DEFAULT_TENANT
 
 MAX_TOKEN_SECONDS = 86_400
 _INVALID = "The key or token is not valid."
@@ -42,7 +42,8 @@ class _Claims(BaseModel):
 
 class Authenticator:
     def __init__(self, services: Services) -> None:
-        settings, self._db = services.settings, services.db
+        settings = services.settings
+        self._db = services.db
         self._root = settings.api_key.get_secret_value() if settings.api_key else ""
         self._root_mark = f"{ROOT} {self.signature(self._root)[:16]}"
         # Cookies ignore ports, so two stacks on one host need two names.

@@ -12,13 +12,13 @@ from perdure.api.conversations import find_conversation
 from perdure.api.runs import RunSummary, summary_of
 from perdure.api.views import View
 from perdure.api.wire import Limit, Page, PathId, Seq, bounds_of, courier_of, router, send, services_of
-from perdure.spec.messages import text_of
-from perdure.spec.replies import Status
+from perdure.spec.data.messages import text_of
+from perdure.spec.data.replies import Status
+from perdure.spec.data.steps import WorkerKind
 from perdure.spec.scalars import ExternalId
-from perdure.spec.steps import WorkerKind
 from perdure.spec.values import Json, preview
-from perdure.store import meters, overviews, reviews, runs
 from perdure.store.transaction import AnyRow
+from perdure.store.work import overviews, reviews, runs
 
 routes = router("browsing")
 
@@ -85,7 +85,9 @@ async def list_conversations(
     cursor: ExternalId | None = None,
 ) -> Response:
     """The most recently active first."""
-    db, owner, bounds = services_of(request).db, caller.acting_for(user), bounds_of(request, "threads")
+    db = services_of(request).db
+    owner = caller.acting_for(user)
+    bounds = bounds_of(request, "threads")
     rows, after = await db.read_bulk(overviews.conversations, caller.tenant, owner, q, status, cursor, limit, *bounds)
     return send({"data": [_listed(row) for row in rows], "next": after})
 
@@ -101,16 +103,19 @@ async def list_turns(request: Request, id: PathId, caller: Reader, limit: Limit 
 
 @routes.get("/stats", response_model=Stats)
 async def get_stats(request: Request, caller: Auditor, window: Literal["1h", "24h", "7d"] = "1h") -> Response:
-    services, tenant, (width, count) = services_of(request), caller.tenant, _WINDOWS[window]
+    services = services_of(request)
+    tenant = caller.tenant
+    (width, count) = _WINDOWS[window]
     start = (time.time() // width + 1 - count) * width
     series, backlog, queues = await services.db.read_bulk(
         lambda tx: (
             overviews.activity(tx, tenant, start, width, count),
-            meters.backlog(tx),
+            overviews.backlog(tx),
             reviews.open_by_queue(tx, tenant),
         )
     )
-    kinds, app = get_args(WorkerKind), (await services.releases.version_for(tenant, "")).app
+    kinds = get_args(WorkerKind)
+    app = (await services.releases.version_for(tenant, "")).app
     roles = [{"name": name} | role.model_dump(include=set(RoleView.model_fields)) for name, role in app.roles.items()]
     workers = await asyncio.gather(*map(courier_of(request).count_workers, kinds))
     return send(

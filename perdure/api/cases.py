@@ -8,10 +8,10 @@ from perdure.api.auth import may
 from perdure.api.conversations import find_conversation
 from perdure.api.runs import find_run
 from perdure.api.wire import PathId, router, send, services_of
+from perdure.engine import cases
 from perdure.service.actions import Action
 from perdure.service.callers import Caller
-from perdure.store import cases
-from perdure.store.threads import Thread
+from perdure.store.work.threads import Thread
 
 routes = router("cases")
 Exporter = Annotated[Caller, may(Action.EXPORT)]

@@ -6,11 +6,11 @@ from pydantic import AfterValidator, Discriminator, Field, Tag
 
 from perdure.api.wire import Body
 from perdure.service.callers import Caller
+from perdure.spec.data.messages import Content, text_of
 from perdure.spec.errors import Invalid, NotFound
-from perdure.spec.messages import Content, text_of
 from perdure.spec.scalars import ExternalId
 from perdure.spec.values import Json
-from perdure.store.files import File, Files
+from perdure.store.storage.files import File, Files
 
 
 def _not_blank(text: str) -> str:

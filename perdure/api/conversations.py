@@ -28,25 +28,27 @@ from perdure.api.wire import (
     send,
     services_of,
 )
-from perdure.engine import operations, projection
-from perdure.engine.lifecycle import Accepted, IfBusy
+from perdure.engine import projection
+from perdure.engine.runs import control, notes
+from perdure.engine.runs.lifecycle import Accepted, IfBusy
 from perdure.runtime.services import Services
 from perdure.service import policy
 from perdure.service.actions import Action
 from perdure.service.callers import Caller
+from perdure.spec.data.events import Event
+from perdure.spec.data.messages import Content, text_of, turn_input
+from perdure.spec.data.notes import Notes
+from perdure.spec.data.replies import Citation, Status
 from perdure.spec.errors import Conflict, Invalid, NotFound
-from perdure.spec.events import Event
-from perdure.spec.messages import Content, text_of, turn_input
-from perdure.spec.notes import Notes
-from perdure.spec.replies import Citation, Status
 from perdure.spec.scalars import ExternalId
 from perdure.spec.values import Json
 from perdure.spec.version import Version
 from perdure.spec.wording import locale_of
-from perdure.store import journal, notes, runs, snapshots, threads
-from perdure.store.runs import Run
-from perdure.store.threads import Thread
+from perdure.store.memory import snapshots
 from perdure.store.transaction import Tx
+from perdure.store.work import history, runs, threads
+from perdure.store.work.runs import Run
+from perdure.store.work.threads import Thread
 
 routes = router("conversations")
 
@@ -147,7 +149,8 @@ async def accept_message(
 ) -> Accepted:
     """`role` answers in place of the app's chat. `sameness` stands for a body that may differ when it is resent."""
     caller: Caller = request.state.caller
-    services, user = services_of(request), caller.acting_for(body.user)
+    services = services_of(request)
+    user = caller.acting_for(body.user)
     await intake.admit(request, user, key)
     version = await services.releases.version_for(caller.tenant, id)
     if (flow := role or version.app.chat_target) not in version.flows:
@@ -172,7 +175,7 @@ async def accept_message(
         locale = _locale(tx, thread, body.locale, text_of(content), version)
         run = Run.new(noted.id, thread, flow, version.id, caller.as_requester(locale), content, body.metadata)
         if history:
-            operations.seed(tx, thread, run, history)
+            control.seed(tx, thread, run, history)
         return thread, run
 
     return await intake.take_on(request, flow, make, body.if_busy)
@@ -219,7 +222,7 @@ async def describe(request: Request, seen: Thread) -> Json:
     status = "paused" if thread.paused else "taken_over" if thread.held_by else run.progress.status if run else resting
     facts: Json = {"id": thread.name, "user": thread.owner, "status": status, "held_by": thread.held_by, "turns": turns}
     facts["follow_after"] = await services_of(request).db.read(
-        journal.before_turn, seen.id, bool(run and run.progress.execution)
+        history.before_turn, seen.id, bool(run and run.progress.execution)
     )
     known = thread.notes or {}
     facts |= {
@@ -236,7 +239,7 @@ async def list_messages(
     """The transcript, oldest first unless asked otherwise."""
     thread = await find_conversation(request, caller, id)
     found = await services_of(request).db.read_bulk(
-        journal.visible_messages, thread.id, cursor, limit + 1, newest_first
+        history.visible_messages, thread.id, cursor, limit + 1, newest_first
     )
     after = str(found[limit - 1].seq) if len(found) > limit else None
     return send({"data": [projection.message(caller.audience, message) for message in found[:limit]], "next": after})

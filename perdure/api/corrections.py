@@ -6,7 +6,6 @@ from typing import Annotated, Any
 from fastapi import Request, Response
 from pydantic import Field
 
-from perdure.activities.context import RunContext
 from perdure.api import learning
 from perdure.api.auth import Inspector, may
 from perdure.api.decisions import Kind, decisions_of
@@ -14,6 +13,7 @@ from perdure.api.idempotency import IdempotencyKey, receipt
 from perdure.api.runs import find_run
 from perdure.api.views import View
 from perdure.api.wire import Body, Limit, Page, PathId, bounds_of, router, send, services_of
+from perdure.engine.steps.context import RunContext
 from perdure.service import policy
 from perdure.service.actions import Action
 from perdure.service.callers import Caller
@@ -22,8 +22,8 @@ from perdure.spec.errors import Conflict, Forbidden, Invalid, NotFound, suggest
 from perdure.spec.scalars import TOP_LEVEL, ExternalId
 from perdure.spec.schemas import validate
 from perdure.spec.values import Json
-from perdure.store import corrections
-from perdure.store.corrections import Correction, Status
+from perdure.store.memory import corrections
+from perdure.store.memory.corrections import Correction, Status
 
 routes = router("decisions")
 
@@ -59,13 +59,16 @@ def _shown(correction: Correction) -> Json:
 
 def _right(ctx: RunContext, decision: Json, given: Any) -> Any:
     """In the form of the decision's own output."""
-    kind, subject, version = decision["kind"], decision["subject"], ctx.version
+    kind = decision["kind"]
+    subject = decision["subject"]
+    version = ctx.version
     if kind == "intent":
         if given not in (None, OUT_OF_SCOPE, *version.intents_of(subject)):
             raise Invalid([("", f"is no intent of {subject}. {suggest(given, version.intents_of(subject))}")])
         return None if given == OUT_OF_SCOPE else given
     if kind == "route":
-        targets, known = given if isinstance(given, list) else [given], [c["to"] for c in decision["why"]["conditions"]]
+        targets = given if isinstance(given, list) else [given]
+        known = [c["to"] for c in decision["why"]["conditions"]]
         for target in (target for target in targets if target not in known):
             raise Invalid([("", f"no condition leads from {decision['node']} to {target!r}. {suggest(target, known)}")])
         return sorted(set(targets))

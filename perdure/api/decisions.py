@@ -5,24 +5,25 @@ from typing import Annotated, Any, Literal
 from fastapi import Query, Request, Response
 from pydantic import Field
 
-from perdure.activities.context import RunContext
 from perdure.api.auth import Inspector
 from perdure.api.timeline import given_to
 from perdure.api.views import View
 from perdure.api.wire import Page, bounds_of, router, send, services_of
+from perdure.engine.steps.context import RunContext
 from perdure.runtime.services import Services
 from perdure.spec import clearance
+from perdure.spec.data.replies import Usage
 from perdure.spec.errors import Fault
 from perdure.spec.flows import INPUT
 from perdure.spec.nodes import ClassifyNode, ReviewNode, RoleNode
-from perdure.spec.replies import Usage
 from perdure.spec.routing import fire, names_on_edges
 from perdure.spec.scalars import ExternalId
-from perdure.spec.templates import values_in
+from perdure.spec.templates.language import values_in
 from perdure.spec.values import Json, normalized
-from perdure.store import corrections, runs, steps
-from perdure.store.runs import Run
+from perdure.store.memory import corrections
 from perdure.store.transaction import AnyRow
+from perdure.store.work import runs, steps
+from perdure.store.work.runs import Run
 
 routes = router("decisions")
 
@@ -79,7 +80,8 @@ async def _route(ctx: RunContext, source: str, outcome: str, fired: list[int]) -
 
 
 async def _choice(ctx: RunContext, step: AnyRow, before: dict[str, Any], because: list[Json]) -> Json | None:
-    node, trace = ctx.flow.nodes[step.node], step.trace or {}
+    node = ctx.flow.nodes[step.node]
+    trace = step.trace or {}
     why: Json = {"conditions": because}
     if "tool" in trace:
         if isinstance(node, RoleNode):
@@ -99,7 +101,8 @@ async def _choice(ctx: RunContext, step: AnyRow, before: dict[str, Any], because
     if step.outcome == "error":
         return None
     if isinstance(node, ClassifyNode):
-        text, sure = (await given_to(ctx, step.node) or {}).get("text"), {"confidence": step.output["confidence"]}
+        text = (await given_to(ctx, step.node) or {}).get("text")
+        sure = {"confidence": step.output["confidence"]}
         return {"kind": "intent", "subject": node.classify, "input": text, "output": step.output["intent"], "why": sure}
     if isinstance(node, ReviewNode):
         why |= {name: step.output[name] for name in ("by", "comment")}
@@ -119,7 +122,8 @@ async def decisions_of(services: Services, run: Run, level: int) -> list[Json]:
     recorded, corrected = await services.db.read_bulk(
         lambda tx: (steps.in_full(tx, run.id), corrections.where(tx, run.tenant, run_id=run.id))
     )
-    marks, traces = {c.decision: c.id for c in corrected}, {step.key: step.trace or {} for step in recorded}
+    marks = {c.decision: c.id for c in corrected}
+    traces = {step.key: step.trace or {} for step in recorded}
     place = {
         "run_id": run.id,
         "conversation_id": run.origin,
@@ -137,7 +141,8 @@ async def decisions_of(services: Services, run: Run, level: int) -> list[Json]:
             sources = names_on_edges(ctx.flow, node) & ctx.flow.nodes.keys()
             roles = roles.union(*(ctx.version.roles_behind(run.flow, name) for name in sources))
         roles |= ctx.version.roles_within(run.flow) if run.parent_id else set()
-        hidden, id = clearance.granted(ctx.version, roles, level) is not None, f"{run.id}.{key.replace('/', '.')}"
+        hidden = clearance.granted(ctx.version, roles, level) is not None
+        id = f"{run.id}.{key.replace('/', '.')}"
         plain = {"id": id, "node": node, "usage": None, "cut": False, "duration_ms": 0, "correction_id": marks.get(id)}
         masked: Json = {"input": None, "output": None, "why": {}} if hidden else {}
         found.append(place | plain | facts | decision | masked | {"hidden": hidden})

@@ -1,4 +1,4 @@
-"""Carrying the inbox to Temporal, and noticing workflows that were ended there."""
+"""Carrying the outbox to Temporal, and noticing workflows that were ended there."""
 
 import asyncio
 import logging
@@ -14,14 +14,14 @@ from temporalio.common import Priority, WorkflowIDConflictPolicy, WorkflowIDReus
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from perdure.engine import recovery
+from perdure.engine.runs import recovery
 from perdure.runtime.services import Services
-from perdure.spec.steps import ThreadState, queue_of
+from perdure.spec.data.steps import ThreadState, queue_of
 from perdure.spec.values import digest
-from perdure.store import inbox, runs
 from perdure.store.database import StoreDown
-from perdure.store.inbox import Entry
-from perdure.store.threads import Thread
+from perdure.store.work import outbox, runs
+from perdure.store.work.outbox import Entry
+from perdure.store.work.threads import Thread
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ class Courier:
 
     async def run(self) -> None:
         try:
-            with self._db.live.listening(inbox.POSTED, self._send):
+            with self._db.live.listening(outbox.POSTED, self._send):
                 while True:
                     try:
                         await self._sweep()
@@ -74,9 +74,9 @@ class Courier:
         while True:
             # Entries are struck off in batches, to spare each turn a commit. At worst one is delivered twice.
             if done := set(self._delivered):
-                await self._db.write(inbox.remove, done)
+                await self._db.write(outbox.remove, done)
                 self._delivered -= done
-            due = await self._db.read(inbox.due, time.time())
+            due = await self._db.read(outbox.due, time.time())
             if not due or not all(await asyncio.gather(*map(self.deliver, due))):
                 return
 
@@ -142,7 +142,7 @@ class Courier:
         if status in _ALIVE:
             return "well"
         fate = _FATES.get(status, "terminated")
-        if run and (run.progress.execution or run.created_at + inbox.GRACE < time.time()):
+        if run and (run.progress.execution or run.created_at + outbox.GRACE < time.time()):
             await self._db.write(recovery.revive, run, fate)
         return "well" if fate == "lost" else "terminated"
 

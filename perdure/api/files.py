@@ -15,7 +15,7 @@ from perdure.service.actions import Action
 from perdure.service.callers import Caller
 from perdure.spec.errors import Invalid
 from perdure.spec.scalars import ExternalId
-from perdure.store.files import File, Files
+from perdure.store.storage.files import File, Files
 
 routes = router("files", UploadRoute)
 
@@ -38,7 +38,9 @@ async def upload_file(
     user: Annotated[ExternalId | None, Form()] = None,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
-    owner, data, name = caller.acting_for(user), await file.read(), (file.filename or "file")[:255]
+    owner = caller.acting_for(user)
+    data = await file.read()
+    name = (file.filename or "file")[:255]
     if not data:
         raise Invalid([("file", "is empty")])
     media_type = (file.content_type or "").partition(";")[0].strip().lower()

@@ -10,16 +10,16 @@ from fastapi.responses import StreamingResponse
 
 from perdure.api.wire import courier_of, parts_of, reached, services_of
 from perdure.engine import projection
-from perdure.engine.lifecycle import Accepted
 from perdure.engine.projection import Audience
+from perdure.engine.runs.lifecycle import Accepted
+from perdure.spec.data.events import Event, TurnChanged
+from perdure.spec.data.replies import ErrorInfo, Turn
 from perdure.spec.errors import NotFound, Unauthenticated
-from perdure.spec.events import Event, TurnChanged
-from perdure.spec.replies import ErrorInfo, Turn
 from perdure.spec.values import encode
-from perdure.store import journal, runs, threads
 from perdure.store.database import StoreDown
-from perdure.store.runs import Run
-from perdure.store.threads import Thread
+from perdure.store.work import history, runs, threads
+from perdure.store.work.runs import Run
+from perdure.store.work.threads import Thread
 
 MAX_WAIT_SECONDS = 300
 # How often an open stream asks again whether its reader may read it.
@@ -39,7 +39,9 @@ async def events(
 ) -> AsyncGenerator[Event | str]:
     """Every event after `after`, once, in order and fit for its reader. In each lull, what `Courier.observe` found."""
     db = services_of(request).db
-    lull, behind, found = 1.0, True, None
+    lull = 1.0
+    behind = True
+    found = None
     checked_at = time.monotonic()
 
     async def recheck() -> None:
@@ -51,11 +53,12 @@ async def events(
 
     with db.live.subscribed(thread.id) as live:
         while True:
-            while behind and (stored := await db.read(journal.events_after, thread.id, after)):
+            while behind and (stored := await db.read(history.events_after, thread.id, after)):
                 for event in stored:
                     await recheck()
                     yield projection.event(audience, event)
-                after, lull = stored[-1].seq, 1
+                after = stored[-1].seq
+                lull = 1
             if not follow:
                 return
             if found:
@@ -65,14 +68,17 @@ async def events(
                     event = await live.get()
             except TimeoutError:
                 await recheck()
-                lull, behind = min(lull * 1.5, LONGEST_LULL), True
+                lull = min(lull * 1.5, LONGEST_LULL)
+                behind = True
                 found = await courier_of(request).observe(thread)
                 continue
             await recheck()
             # Another process's events are announced without their content.
-            behind, found = event is None or event.seq > after + 1, None
+            behind = event is None or event.seq > after + 1
+            found = None
             if event and event.seq == after + 1:
-                after, lull = event.seq, 1
+                after = event.seq
+                lull = 1
                 yield projection.event(audience, event)
 
 
@@ -82,7 +88,8 @@ def _shown(audience: Audience, run: Run) -> Turn:
 
 async def until_rest(request: Request, accepted: Accepted, audience: Audience) -> AsyncGenerator[Event | None]:
     """The run's events, ending with one whose data is the run: ended, waiting, or unable to go on for now."""
-    db, run_id = services_of(request).db, accepted.run.id
+    db = services_of(request).db
+    run_id = accepted.run.id
     if accepted.blocked:
         yield Event(0, run_id, TurnChanged("turn.queued", _shown(audience, accepted.run)))
         return
@@ -116,7 +123,8 @@ async def at_rest(request: Request, accepted: Accepted, patience: float = MAX_WA
     audience = request.state.caller.audience
     if accepted.run.has_ended:
         return _shown(audience, accepted.run)
-    last, deadline = None, time.monotonic() + patience
+    last = None
+    deadline = time.monotonic() + patience
     try:
         async with aclosing(until_rest(request, accepted, audience)) as stream:
             async for event in stream:

@@ -10,7 +10,7 @@ from fastapi import Header, Request
 
 from perdure.service.callers import Caller
 from perdure.spec.values import digest
-from perdure.store import credentials
+from perdure.store.access import credentials
 from perdure.store.transaction import Tx, new_id
 
 IdempotencyKey = Annotated[
@@ -27,7 +27,8 @@ class Receipt:
 
 async def once(request: Request, key: str | None, work: Callable[[Tx], object]) -> None:
     """Writes, unless a request with this key has done so before."""
-    noted, caller = await receipt(request, key), request.state.caller
+    noted = await receipt(request, key)
+    caller = request.state.caller
 
     def unless_repeated(tx: Tx) -> None:
         if key is None or credentials.first_time(tx, caller, noted.id):

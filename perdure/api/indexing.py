@@ -35,9 +35,9 @@ from perdure.spec.errors import Forbidden, Invalid, NotFound
 from perdure.spec.scalars import ExternalId
 from perdure.spec.schemas import json_schema, parse
 from perdure.spec.values import Json, decode, dumps, normalized
-from perdure.store import documents, jobs
-from perdure.store.documents import document_id
-from perdure.store.jobs import Upload
+from perdure.store.knowledge import documents, jobs
+from perdure.store.knowledge.documents import document_id
+from perdure.store.knowledge.jobs import Upload
 
 routes = router("knowledge", UploadRoute)
 
@@ -129,12 +129,14 @@ class Deleted(View):
     deleted: int
 
 
-_DOCUMENTS, _FILES = TypeAdapter(NewDocuments), TypeAdapter(NewFiles)
+_DOCUMENTS = TypeAdapter(NewDocuments)
+_FILES = TypeAdapter(NewFiles)
 
 
 def _described_body() -> Json:
     """FastAPI describes one kind of body for a route, and this one takes two."""
-    listed, form = json_schema(_DOCUMENTS), json_schema(_FILES)
+    listed = json_schema(_DOCUMENTS)
+    form = json_schema(_FILES)
     listed["properties"]["documents"]["items"] = listed.pop("$defs")["NewDocument"]
     binary = {"type": "string", "contentMediaType": "application/octet-stream"}
     form["properties"]["file"] = {"type": "array", "items": binary}
@@ -173,7 +175,8 @@ def _typed_name(*names: str) -> str:
 
 async def _job(request: Request, tenant: str, job_id: str, patience: float) -> Json:
     """Once it is complete or held up, or when patience runs out."""
-    db, deadline = services_of(request).db, time.monotonic() + patience
+    db = services_of(request).db
+    deadline = time.monotonic() + patience
     with db.live.subscribed(job_id) as progress:
         while job := await db.read_bulk(jobs.progress, tenant, job_id):
             if job["status"] == "completed" or job["error"] or time.monotonic() >= deadline:
@@ -196,7 +199,8 @@ async def index_documents(
     request: Request, caller: Librarian, idempotency_key: IdempotencyKey = None, wait: bool = False
 ) -> Response:
     """Adds documents, or replaces those at the same paths. An `owner` keeps a document to that user."""
-    db, uploads = services_of(request).db, await _uploads(request, caller.tenant)
+    db = services_of(request).db
+    uploads = await _uploads(request, caller.tenant)
     given = (part for u in uploads for part in (u.path, u.title, u.owner, dumps(u.metadata), u.data))
     noted = await receipt(request, idempotency_key, *given)
     await db.write_bulk(jobs.submit, noted.id, caller.tenant, uploads)
@@ -240,7 +244,8 @@ async def list_chunks(
     app = (await services_of(request).releases.version_for(caller.tenant, "")).app
     if not DocumentClearance.at(app, caller.level).allows(path):
         raise Forbidden("level_too_low", "Only roles above this key's permission level may read this document.")
-    library, id = services_of(request).knowledge.library, document_id(caller.tenant, owner, path)
+    library = services_of(request).knowledge.library
+    id = document_id(caller.tenant, owner, path)
     rows = await library.db.read_bulk(documents.contents, id, (await library.active()).key, cursor, limit + 1)
     if not rows and not cursor:
         raise NotFound("document", path)

@@ -1,4 +1,4 @@
-"""Taking on a turn or a run: admit it and store it. The inbox then carries it to Temporal."""
+"""Taking on a turn or a run: admit it and store it. The outbox then carries it to Temporal."""
 
 from collections.abc import Callable
 
@@ -7,15 +7,17 @@ from opentelemetry.trace import SpanKind
 
 from perdure.api.idempotency import id_of
 from perdure.api.wire import parts_of, services_of
-from perdure.engine import lifecycle
-from perdure.engine.lifecycle import Accepted, IfBusy
+from perdure.engine import workspace_rules
+from perdure.engine.runs import lifecycle
+from perdure.engine.runs.lifecycle import Accepted, IfBusy
 from perdure.runtime.services import Services
 from perdure.spec.version import Version
-from perdure.store import files, runs, workspaces
-from perdure.store.files import File
-from perdure.store.runs import Run
-from perdure.store.threads import Thread
+from perdure.store.storage import files
+from perdure.store.storage.files import File
 from perdure.store.transaction import Tx
+from perdure.store.work import runs
+from perdure.store.work.runs import Run
+from perdure.store.work.threads import Thread
 from perdure.telemetry import logs, tracing
 
 
@@ -46,4 +48,4 @@ def attach(tx: Tx, services: Services, version: Version, thread: Thread, run_id:
     if attached and runs.find(tx, run_id) is None:
         files.note_attached(tx, attached, thread.owner)
         if version.app.has_workspaces:
-            workspaces.attach(tx, thread, attached, services.current.app.limits.workspace_mb * 1_000_000)
+            workspace_rules.attach(tx, thread, attached, services.current.app.limits.workspace_mb * 1_000_000)

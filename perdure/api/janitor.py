@@ -12,12 +12,14 @@ from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from perdure.engine import post
-from perdure.rag.audit import Audit
+from perdure.engine.agent import messaging
+from perdure.rag.index.repair import IndexRepair
 from perdure.runtime.services import Services
+from perdure.service.privacy import erasure, temporal_file
 from perdure.spec.errors import Fault
-from perdure.store import erasure, letters, purges, runs, temporal_file
+from perdure.store.storage import purges
 from perdure.store.transaction import AnyRow
+from perdure.store.work import agent_messages, runs
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +37,8 @@ class Janitor:
         self._client = client
 
     async def run(self) -> None:
-        retention, expired_at = self._services.settings.retention, 0.0
+        retention = self._services.settings.retention
+        expired_at = 0.0
         while True:
             await asyncio.sleep(ROUND_SECONDS)
             try:
@@ -45,43 +48,44 @@ class Janitor:
                     expired_at = time.time()
                 while await self._round(None):
                     pass
-                for letter in await self._db.read(letters.overdue):
+                for letter in await self._db.read(agent_messages.overdue):
                     await self._expire(letter)
             except (Fault, RPCError, OSError) as error:
                 log.warning("Something that was erased is not yet purged: %s", error)
 
-    async def _expire(self, letter: letters.Letter) -> None:
+    async def _expire(self, letter: agent_messages.AgentMessage) -> None:
         if run := await self._db.read(runs.find, letter.id):
             await self._db.write(
-                post.expire, letter, (await self._services.versions.get(run.version)).app.messages.timeout
+                messaging.expire, letter, (await self._services.versions.get(run.version)).app.messages.timeout
             )
         else:  # Its recipient's run was deleted.
-            letter.status, letter.due_at = "cancelled", None
-            await self._db.write(letters.save, letter)
+            letter.status = "cancelled"
+            letter.due_at = None
+            await self._db.write(agent_messages.save, letter)
 
     async def finish(self, batch: str, patience: float) -> bool:
         """Whether all of a batch is gone in time. What is left, `run` sees to."""
         deadline = time.monotonic() + patience
-        while owed := await self._db.read(purges.owed, batch):
+        while pending := await self._db.read(purges.pending, batch):
             try:
                 if time.monotonic() >= deadline:
                     break
                 await asyncio.sleep(0 if await self._round(batch) else 0.5)
             except (Fault, RPCError):
                 break
-        if not owed:
+        if not pending:
             # Another round may have settled the batch, and have yet to scrub.
             await self._db.scrub()
-        return not owed
+        return not pending
 
     async def _round(self, batch: str | None) -> int:
-        owed = await self._db.read(purges.owed, batch)
-        results = await asyncio.gather(*map(self._purge, owed), return_exceptions=True)
-        done = [purge for purge, result in zip(owed, results, strict=True) if result is True]
+        pending = await self._db.read(purges.pending, batch)
+        results = await asyncio.gather(*map(self._purge, pending), return_exceptions=True)
+        done = [purge for purge, result in zip(pending, results, strict=True) if result is True]
         if any(purge.kind == "history" for purge in done) and not await self._scrub_temporal():
             done = [purge for purge in done if purge.kind != "history"]
         if done:
-            await self._db.write(purges.paid, [purge.id for purge in done])
+            await self._db.write(purges.complete, [purge.id for purge in done])
             await self._db.scrub()
         elif error := next((result for result in results if isinstance(result, Exception)), None):
             raise error
@@ -102,10 +106,10 @@ class Janitor:
         if purge.kind == "file":
             await self._services.files.discard(purge.target)
         elif purge.kind == "memory":
-            await self._services.memory.shelf.scrub(purge.tenant)
+            await self._services.memory.index.scrub(purge.tenant)
         else:
             library = self._services.knowledge.library
-            await Audit(library, await library.active(), purge.tenant).scrub()
+            await IndexRepair(library, await library.active(), purge.tenant).scrub()
         return True
 
     async def _delete_runs(self, workflow_id: str) -> int:

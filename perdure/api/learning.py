@@ -3,10 +3,10 @@
 import asyncio
 from collections import Counter
 
-from perdure.activities.context import RunContext
-from perdure.activities.memory import case_holder, source_of
 from perdure.api.decisions import edge_scope
-from perdure.engine import proposals
+from perdure.engine.nodes.memory import case_holder, source_of
+from perdure.engine.reviews import proposals
+from perdure.engine.steps.context import RunContext
 from perdure.memory import thresholds
 from perdure.memory.records import Origin, holder_of
 from perdure.runtime.services import Services
@@ -14,14 +14,15 @@ from perdure.spec.app import OUT_OF_SCOPE
 from perdure.spec.builtins import NEW_EXAMPLES, NEW_THRESHOLD
 from perdure.spec.memory import CASES
 from perdure.spec.nodes import RememberNode
-from perdure.spec.templates import as_text, names_in, render
+from perdure.spec.templates.language import as_text, names_in, render
 from perdure.spec.values import Json, normalized, preview
 from perdure.spec.version import Version
-from perdure.store import corrections, memories, runs, steps
-from perdure.store.corrections import Correction
-from perdure.store.memories import Entry, Holder
-from perdure.store.runs import Run
+from perdure.store.memory import corrections, memories
+from perdure.store.memory.corrections import Correction
+from perdure.store.memory.memories import Entry, Holder
 from perdure.store.transaction import Tx
+from perdure.store.work import runs, steps
+from perdure.store.work.runs import Run
 
 MAX_FITTED = 100
 MAX_BACK_TESTED = 500
@@ -67,7 +68,8 @@ async def _scope_of(services: Services, run: Run | None, node: str) -> Json | No
 
 
 async def _propose_threshold(services: Services, version: Version, flow: str, node: str, latest: Correction) -> None:
-    db, tenant = services.db, latest.tenant
+    db = services.db
+    tenant = latest.tenant
     edges = [edge for edge in version.app.flows[flow].edges if edge.source == node] if flow in version.app.flows else []
     given = await db.read_bulk(corrections.where, tenant, kind="route", subject=latest.subject)
     newest = list({c.decision: c for c in given if c.status != "rejected"}.values())[-MAX_FITTED:]
@@ -76,7 +78,8 @@ async def _propose_threshold(services: Services, version: Version, flow: str, no
     values: Json = {}
     if fit := await asyncio.to_thread(thresholds.best_fit, edges, cases):
         threshold, value = fit
-        moved, past = threshold.moved(edges, value), []
+        moved = threshold.moved(edges, value)
+        past = []
         for run in (await db.read_bulk(runs.newest, tenant, {"flow": flow}, None, MAX_BACK_TESTED))[0]:
             if scope := await _scope_of(services, run, node):
                 past.append([" and ".join(thresholds.route(each, scope) or ["none"]) for each in (edges, moved)])
@@ -102,7 +105,8 @@ async def _propose_threshold(services: Services, version: Version, flow: str, no
 
 async def _remember(ctx: RunContext, node: str, correction: Correction) -> None:
     """A role's decision becomes a case. Whatever the run remembered of the wrong output is written anew."""
-    run, memory = ctx.run, ctx.services.memory
+    run = ctx.run
+    memory = ctx.services.memory
     source = source_of(ctx, "correction", by=correction.by, correction=correction.id)
     drafts: list[tuple[Holder, Entry, str | None]] = []
     if correction.kind == "model" and (holder := case_holder(ctx, correction.subject)):
@@ -123,10 +127,8 @@ async def _remember(ctx: RunContext, node: str, correction: Correction) -> None:
             }
             holder = holder_of(ctx.version, later.remember, run.tenant, run.owner, ctx.flow.role_of(later))
             assert holder is not None
-            origin, data = (
-                Origin(f"{correction.id} {end.node}", run.tenant, run.owner, source),
-                render(later.with_, scope),
-            )
+            origin = Origin(f"{correction.id} {end.node}", run.tenant, run.owner, source)
+            data = render(later.with_, scope)
             drafts.append(
                 (
                     holder,
@@ -134,7 +136,7 @@ async def _remember(ctx: RunContext, node: str, correction: Correction) -> None:
                     end.output["id"],
                 )
             )
-    await memory.shelf.embed([entry for _, entry, _ in drafts])
+    await memory.index.embed([entry for _, entry, _ in drafts])
     correction.status = "remembered" if drafts else "noted"
 
     def commit(tx: Tx) -> None:

@@ -19,8 +19,8 @@ from perdure.spec.memory import CASES, MAX_RECALLED
 from perdure.spec.scalars import ExternalId
 from perdure.spec.values import Json
 from perdure.spec.version import Version
-from perdure.store import memories
-from perdure.store.memories import Entry, Holder
+from perdure.store.memory import memories
+from perdure.store.memory.memories import Entry, Holder
 
 routes = router("memory")
 
@@ -127,7 +127,8 @@ async def write_record(
     request: Request, schema: PathId, body: NewRecord, caller: MemoryWriter, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Adds a record, which supersedes any with the same key. In a shared memory, `user` says whom it is erased with."""
-    memory, version = services_of(request).memory, await version_of(request, caller)
+    memory = services_of(request).memory
+    version = await version_of(request, caller)
     holder = _holder(version, caller, schema, body)
     check_may_change(caller, holder.scope != "user")
     try:

@@ -12,16 +12,16 @@ from perdure.api.conversations import Conversation, describe, find_conversation
 from perdure.api.idempotency import IdempotencyKey, once, receipt
 from perdure.api.runs import RunDetail, detail_of, find_run
 from perdure.api.wire import Body, PathId, courier_of, router, send, services_of
-from perdure.engine import operations, retries
+from perdure.engine.runs import control, external_events, retries
 from perdure.service import policy
 from perdure.service.actions import Action
 from perdure.service.callers import Caller
 from perdure.spec.errors import Conflict, Invalid, suggest
 from perdure.spec.nodes import OutsideEvent, WaitNode
 from perdure.spec.scalars import ExternalId
-from perdure.store import arrivals, runs, threads
-from perdure.store.threads import Thread
 from perdure.store.transaction import Tx
+from perdure.store.work import runs, threads
+from perdure.store.work.threads import Thread
 
 routes = router("operations")
 
@@ -49,7 +49,7 @@ async def _steer(request: Request, key: str | None, thread: Thread, work: Callab
 
 async def _pause_conversation(request: Request, id: str, caller: Caller, key: str | None, paused: bool) -> Response:
     thread = await find_conversation(request, caller, id)
-    await _steer(request, key, thread, lambda tx: operations.set_paused(tx, thread, paused))
+    await _steer(request, key, thread, lambda tx: control.set_paused(tx, thread, paused))
     return send(await describe(request, thread))
 
 
@@ -73,11 +73,9 @@ async def fork_conversation(
     request: Request, id: PathId, caller: Chatter, body: Fork | None = None, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Begins a new conversation with this one's transcript up to the end of a turn. Nothing runs again."""
-    db, source, body = (
-        services_of(request).db,
-        await find_conversation(request, caller, id),
-        body or Fork(id=None, turn=None),
-    )
+    db = services_of(request).db
+    source = await find_conversation(request, caller, id)
+    body = body or Fork(id=None, turn=None)
     turns = await db.read_bulk(runs.of_thread, source.id)
     meant = [
         t for t in turns if body.turn in (t.number, t.id) or (body.turn is None and t.progress.ended_at is not None)
@@ -85,7 +83,7 @@ async def fork_conversation(
     if not meant:
         raise Invalid([("turn", f"must be the number or id of a turn that has ended; there are {len(turns)} in all")])
     noted = await receipt(request, idempotency_key)
-    thread = await db.write_bulk(operations.fork, source, meant[-1], body.id or f"fork-{noted.id[-16:]}", noted.id)
+    thread = await db.write_bulk(control.fork, source, meant[-1], body.id or f"fork-{noted.id[-16:]}", noted.id)
     return send(await describe(request, thread))
 
 
@@ -95,7 +93,7 @@ async def take_over(
 ) -> Response:
     """Cancels the agent's turn, if one is open, and leaves further messages for the caller to answer."""
     thread = await find_conversation(request, caller, id)
-    await _steer(request, idempotency_key, thread, lambda tx: operations.take_over(tx, thread, caller.name))
+    await _steer(request, idempotency_key, thread, lambda tx: control.take_over(tx, thread, caller.name))
     return send(await describe(request, thread))
 
 
@@ -105,7 +103,7 @@ async def reply_as_person(
 ) -> Response:
     """Writes to the customer, in a conversation that the caller has taken over."""
     thread = await find_conversation(request, caller, id)
-    await once(request, idempotency_key, lambda tx: operations.reply_as_person(tx, thread, caller.name, body.content))
+    await once(request, idempotency_key, lambda tx: control.reply_as_person(tx, thread, caller.name, body.content))
     return send(await describe(request, thread))
 
 
@@ -116,7 +114,7 @@ async def hand_back(
     """The agent answers again, knowing all that was said meanwhile."""
     thread = await find_conversation(request, caller, id)
     force = policy.permits(caller, Action.ADMINISTER)
-    await once(request, idempotency_key, lambda tx: operations.hand_back(tx, thread, caller.name, force))
+    await once(request, idempotency_key, lambda tx: control.hand_back(tx, thread, caller.name, force))
     return send(await describe(request, thread))
 
 
@@ -124,7 +122,7 @@ async def _pause_run(request: Request, id: str, caller: Caller, key: str | None,
     run, thread = await find_run(request, id)
     if run.has_ended and paused:
         raise Conflict("run_closed", f"The run is {run.progress.status}, so there is nothing to pause.")
-    await _steer(request, key, thread, lambda tx: operations.set_paused(tx, thread, paused))
+    await _steer(request, key, thread, lambda tx: control.set_paused(tx, thread, paused))
     return send(await detail_of(request, caller, thread, id))
 
 
@@ -169,5 +167,5 @@ async def post_event(
     for wait in awaited:
         data = services.toolbox.conform(version, wait.schema_, data) if wait.event == name and wait.schema_ else data
     noted = await receipt(request, idempotency_key)
-    await services.db.write(arrivals.post, run, noted.id, name, data)
+    await services.db.write(external_events.post, run, noted.id, name, data)
     return send(await detail_of(request, caller, thread, id))

@@ -14,12 +14,12 @@ from perdure.service import policy
 from perdure.service import reviews as reviewing
 from perdure.service.actions import Action
 from perdure.service.callers import Caller
-from perdure.spec import reviews as spec
-from perdure.spec.reviews import Kind, Word
+from perdure.spec.data import reviews as spec
+from perdure.spec.data.reviews import Kind, Word
 from perdure.spec.scalars import ExternalId
 from perdure.spec.values import Json
-from perdure.store import reviews, runs, threads
-from perdure.store.reviews import Review
+from perdure.store.work import reviews, runs, threads
+from perdure.store.work.reviews import Review
 
 routes = router("reviews")
 ReviewReader = Annotated[Caller, may(Action.READ_REVIEWS)]
@@ -131,7 +131,8 @@ async def decide(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Records a decision. The same one sent again changes nothing; one that is not taken is a 409."""
-    services, review = services_of(request), await _find(request, caller, id)
+    services = services_of(request)
+    review = await _find(request, caller, id)
     if review.status == "open":
         thread = await services.db.read(lambda tx: threads.get(tx, runs.get(tx, review.run_id).thread_id))
         await courier_of(request).observe(thread)
@@ -165,5 +166,6 @@ async def release_review(request: Request, id: PathId, caller: Reviewer) -> Resp
 async def comment_on_review(
     request: Request, id: PathId, body: NewComment, caller: Reviewer, idempotency_key: IdempotencyKey = None
 ) -> Response:
-    review, noted = await _find(request, caller, id), await receipt(request, idempotency_key)
+    review = await _find(request, caller, id)
+    noted = await receipt(request, idempotency_key)
     return send(_shown(await services_of(request).db.write(reviewing.comment, caller, review, noted.id, body.text)))

@@ -24,25 +24,27 @@ from perdure.api.wire import (
     send,
     services_of,
 )
-from perdure.engine import endings, projection
-from perdure.engine.lifecycle import Accepted
+from perdure.engine import projection
+from perdure.engine.runs import endings, waits
+from perdure.engine.runs.lifecycle import Accepted
 from perdure.service import policy
 from perdure.service.actions import Action
 from perdure.service.callers import Caller
-from perdure.spec import clearance, replies
+from perdure.spec import clearance
+from perdure.spec.data import replies
+from perdure.spec.data.replies import Status
+from perdure.spec.data.steps import node_of
 from perdure.spec.errors import Forbidden, Invalid, NotFound, suggest
 from perdure.spec.nodes import AskNode
-from perdure.spec.replies import Status
 from perdure.spec.scalars import TOP_LEVEL, ExternalId
 from perdure.spec.schemas import fields_of
-from perdure.spec.steps import node_of
 from perdure.spec.values import Json
 from perdure.spec.version import Version
-from perdure.store import journal, runs, steps, threads, waits
 from perdure.store.database import StoreDown
-from perdure.store.runs import Run
-from perdure.store.threads import Thread
 from perdure.store.transaction import Tx
+from perdure.store.work import history, runs, steps, threads
+from perdure.store.work.runs import Run
+from perdure.store.work.threads import Thread
 
 routes = router("runs")
 
@@ -149,7 +151,8 @@ async def detail_of(request: Request, caller: Caller, thread: Thread, run_id: st
     # A sub-flow's output is a step's output, and no more open than that.
     inner = clearance.granted(version, version.roles_within(run.flow), caller.level) if run.parent_id else None
     if inner is not None:
-        run.result.output, run.result.reply = clearance.only(run.result.output, inner), None
+        run.result.output = clearance.only(run.result.output, inner)
+        run.result.reply = None
     plans = []
     for key, plan in (run.context.plans or {}).items():
         node, role = key.split("/")
@@ -170,7 +173,8 @@ async def find_run(request: Request, run_id: str) -> tuple[Run, Thread]:
 
 async def accept_run(request: Request, body: NewRun, key: str | None, *sameness: str) -> Accepted:
     caller: Caller = request.state.caller
-    services, user = services_of(request), caller.acting_for(body.user)
+    services = services_of(request)
+    user = caller.acting_for(body.user)
     await intake.admit(request, user, key)
     noted = await receipt(request, key, *sameness)
     version = await services.releases.version_for(caller.tenant, noted.id)
@@ -184,7 +188,8 @@ async def accept_run(request: Request, body: NewRun, key: str | None, *sameness:
         raise Forbidden("flow_not_public", f"Flow {body.flow!r} is not `public: true`, so it needs an admin key.")
     if any(isinstance(node, AskNode) for node in version.flows[body.flow].nodes.values()):
         raise Invalid([("flow", f"flow {body.flow!r} asks questions, so it can only run in a conversation")])
-    given, schema = body.input, version.flows[body.flow].input
+    given = body.input
+    schema = version.flows[body.flow].input
     try:
         given = services.toolbox.conform(version, schema, given) if schema else given
     except Invalid as error:
@@ -262,7 +267,8 @@ async def cancel_run(request: Request, id: PathId, caller: Chatter, idempotency_
 
 async def cancel_open_run(request: Request, thread: Thread, key: str | None, run_id: str | None = None) -> replies.Turn:
     """Cancels the named run, or else the thread's first open one, and waits briefly for it to end."""
-    db, noted = services_of(request).db, await receipt(request, key)
+    db = services_of(request).db
+    noted = await receipt(request, key)
 
     def cancel(tx: Tx) -> Accepted:
         threads.lock(tx, thread.id)
@@ -270,6 +276,6 @@ async def cancel_open_run(request: Request, thread: Thread, key: str | None, run
         # Going by when the request was first seen, a repeat of it cannot stop a later turn.
         run = runs.get(tx, run_id) if run_id else runs.current_at(tx, thread.id, noted.first_seen)
         endings.request_cancel(tx, run)
-        return Accepted(thread, run, journal.last_event(tx, thread.id), bool(ahead and ahead.id != run.id))
+        return Accepted(thread, run, history.last_event(tx, thread.id), bool(ahead and ahead.id != run.id))
 
     return await following.at_rest(request, await db.write(cancel), CANCEL_PATIENCE)

@@ -10,7 +10,7 @@ from perdure.api.content import Text
 from perdure.api.indexing import Fields
 from perdure.api.views import View
 from perdure.api.wire import Body, Page, PathId, router, send, services_of
-from perdure.rag.search import EVERYTHING, Found, Query
+from perdure.rag.search.hybrid import EVERYTHING, Found, Query
 from perdure.service.actions import Action
 from perdure.service.callers import Caller
 from perdure.spec.errors import Invalid, NotFound, suggest
@@ -101,7 +101,8 @@ class Classification(View):
 
 
 async def search_for(request: Request, body: Search) -> Found:
-    services, caller = services_of(request), request.state.caller
+    services = services_of(request)
+    caller = request.state.caller
     app = (await services.releases.version_for(caller.tenant, "")).app
     if body.role is not None and body.role not in app.roles:
         raise Invalid([("role", f"there is no role {body.role!r}. {suggest(body.role, app.roles)}")])

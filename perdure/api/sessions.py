@@ -9,7 +9,7 @@ from perdure.api.auth import Admin
 from perdure.api.views import View
 from perdure.api.wire import router, send, services_of
 from perdure.service.callers import Caller
-from perdure.store import credentials
+from perdure.store.access import credentials
 from perdure.store.database import Database
 
 routes = router("access")
@@ -23,7 +23,8 @@ class Login(View):
 
 
 async def login_link(db: Database, caller: Caller) -> dict[str, str | float]:
-    code, expires_at = secrets.token_urlsafe(24), time.time() + LINK_SECONDS
+    code = secrets.token_urlsafe(24)
+    expires_at = time.time() + LINK_SECONDS
     await db.write(credentials.open_session, code, caller.stored(), expires_at, is_link=True)
     return {"path": f"/console/login?code={code}", "expires_at": expires_at}
 

@@ -21,13 +21,14 @@ from perdure.api.memory import (
 )
 from perdure.api.views import View
 from perdure.api.wire import Body, Limit, Page, PathId, reached, router, send, services_of
+from perdure.memory import restoring
+from perdure.spec.data.notes import Notes
 from perdure.spec.errors import Invalid
 from perdure.spec.memory import MemoryScope
-from perdure.spec.notes import Notes
 from perdure.spec.scalars import ExternalId
 from perdure.spec.values import Json
-from perdure.store import snapshots
-from perdure.store.snapshots import Snapshot
+from perdure.store.memory import snapshots
+from perdure.store.memory.snapshots import Snapshot
 
 routes = router("memory")
 
@@ -79,7 +80,8 @@ async def take_snapshot(
         thread = await find_conversation(request, caller, body.conversation_id)
         if thread.owner is None or user not in (None, thread.owner):
             raise Invalid([("conversation_id", "must be a conversation of the user whose memory this is")])
-        user, known = thread.owner, thread.notes or {}
+        user = thread.owner
+        known = thread.notes or {}
         entities = {name: entity | {"turn": 0} for name, entity in known.get("entities", {}).items()}
         notes = {"entities": entities, "summary": known.get("summary", "")}
     holder = named_holder(version, caller, user, body.role)
@@ -118,13 +120,15 @@ async def compare_snapshot(
     request: Request, id: PathId, caller: MemoryReader, against: ExternalId | None = None
 ) -> Response:
     """What changed between it and another snapshot of the same memory or, with none, the present."""
-    db, snapshot = services_of(request).db, await _find(request, id)
+    db = services_of(request).db
+    snapshot = await _find(request, id)
     other = await _find(request, against) if against else None
     if other and other.holder != snapshot.holder:
         raise Invalid([("against", "must be a snapshot of the same memory")])
     old = await db.read_bulk(snapshots.contents, snapshot.holder, snapshot.revision)
     new = await db.read_bulk(snapshots.contents, snapshot.holder, other.revision if other else None)
-    schemas, changes = readable(await version_of(request, caller), caller), []
+    schemas = readable(await version_of(request, caller), caller)
+    changes = []
     for record, entry in (old | new).items():
         before, after = (side[record].data if record in side else None for side in (old, new))
         if before != after and entry.schema in schemas:
@@ -141,14 +145,15 @@ async def restore_snapshot(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Makes the memory hold what it did then. What that replaces stays in the records' history."""
-    snapshot, version = await _find(request, id), await version_of(request, caller)
+    snapshot = await _find(request, id)
+    version = await version_of(request, caller)
     check_may_change(caller, snapshot.scope != "user")
     if body and body.role and snapshot.scope != "role":
         raise Invalid([("role", "only a role's snapshot can be restored into another role")])
     target = named_holder(version, caller, None, body.role) if body and body.role else snapshot.holder
     keys = {name: version.memory_schema(name).key for name in readable(version, caller)}
     source = {"kind": "snapshot", "snapshot": snapshot.id, "by": caller.name}
-    await once(request, idempotency_key, lambda tx: snapshots.restore(tx, snapshot, target, keys, source))
+    await once(request, idempotency_key, lambda tx: restoring.restore(tx, snapshot, target, keys, source))
     return send(_shown(snapshot))
 
 

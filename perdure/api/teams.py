@@ -5,8 +5,6 @@ from typing import Any
 from fastapi import Request, Response
 from pydantic import Field
 
-from perdure.activities.context import RunContext
-from perdure.activities.teamwork import drafts_for
 from perdure.api import intake
 from perdure.api.auth import Admin, Backend, Inspector
 from perdure.api.idempotency import IdempotencyKey, once, receipt
@@ -24,7 +22,11 @@ from perdure.api.wire import (
     send,
     services_of,
 )
-from perdure.engine import post
+from perdure.engine import budgets
+from perdure.engine.agent import messaging
+from perdure.engine.nodes.publish import drafts_for
+from perdure.engine.runs import role_pauses
+from perdure.engine.steps.context import RunContext
 from perdure.service import policy
 from perdure.service.actions import Action
 from perdure.service.callers import Caller
@@ -32,11 +34,11 @@ from perdure.spec.abilities import MessageType
 from perdure.spec.errors import Conflict, Forbidden, NotFound
 from perdure.spec.scalars import ExternalId
 from perdure.spec.values import Json
-from perdure.store import letters, meters, pauses, runs
-from perdure.store.letters import Kind, Letter, Reason, Status
-from perdure.store.runs import Run
-from perdure.store.threads import Thread
 from perdure.store.transaction import Tx
+from perdure.store.work import agent_messages, runs
+from perdure.store.work.agent_messages import AgentMessage, Kind, Reason, Status
+from perdure.store.work.runs import Run
+from perdure.store.work.threads import Thread
 
 routes = router("teams")
 
@@ -80,7 +82,7 @@ class SkillView(View):
     version: int = Field(description="0 for one from the app's folder.")
 
 
-def _shown(letter: Letter, caller: Caller) -> Json:
+def _shown(letter: AgentMessage, caller: Caller) -> Json:
     renamed: Json = {
         "conversation_id": letter.conversation,
         "user": letter.owner,
@@ -90,21 +92,19 @@ def _shown(letter: Letter, caller: Caller) -> Json:
     return {name: renamed[name] if name in renamed else getattr(letter, name) for name in LetterView.model_fields}
 
 
-async def _send(request: Request, caller: Caller, id: str, body: NewLetter, again: Letter | None = None) -> Response:
+async def _send(
+    request: Request, caller: Caller, id: str, body: NewLetter, again: AgentMessage | None = None
+) -> Response:
     services = services_of(request)
-    version, nowhere = (
-        await services.releases.version_for(caller.tenant, id),
-        Thread("", "flow", "", caller.tenant, body.user, ""),
-    )
+    version = await services.releases.version_for(caller.tenant, id)
+    nowhere = Thread("", "flow", "", caller.tenant, body.user, "")
     # It stands for the API as a sender, and is never stored.
     sender = Run.new(id, nowhere, "", version.id, caller.as_requester(body.locale), None, body.metadata)
     sender.requester.level = min(caller.level, again.caller_level) if again else caller.level
     if again and again.run_id and (first := await services.db.read(runs.find, again.run_id)):
-        sender.origin, sender.origin_id, sender.requester.by_end_user = (
-            first.origin,
-            first.origin_id,
-            first.requester.by_end_user,
-        )
+        sender.origin = first.origin
+        sender.origin_id = first.origin_id
+        sender.requester.by_end_user = first.requester.by_end_user
     drafts = drafts_for(
         RunContext(services, sender, version),
         "",
@@ -124,14 +124,14 @@ async def _send(request: Request, caller: Caller, id: str, body: NewLetter, agai
         if again and again.recipient not in (None, letter.recipient):
             letter.status = "cancelled"
 
-    def commit(tx: Tx) -> list[Letter | None]:
-        if letters.find(tx, drafts[0].id) is None:
-            meters.add(tx, meters.of(services.current.app.limits, caller.tenant, body.user, "requests"), 1)
+    def commit(tx: Tx) -> list[AgentMessage | None]:
+        if agent_messages.find(tx, drafts[0].id) is None:
+            budgets.add(tx, budgets.of(services.current.app.limits, caller.tenant, body.user, "requests"), 1)
         if again:
             again.status = "resent"
-            letters.save(tx, again)
-        post.publish(tx, sender, "", drafts, version.app.messages)
-        return [letters.find(tx, letter.id) for letter in drafts]
+            agent_messages.save(tx, again)
+        messaging.publish(tx, sender, "", drafts, version.app.messages)
+        return [agent_messages.find(tx, letter.id) for letter in drafts]
 
     return send(
         {"data": [_shown(letter, caller) for letter in await services.db.write(commit) if letter], "next": None}
@@ -160,7 +160,7 @@ async def list_messages_between_roles(
     """Newest first. `status=dead` gives the dead letters."""
     filters = {"status": status, "conversation": conversation_id, "run_id": run_id}
     found, after = await services_of(request).db.read_bulk(
-        letters.listing, caller.tenant, filters, cursor, limit, *bounds_of(request, "letters")
+        agent_messages.listing, caller.tenant, filters, cursor, limit, *bounds_of(request, "agent_messages")
     )
     return send({"data": [_shown(letter, caller) for letter in found], "next": after})
 
@@ -168,7 +168,7 @@ async def list_messages_between_roles(
 @routes.post("/messages/{id}/resend", response_model=Page[LetterView])
 async def resend_dead_letter(request: Request, id: PathId, caller: Admin) -> Response:
     """Publishes a dead letter again, on the current version and with its hops reset. A repeat sends nothing more."""
-    letter = await reached(request, await services_of(request).db.read(letters.find, id), "message", id)
+    letter = await reached(request, await services_of(request).db.read(agent_messages.find, id), "message", id)
     if letter.level > caller.level:
         raise NotFound("message", id)
     if letter.kind != "publish" or letter.reason in (None, "failed", "timeout"):
@@ -183,7 +183,7 @@ async def resend_dead_letter(request: Request, id: PathId, caller: Admin) -> Res
 async def _set_paused(request: Request, caller: Caller, key: str | None, role: str, paused: bool) -> Response:
     if role not in (await services_of(request).releases.version_for(caller.tenant, "")).app.roles:
         raise NotFound("role", role)
-    await once(request, key, lambda tx: pauses.set_paused(tx, caller.tenant, role, paused, caller.name))
+    await once(request, key, lambda tx: role_pauses.set_paused(tx, caller.tenant, role, paused, caller.name))
     return send({"name": role, "paused": paused})
 
 
@@ -205,7 +205,7 @@ async def list_roles(request: Request, caller: Inspector) -> Response:
     services = services_of(request)
     names = (await services.releases.version_for(caller.tenant, "")).app.roles
     states = await services.db.read(
-        lambda tx: [{"name": n, "paused": pauses.is_paused(tx, caller.tenant, n)} for n in names]
+        lambda tx: [{"name": n, "paused": role_pauses.is_paused(tx, caller.tenant, n)} for n in names]
     )
     return send({"data": states, "next": None})
 

@@ -6,21 +6,21 @@ from typing import Any, Literal
 from fastapi import Request, Response
 from pydantic import Field
 
-from perdure.activities.context import RunContext
 from perdure.api.auth import Inspector
 from perdure.api.runs import detail_of, find_run
 from perdure.api.views import View
 from perdure.api.wire import PathId, router, send, services_of
+from perdure.engine.steps.context import RunContext
 from perdure.spec import clearance
+from perdure.spec.data.replies import Usage
 from perdure.spec.errors import Fault
 from perdure.spec.flows import INPUT
 from perdure.spec.nodes import ReplyNode
-from perdure.spec.replies import Usage
 from perdure.spec.routing import fire
-from perdure.spec.templates import names_in, render
+from perdure.spec.templates.language import names_in, render
 from perdure.spec.values import Json, normalized
-from perdure.store import steps
 from perdure.store.transaction import AnyRow
+from perdure.store.work import steps
 
 routes = router("runs")
 
@@ -75,10 +75,15 @@ async def given_to(ctx: RunContext, name: str) -> Any:
 
 
 async def _happening(ctx: RunContext, step: AnyRow, edges: list[Json], level: int) -> Json:
-    trace, first = step.trace or {}, step.key == f"{step.node}/0"
-    label, given, output = ctx.flow.nodes[step.node].label(step.node), None, step.output
+    trace = step.trace or {}
+    first = step.key == f"{step.node}/0"
+    label = ctx.flow.nodes[step.node].label(step.node)
+    given = None
+    output = step.output
     if "tool" in trace:
-        label, given, output = f"tool {trace['tool']}", trace["arguments"], trace["result"] or output
+        label = f"tool {trace['tool']}"
+        given = trace["arguments"]
+        output = trace["result"] or output
     elif first:
         given = await given_to(ctx, step.node)
     if trace.get("calls"):
@@ -104,7 +109,8 @@ async def _happening(ctx: RunContext, step: AnyRow, edges: list[Json], level: in
 async def get_timeline(request: Request, id: PathId, caller: Inspector) -> Response:
     services, (run, thread) = services_of(request), await find_run(request, id)
     ctx = RunContext(services, run, await services.versions.get(run.version))
-    flow, recorded = ctx.flow, await services.db.read_bulk(steps.in_full, run.id)
+    flow = ctx.flow
+    recorded = await services.db.read_bulk(steps.in_full, run.id)
     fired = {number for step in recorded for number in step.result.get("fired", ())}
     with suppress(Fault):
         fired |= set() if run.progress.status == "queued" else set(fire(flow, INPUT, "ok", await ctx.scope((), ())))

@@ -18,12 +18,12 @@ from perdure.runtime.loader import load_app
 from perdure.runtime.services import Services
 from perdure.service.actions import Action
 from perdure.service.callers import Caller
+from perdure.spec.data.replies import Status
 from perdure.spec.errors import Conflict, Invalid, NotFound
-from perdure.spec.replies import Status
 from perdure.spec.values import Json
 from perdure.spec.version import Version
-from perdure.store import releases
-from perdure.store.releases import FOLDER, Release
+from perdure.store.apps import releases
+from perdure.store.apps.releases import FOLDER, Release
 
 routes = router("versions", UploadRoute)
 
@@ -71,7 +71,8 @@ async def _history(services: Services, tenant: str) -> list[Release]:
 
 
 async def _listed(services: Services, tenant: str) -> dict[str, Json]:
-    history, figures = await _history(services, tenant), await services.db.read_bulk(releases.figures, tenant)
+    history = await _history(services, tenant)
+    figures = await services.db.read_bulk(releases.figures, tenant)
     now = history[0]
     found: dict[str, Json] = {}
     shares = {now.version: ("current", 100 - now.percent), now.canary: ("canary", now.percent)}

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from perdure.spec.replies import EffectReport, Reply, Status, Usage
+from perdure.spec.data.replies import EffectReport, Reply, Status, Usage
 
 
 class View(BaseModel):

@@ -8,8 +8,9 @@ from temporalio.service import RPCError
 
 from perdure.api.delivery import Courier
 from perdure.spec.errors import NotFound
-from perdure.store import jobs, threads
 from perdure.store.database import Database, StoreDown
+from perdure.store.knowledge import jobs
+from perdure.store.work import threads
 
 log = logging.getLogger(__name__)
 ROUND_SECONDS = 20

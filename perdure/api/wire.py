@@ -26,8 +26,8 @@ from perdure.spec.errors import Fault, Invalid, NotFound, TooLarge
 from perdure.spec.scalars import ExternalId
 from perdure.spec.schemas import screen
 from perdure.spec.values import MAX_DEPTH, Json, decode, encode, is_too_deep
-from perdure.store.reach import Listed
 from perdure.store.transaction import Condition
+from perdure.store.work.reach import Listed
 from perdure.telemetry import logs
 from perdure.telemetry.metrics import REQUESTS
 
@@ -91,7 +91,8 @@ class Parts:
         self._must_end_at = float("inf")
 
     def drain(self, seconds: float) -> None:
-        self.draining, self._must_end_at = True, time.monotonic() + seconds
+        self.draining = True
+        self._must_end_at = time.monotonic() + seconds
 
     def is_out_of_time(self) -> bool:
         """A request that waits then answers with things as they stand, before its connection is cut."""
@@ -133,7 +134,8 @@ def action_of(route: APIRoute) -> Action | None:
 
 async def reached(request: Request, resource: R | None, kind: str, name: str) -> R:
     """The resource, if the route's action reaches it for this caller."""
-    caller, action = request.state.caller, request.state.action
+    caller = request.state.caller
+    action = request.state.action
     if resource is None or not await services_of(request).db.read(policy.reaches, caller, action, resource):
         raise NotFound(kind, name)
     return resource
@@ -177,7 +179,8 @@ class Route(APIRoute):
                 raise (error.__cause__ if isinstance(error.__cause__, Fault) else error) from None
 
         async def measured(request: Request) -> Response:
-            started, status = time.perf_counter(), 499
+            started = time.perf_counter()
+            status = 499
             try:
                 status = (response := await guarded(request)).status_code
                 return response

@@ -11,14 +11,14 @@ from perdure.api.files import as_download
 from perdure.api.indexing import Deleted
 from perdure.api.views import View
 from perdure.api.wire import Page, PathId, UploadRoute, router, send, services_of
+from perdure.engine.workspace import Workspace, link_to, linked_id
+from perdure.engine.workspace_rules import checked_path
 from perdure.runtime.services import Services
-from perdure.runtime.workspace import Workspace, link_to, linked_id
 from perdure.spec.errors import NotFound
 from perdure.spec.scalars import ExternalId
 from perdure.spec.values import Json
-from perdure.store import threads
-from perdure.store.files import File
-from perdure.store.workspaces import checked_path
+from perdure.store.storage.files import File
+from perdure.store.work import threads
 
 routes = router("workspaces", UploadRoute)
 open_routes = APIRouter(include_in_schema=False)
@@ -45,7 +45,9 @@ async def put_workspace_file(
     user: Annotated[ExternalId | None, Form()] = None,
 ) -> Response:
     """Adds or replaces a file. Like a message, it begins the conversation if need be."""
-    services, owner, path = services_of(request), caller.acting_for(user), checked_path(path or file.filename or "file")
+    services = services_of(request)
+    owner = caller.acting_for(user)
+    path = checked_path(path or file.filename or "file")
     thread = await services.db.write(threads.find_or_begin, caller.tenant, "conversation", id, owner)
     if owner not in (None, thread.owner):
         raise NotFound("conversation", id)

@@ -68,7 +68,7 @@ def verify(file: Path | None = None, *, anchor: str | None = None, server: Serve
     """
     from perdure.formats.rows import json_rows
     from perdure.runtime.findings import read_text
-    from perdure.store.audit import verify
+    from perdure.store.access.audit import verify
 
     entries = (row for _, row in json_rows(read_text(file, 100_000))) if file else server.connect().pages("/v1/audit?")
     try:

@@ -6,12 +6,12 @@ from pathlib import Path
 import obstore
 from sqlalchemy import exc
 
-from perdure.engine import recovery
+from perdure.engine.runs import recovery
 from perdure.runtime.settings import Settings, read_settings
 from perdure.spec.errors import Fault
 from perdure.store import backups
 from perdure.store.database import Database, StoreDown, parse_url
-from perdure.store.files import object_store
+from perdure.store.storage.files import object_store
 
 STORE = "store.db"
 
@@ -24,7 +24,8 @@ def _copy(source: str, target: str) -> int:
 
 
 def _copy_files(source: str | Path, target: str | Path) -> int:
-    old, new = object_store(source), object_store(target)
+    old = object_store(source)
+    new = object_store(target)
     paths = [item["path"] for batch in obstore.list(old) for item in batch]
     for path in paths:
         new.put(path, old.get(path).bytes())

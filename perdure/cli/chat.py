@@ -12,8 +12,8 @@ from rich.text import Text
 
 from perdure.client import Client
 from perdure.client.types import ReviewView
+from perdure.spec.data.reviews import DECISIONS
 from perdure.spec.errors import Fault
-from perdure.spec.reviews import DECISIONS
 from perdure.spec.values import Json, decode, dumps
 
 console = Console(soft_wrap=True, highlight=False, markup=False, emoji=False)
@@ -93,7 +93,8 @@ class Chat:
         return False
 
     def _content(self, text: str) -> str | list[Json]:
-        blocks, words = [], []
+        blocks = []
+        words = []
         for word in text.split(" "):
             if word.startswith("@") and (path := Path(word[1:]).expanduser()).is_file():
                 file = self._client.upload(path, self._fields["user"])

@@ -16,7 +16,7 @@ from perdure.client import Client
 from perdure.evaluation import answers, intents, retrieval
 from perdure.evaluation.data import read_rows
 from perdure.llm.client import Models
-from perdure.rag.inference import Networks
+from perdure.rag.models.inference import SearchModels
 from perdure.runtime.intent_examples import read_examples
 from perdure.runtime.loader import load_app
 from perdure.runtime.settings import read_settings
@@ -58,7 +58,8 @@ def _subject(folder: Path | None, language: str | None) -> tuple[Version, Path]:
 
 
 def of_retrieval(data: Path, app: Path | None, language: str | None) -> Json:
-    judged, (version, home) = retrieval.read_set(data), _subject(app, language)
+    judged = retrieval.read_set(data)
+    (version, home) = _subject(app, language)
     with progress_bar("Loading the models") as progress:
         return asyncio.run(retrieval.evaluate(judged, version.app, home, read_settings(), progress))
 
@@ -78,7 +79,8 @@ def of_intents(
         name = name or (next(iter(version.examples)) if len(version.examples) == 1 else "")
         if name not in version.examples:
             raise Fault("bad_input", f"Name a set of intents with --name. {suggest(name, version.examples)}")
-        examples, threshold = version.examples[name], version.app.intents[name].threshold
+        examples = version.examples[name]
+        threshold = version.app.intents[name].threshold
     else:
         examples = read_examples(source)
     texts = read_examples(test)
@@ -90,13 +92,13 @@ def of_intents(
 
     async def measure() -> Json:
         settings = read_settings()
-        networks = Networks(settings.cache_dir, settings.device)
+        search_models = SearchModels(settings.cache_dir, settings.device)
         try:
-            await networks.locate(version.app, home)
-            embedder = await networks.get("embed", networks.intent_model_of(version.app))
+            await search_models.locate(version.app, home)
+            embedder = await search_models.get("embed", search_models.intent_model_of(version.app))
             return await intents.evaluate(embedder, samples, texts, threshold)
         finally:
-            await networks.close()
+            await search_models.close()
 
     with progress_bar("Learning and classifying"):
         return asyncio.run(measure())

@@ -36,7 +36,8 @@ def run_flow(client: Client, flow: str, given: str, user: str | None, files: tup
 
 def _follow(client: Client, run: RunDetail) -> RunDetail:
     told: set[tuple[str, str]] = set()
-    pause, last_heard = 0.02, time.monotonic()
+    pause = 0.02
+    last_heard = time.monotonic()
     while True:
         for step in run["steps"]:
             if (step["node"], step["status"]) not in told and step["status"] != "skipped":
@@ -48,7 +49,8 @@ def _follow(client: Client, run: RunDetail) -> RunDetail:
             return run
         time.sleep(pause := min(pause * 1.5, 1))
         try:
-            run, last_heard = client.get_run(run["id"]), time.monotonic()
+            run = client.get_run(run["id"])
+            last_heard = time.monotonic()
         except Dropped:
             if time.monotonic() - last_heard > PATIENCE:
                 raise

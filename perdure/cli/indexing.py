@@ -28,12 +28,14 @@ def sync_folder(client: Client, folder: Path, prefix: str, owner: str | None) ->
     files = visible_files(folder)
     if not files:
         raise Fault("bad_input", f"{folder} is not a folder with files in it, so nothing was changed.")
-    prefix, whose = f"/{prefix.strip('/')}/".replace("//", "/"), {"owner": owner} if owner else {}
+    prefix = f"/{prefix.strip('/')}/".replace("//", "/")
+    whose = {"owner": owner} if owner else {}
     # Only what this very folder brought is ever removed.
     origin = f"sync {digest(str(folder.resolve()))[:12]}"
     listed = client.pages(f"/v1/rag/documents?{urlencode(whose | {'prefix': prefix})}")
     ours = {d["path"]: d["sha256"] for d in listed if d["origin"] == origin}
-    paths, tally = {file: prefix + file.relative_to(folder).as_posix() for file in files}, Counter[str]()
+    paths = {file: prefix + file.relative_to(folder).as_posix() for file in files}
+    tally = Counter[str]()
 
     def refuse(file: object, cause: str) -> None:
         tally["failed"] += 1
@@ -61,10 +63,10 @@ def sync_folder(client: Client, folder: Path, prefix: str, owner: str | None) ->
 
 
 def rebuild(data: Path) -> None:
-    from perdure.rag.audit import Audit
+    from perdure.rag.index.repair import IndexRepair
     from perdure.runtime.services import Services
     from perdure.runtime.settings import read_settings
-    from perdure.store import documents
+    from perdure.store.knowledge import documents
 
     settings = read_settings(data_dir=data)
     settings.require_store()
@@ -75,11 +77,11 @@ def rebuild(data: Path) -> None:
             library = services.knowledge.library
             with progress_bar("Checking") as progress:
                 for tenant in await services.db.read(documents.revisions):
-                    audit = Audit(library, await library.active(), tenant)
+                    audit = IndexRepair(library, await library.active(), tenant)
                     written += await audit.check_all(lambda done, count: progress("Checking", done, count))
                     total += await audit.stored()
                     await audit.tidy()
-            if records := await services.memory.shelf.check():
+            if records := await services.memory.index.check():
                 print(f"Wrote {records} remembered records.")
         return total, written
 

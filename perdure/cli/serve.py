@@ -18,8 +18,8 @@ from perdure.cli.examples import DEMO
 from perdure.llm.endpoints import resolve
 from perdure.runtime.loader import Loaded, load_app
 from perdure.runtime.settings import Settings, read_settings
+from perdure.spec.data.steps import WorkerKind
 from perdure.spec.errors import Fault
-from perdure.spec.steps import WorkerKind
 from perdure.telemetry import logs, tracing
 
 log = logging.getLogger(__name__)

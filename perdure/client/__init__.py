@@ -30,7 +30,8 @@ class Client(Connection):
         self, conversation: str, content: Content, through_waits: bool = False, **fields: Any
     ) -> Iterator[Event]:
         """The turn's events and the conversation's notices, each once, through dropped connections and restarts."""
-        turn_id, endings = None, _AT_REST[:3] if through_waits else _AT_REST
+        turn_id = None
+        endings = _AT_REST[:3] if through_waits else _AT_REST
         for event in self.send_and_follow(_path("conversations", conversation), {"content": content, **fields}):
             own = event["turn_id"] == (turn_id := turn_id or event["turn_id"])
             if own or event["type"] == "notice":

@@ -28,7 +28,8 @@ class Dropped(Fault):
 class Connection:
     def __init__(self, url: str, key: str, patience: float = 120) -> None:
         """`patience` is how long to keep trying a server that was there, and may be restarting."""
-        self.url, self._patience = url, patience
+        self.url = url
+        self._patience = patience
         headers = {"Authorization": f"Bearer {key}"}
         self._http = httpx2.Client(base_url=url, headers=headers, timeout=httpx2.Timeout(330, connect=5))
         self._heard_at: float | None = None
@@ -75,7 +76,8 @@ class Connection:
 
     def once(self, path: str, body: object) -> Any:
         """A POST that takes effect once, however often a broken connection makes it go."""
-        headers, since = {"Idempotency-Key": secrets.token_hex(16)}, None
+        headers = {"Idempotency-Key": secrets.token_hex(16)}
+        since = None
         while True:
             try:
                 return self.call("POST", path, body, headers)
@@ -113,7 +115,9 @@ class Connection:
 
     def send_and_follow(self, conversation: str, message: Json) -> Iterator[Json]:
         """Sends a message, and yields the conversation's events from its turn's first."""
-        after, since, key = None, None, {"Idempotency-Key": secrets.token_hex(16)}
+        after = None
+        since = None
+        key = {"Idempotency-Key": secrets.token_hex(16)}
         while after is None:
             try:
                 for event in self._stream("POST", f"{conversation}/messages", message, 0, **key):

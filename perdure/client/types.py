@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Any, Literal, NotRequired, TypedDict
 
-from perdure.spec.replies import Citation, EffectReport, Reply, Status, Usage
+from perdure.spec.data.replies import Citation, EffectReport, Reply, Status, Usage
 
 
 class Error(TypedDict):

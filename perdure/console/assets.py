@@ -31,12 +31,13 @@ async def preview(request: Request, id: PathId) -> Response:
     """Drawn anew as a JPEG, so that nothing of the upload itself reaches the browser."""
     from perdure.formats.previews import picture_of
 
-    services, caller = services_of(request), await parts_of(request).authenticator.of_request(request, False)
+    services = services_of(request)
+    caller = await parts_of(request).authenticator.of_request(request, False)
     file = await services.files.find(caller.tenant, id)
     if not await services.db.read(policy.reaches, caller, Action.READ_FILES, file):
         raise NotFound("file", id)
     try:
-        data = await services.networks.processes.run(
+        data = await services.search_models.processes.run(
             picture_of, await services.files.read(file), PREVIEW_SIDE, seconds=30
         )
     except Fault:

@@ -11,7 +11,8 @@ from perdure.spec.values import Json, dumps
 
 
 def _as_lines(definition: Json) -> list[str]:
-    yaml, plain = YAML(), json.loads(dumps(definition))
+    yaml = YAML()
+    plain = json.loads(dumps(definition))
     yaml.width = 100
     walk_tree(plain)  # Writes prompts as blocks, so that they differ line by line.
     yaml.dump(plain, out := io.StringIO())

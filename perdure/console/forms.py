@@ -6,7 +6,7 @@ from typing import Any
 
 from perdure.spec.app import OUT_OF_SCOPE
 from perdure.spec.schemas import fields_of
-from perdure.spec.templates import as_text
+from perdure.spec.templates.language import as_text
 from perdure.spec.values import Json, dumps
 from perdure.spec.version import Version
 
@@ -42,7 +42,9 @@ def fields_for(schema: Json | None, names: Sequence[str] | None, values: Json) -
 
 def correction_fields(version: Version, decision: Json) -> list[Json]:
     """A field with no name is the whole of what was right."""
-    kind, subject, was = decision["kind"], decision["subject"], decision["output"]
+    kind = decision["kind"]
+    subject = decision["subject"]
+    was = decision["output"]
     if kind == "intent":
         return [_field("", {"enum": [*version.intents_of(subject), OUT_OF_SCOPE]}, was or OUT_OF_SCOPE, {})]
     if kind == "route":

@@ -8,7 +8,11 @@ from statistics import fmean
 from perdure.spec.flows import INPUT
 from perdure.spec.values import Json
 
-BOX_WIDTH, BOX_HEIGHT, LANE_WIDTH, GAP, ROW_HEIGHT = 132, 44, 4, 14, 76
+BOX_WIDTH = 132
+BOX_HEIGHT = 44
+LANE_WIDTH = 4
+GAP = 14
+ROW_HEIGHT = 76
 
 
 def lay_out(nodes: Sequence[Json], edges: Sequence[Json]) -> Json:

@@ -102,7 +102,8 @@ async def runs(visit: Visitor) -> Response:
 
 @routes.get("/runs/{id}")
 async def run(visit: Visitor, id: str) -> Response:
-    found, staff = await visit.api(f"runs/{_part(id)}"), visit.may("review", "audit")
+    found = await visit.api(f"runs/{_part(id)}")
+    staff = visit.may("review", "audit")
     timeline = await visit.api(f"runs/{_part(id)}/timeline") if staff else None
     reviews = (await visit.api("reviews", status="open", run_id=id))["data"] if staff else []
     decisions = (await visit.api("decisions", run_id=id))["data"] if staff else []
@@ -135,7 +136,8 @@ async def skills(visit: Visitor) -> Response:
 
 @routes.get("/memory")
 async def memory(visit: Visitor) -> Response:
-    whose, shown = visit.asked("user") or visit.asked("role"), visit.query.get("snapshot")
+    whose = visit.asked("user") or visit.asked("role")
+    shown = visit.query.get("snapshot")
     found = await visit.api("memory", limit=PAGE, **whose, **visit.asked("past", "cursor"))
     diff = (await visit.api(f"snapshots/{_part(shown)}/diff"))["data"] if shown else None
     return visit.page(
@@ -156,7 +158,8 @@ async def reviews(visit: Visitor) -> Response:
 
 async def _files_among(visit: Visit, review: Json) -> Json:
     """The values that are ids of files which the review's user may use."""
-    files, found = services_of(visit.request).files, {}
+    files = services_of(visit.request).files
+    found = {}
     for name, value in review["values"].items():
         if visit.caller and isinstance(value, str) and _FILE_ID.fullmatch(value):
             with suppress(NotFound):

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from msgspec.json import format as indented
 
 from perdure.console import charts, graph
-from perdure.spec.templates import as_text
+from perdure.spec.templates.language import as_text
 from perdure.spec.values import Json, decode, digest, dumps, preview
 
 HERE = Path(__file__).parent

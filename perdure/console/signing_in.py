@@ -11,7 +11,7 @@ from perdure.api.wire import parts_of, services_of
 from perdure.console.visit import HEADERS, Visit
 from perdure.service.callers import Caller
 from perdure.spec.errors import Forbidden, TooLarge, Unauthenticated
-from perdure.store import credentials
+from perdure.store.access import credentials
 
 routes = APIRouter(prefix="/console", include_in_schema=False)
 
@@ -20,10 +20,8 @@ MAX_FORM_BYTES = 32_000
 
 
 async def _signed_in(request: Request, caller: Caller, wanted: str = "") -> Response:
-    secret, expires_at = (
-        secrets.token_urlsafe(32),
-        min(time.time() + SESSION_SECONDS, caller.expires_at or float("inf")),
-    )
+    secret = secrets.token_urlsafe(32)
+    expires_at = min(time.time() + SESSION_SECONDS, caller.expires_at or float("inf"))
     await services_of(request).db.write(credentials.open_session, secret, caller.stored(), expires_at, is_link=False)
     response = RedirectResponse(wanted if wanted.startswith("/console/") else "/console", 303, HEADERS)
     secure = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
@@ -33,7 +31,8 @@ async def _signed_in(request: Request, caller: Caller, wanted: str = "") -> Resp
 
 async def _own_form(request: Request) -> dict[str, str]:
     """No session exists yet to tie a token to, so it goes by where the browser says that the form came from."""
-    site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
+    site = request.headers.get("sec-fetch-site")
+    origin = request.headers.get("origin")
     if site != "same-origin" and (site or (origin and origin.partition("://")[2] != request.headers.get("host"))):
         raise Forbidden("csrf", "The form did not come from the console.")
     body = b""
@@ -65,7 +64,8 @@ async def sign_in(request: Request) -> Response:
 @routes.post("/logout")
 async def sign_out(request: Request) -> Response:
     await _own_form(request)
-    name, response = parts_of(request).authenticator.cookie, RedirectResponse("/console/login", 303, HEADERS)
+    name = parts_of(request).authenticator.cookie
+    response = RedirectResponse("/console/login", 303, HEADERS)
     await services_of(request).db.write(credentials.end_session, request.cookies.get(name, ""), is_link=False)
     response.delete_cookie(name)
     return response

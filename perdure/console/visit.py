@@ -32,12 +32,14 @@ class Refused(Exception):
     """The API's answer, when that was an error."""
 
     def __init__(self, status: int, detail: str) -> None:
-        self.status, self.detail = status, detail
+        self.status = status
+        self.detail = detail
 
 
 class Visit:
     def __init__(self, request: Request, caller: Caller | None) -> None:
-        self.request, self.caller = request, caller
+        self.request = request
+        self.caller = caller
         authenticator = parts_of(request).authenticator
         self.csrf = authenticator.signature(session) if (session := request.cookies.get(authenticator.cookie)) else ""
         self.query = {name: value.strip() for name, value in request.query_params.items() if value.strip()}
@@ -58,7 +60,8 @@ class Visit:
         given = {name: value for name in ("authorization", "cookie") if (value := self.request.headers.get(name))}
         headers = {name.encode(): value.encode("latin-1") for name, value in given.items()}
         headers |= {b"x-csrf-token": self.csrf.encode(), b"content-type": b"application/json"}
-        url, content = f"http://console/v1/{path}?{urlencode(query)}", None if body is None else encode(body)
+        url = f"http://console/v1/{path}?{urlencode(query)}"
+        content = None if body is None else encode(body)
         asking = httpx2.Request("POST" if content else "GET", url, headers=headers, content=content)
         reply = await httpx2.ASGITransport(self.request.app).handle_async_request(asking)
         found = decode(await reply.aread() or b"{}")
@@ -67,7 +70,8 @@ class Visit:
         return found
 
     def page(self, template: str, status_code: int = 200, /, **values: Any) -> Response:
-        cookies, accepted = self.request.cookies, self.request.headers.get("accept-language", "")
+        cookies = self.request.cookies
+        accepted = self.request.headers.get("accept-language", "")
         language = "zh" if cookies.get("perdure_language", accepted).lower().startswith("zh") else "en"
         theme = cookies.get("perdure_theme") if cookies.get("perdure_theme") in ("light", "dark") else None
         shared = {"visit": self, "theme": theme, "app": services_of(self.request).current.app}

@@ -8,11 +8,11 @@ from typing import cast
 
 from msgspec import structs
 
-from perdure.spec import events
+from perdure.spec.data import events
+from perdure.spec.data.events import Event
+from perdure.spec.data.messages import Message, ToolCall
+from perdure.spec.data.replies import ErrorInfo, Turn
 from perdure.spec.errors import extended
-from perdure.spec.events import Event
-from perdure.spec.messages import Message, ToolCall
-from perdure.spec.replies import ErrorInfo, Turn
 from perdure.spec.scalars import TOP_LEVEL
 from perdure.spec.values import Json, decode
 from perdure.spec.wording import choose

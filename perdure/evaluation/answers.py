@@ -7,10 +7,10 @@ from perdure.evaluation.retrieval import Progress
 from perdure.llm.client import Models, Request
 from perdure.llm.output import parse_output
 from perdure.llm.prompt import Prompt
-from perdure.rag.terms import terms
+from perdure.rag.search.terms import terms
 from perdure.spec.app import App
+from perdure.spec.data.messages import Message
 from perdure.spec.errors import Fault
-from perdure.spec.messages import Message
 from perdure.spec.values import Json, dumps
 
 # The share of a reference's terms that an answer must have.
@@ -59,7 +59,8 @@ async def evaluate(cases: Sequence[Json], ask: Callable[[Json], Json], judge: Ju
     missed = {}
     for done, case in enumerate(cases):
         progress("Asking", done, len(cases))
-        question, turn = str(case["question"]), ask(case)
+        question = str(case["question"])
+        turn = ask(case)
         reply = turn["reply"] or {"content": "", "citations": []}
         shares["answered"].append(bool(reply["content"]))
         if (acceptable := await judge(question, _listed(case, "reference"), reply["content"])) is not None:

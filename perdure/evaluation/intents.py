@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from statistics import fmean, median
 
 from perdure.evaluation.retrieval import averaged
-from perdure.rag.inference import Network
-from perdure.rag.intents import Examples, classify, learn
+from perdure.rag.intents.classifiers import Examples, classify, learn
+from perdure.rag.models.inference import SearchModel
 from perdure.spec.app import OUT_OF_SCOPE
 from perdure.spec.values import Json
 
@@ -21,14 +21,16 @@ def draw(examples: Examples, shots: int, seed: int) -> Examples:
     return {name: chance.sample(texts, min(shots, len(texts))) for name, texts in examples.items()}
 
 
-async def evaluate(embedder: Network, draws: Sequence[Examples], test: Examples, threshold: float | None) -> Json:
+async def evaluate(embedder: SearchModel, draws: Sequence[Examples], test: Examples, threshold: float | None) -> Json:
     """The mean over the draws. A test text whose intent is `out_of_scope`, or was not learnt, should be rejected."""
     known = draws[0].keys() - {OUT_OF_SCOPE}
     texts = [text for group in test.values() for text in group]
     truth = [name if name in known else None for name, group in test.items() for _ in group]
-    rows, confusions = [], Counter[str]()
+    rows = []
+    confusions = Counter[str]()
     for examples in draws:
-        classifier, names = await learn(embedder, examples), list(examples)
+        classifier = await learn(embedder, examples)
+        names = list(examples)
         said = [found["intent"] for found in await classify(embedder, classifier, names, texts, threshold)]
         pairs = list(zip(truth, said, strict=True))
         confusions.update(f"{a or OUT_OF_SCOPE} -> {b or OUT_OF_SCOPE}" for a, b in pairs if a != b)

@@ -9,14 +9,14 @@ from pathlib import Path
 from statistics import fmean
 
 from perdure.evaluation.data import read_rows
-from perdure.rag.audit import Audit
-from perdure.rag.search import EVERYTHING, Query
+from perdure.rag.index.repair import IndexRepair
+from perdure.rag.search.hybrid import EVERYTHING, Query
 from perdure.runtime.services import Services
 from perdure.runtime.settings import Settings
 from perdure.spec.app import App
 from perdure.spec.errors import Fault
 from perdure.spec.values import Json
-from perdure.store.jobs import Upload
+from perdure.store.knowledge.jobs import Upload
 
 # Enough for ten different documents.
 CHUNKS = 40
@@ -72,8 +72,11 @@ async def evaluate(judged: Judged, app: App, home: Path, settings: Settings, pro
     """In a store and an index of its own, which are removed afterwards."""
     with tempfile.TemporaryDirectory() as folder:
         async with Services.open(settings.model_copy(update={"data_dir": Path(folder), "database_url": None})) as parts:
-            knowledge, total, failed, rows = parts.knowledge, len(judged.documents), 0, []
-            await parts.networks.locate(app, home)
+            knowledge = parts.knowledge
+            total = len(judged.documents)
+            failed = 0
+            rows = []
+            await parts.search_models.locate(app, home)
             await knowledge.prepare(app, Path(folder) / "nothing")
             model = await knowledge.library.active()
             try:
@@ -82,7 +85,7 @@ async def evaluate(judged: Judged, app: App, home: Path, settings: Settings, pro
                     batch = {document["path"]: document for document in judged.documents[start : start + BATCH]}
                     uploads = [Upload(path, d["title"], d["text"].encode(), None, TENANT) for path, d in batch.items()]
                     failed += sum(outcome["status"] == "failed" for outcome in await knowledge.library.add(uploads))
-                await Audit(knowledge.library, model, TENANT).tidy()
+                await IndexRepair(knowledge.library, model, TENANT).tidy()
                 await knowledge.search(app, Query(TENANT, None, EVERYTHING, "Loads the reranker.", 1))
                 for done, (text, grades) in enumerate(judged.queries):
                     progress("Searching", done, len(judged.queries))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from perdure.spec.templates import as_text
+from perdure.spec.templates.language import as_text
 
 
 def table_row(cells: Sequence[str]) -> str:

@@ -93,11 +93,13 @@ def into_rows(boxes: Any, texts: Any, scores: Any) -> list[Row]:
     """Joins boxes that stand on one line, allowing for the page's skew. A box is four corners, clockwise."""
     if not len(boxes):
         return []
-    along, heights = boxes[:, 1] - boxes[:, 0], np.abs(boxes[:, 3, 1] - boxes[:, 0, 1])
+    along = boxes[:, 1] - boxes[:, 0]
+    heights = np.abs(boxes[:, 3, 1] - boxes[:, 0, 1])
     slopes = [rise / run for (run, rise), height in zip(along, heights, strict=True) if run > 4 * height]
     centres = boxes.mean(axis=1)
     levels = centres[:, 1] - median(slopes or [0]) * centres[:, 0]
-    left, right = boxes[:, :, 0].min(axis=1), boxes[:, :, 0].max(axis=1)
+    left = boxes[:, :, 0].min(axis=1)
+    right = boxes[:, :, 0].max(axis=1)
     lines: list[list[int]] = []
     for box in np.argsort(levels):
         line = lines[-1] if lines else []

@@ -48,7 +48,8 @@ def completed(page: pypdfium2.PdfPage, found: str, scanned: bool) -> str:
     """`found`, and then each line of the page that it lacks. The layout reader drops some, and reads no pictures."""
     whole = legible(ocr.page_rows(page)) if scanned else page.get_textpage().get_text_range()
     have = _letters(found)
-    lost, added = Counter(_letters(whole)) - Counter(have), []
+    lost = Counter(_letters(whole)) - Counter(have)
+    added = []
     for line in whole.splitlines():
         letters = _letters(line)
         if letters not in have and (lost & Counter(letters)).total() * 2 > len(letters):

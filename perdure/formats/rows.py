@@ -21,7 +21,9 @@ csv.field_size_limit(50_000_000)
 class BadLine(Fault):
     def __init__(self, line: int, cause: str, fix: str) -> None:
         super().__init__("unreadable_document", f"Line {line}: {cause} {fix}")
-        self.line, self.cause, self.fix = line, cause, fix
+        self.line = line
+        self.cause = cause
+        self.fix = fix
 
 
 def json_rows(text: str) -> Iterator[tuple[int, Any]]:
@@ -82,7 +84,8 @@ def yaml_rows(text: str) -> list[Any]:
         found = list(YAML(typ="base", pure=True).load_all(text))
     except MarkedYAMLError as error:
         raise BadLine(error.problem_mark.line + 1, f"This is not YAML: {error.problem}.", "Correct it.") from None
-    level, count = found, 0
+    level = found
+    count = 0
     while level:
         if (count := count + sum(len(item) for item in level if isinstance(item, dict | list))) > MAX_YAML_VALUES:
             raise Fault("too_large", f"With its aliases expanded, the file has over {MAX_YAML_VALUES:,} values.")

@@ -28,7 +28,8 @@ def find_amounts(text: str) -> list[tuple[Decimal | None, tuple[int, int]]]:
 
 def _value(text: str) -> Decimal | None:
     if scaled := _SCALED.fullmatch(text):
-        number, scale = _separated(scaled[1], bool(scaled[2])), _SCALES.get((scaled[2] or "").lower(), 1)
+        number = _separated(scaled[1], bool(scaled[2]))
+        scale = _SCALES.get((scaled[2] or "").lower(), 1)
         return None if number is None else _tidy(number * scale) if scale > 1 else number
     return _chinese(text)
 

@@ -9,7 +9,8 @@ from itertools import islice
 MAX_DATES = 50
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH = f"(?:{'|'.join(_MONTHS)}|sept|{'|'.join(name[:3] for name in _MONTHS)})"
-_YEAR, _ZH = r"(?:19|20)\d\d", r"[\d〇零一二三四五六七八九十]"
+_YEAR = r"(?:19|20)\d\d"
+_ZH = r"[\d〇零一二三四五六七八九十]"
 _DATE = re.compile(
     rf"(?<!\d)(?P<iso>{_YEAR}([-/.])\d\d?\2\d\d?)"
     rf"|(?<![\d.])(?P<numeric>\d\d?([-/.])\d\d?\4(?:{_YEAR}|\d\d(?![.,]\d)))"

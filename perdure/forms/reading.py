@@ -97,7 +97,8 @@ def _is_named(name: str, text: str) -> bool:
 
 def _is_meant(form: Form, name: str, fields: dict[str, Json], text: str) -> bool:
     """Whether a value of this field's kind, found in the text, is for this field and no other."""
-    schema, kind = fields[name], _kind(fields[name])
+    schema = fields[name]
+    kind = _kind(fields[name])
     alike = [
         other for other, rival in fields.items() if _kind(rival) == kind and _signature(rival) == _signature(schema)
     ]
@@ -126,7 +127,8 @@ def _attached(form: Form, message: Json) -> Json:
     files = list(message["files"])
     for name in slots:
         if files and fields[name].get("type") == "array":
-            values[name], files = [*form.values.get(name, ()), *files], []
+            values[name] = [*form.values.get(name, ()), *files]
+            files = []
         elif files:
             values[name] = files.pop(0)
     return values
@@ -135,7 +137,8 @@ def _attached(form: Form, message: Json) -> Json:
 def read(form: Form, message: Json) -> Reading:
     original = message["content"].strip()
     text = unicodedata.normalize("NFKC", original[:MAX_CHARACTERS])[:MAX_CHARACTERS]
-    reading, fields = Reading(_attached(form, message), plain=not text), fields_of(form.schema)
+    reading = Reading(_attached(form, message), plain=not text)
+    fields = fields_of(form.schema)
     if form.asked and _DROP.fullmatch(re.sub(r"[,.!。]", "", text.lower())):
         return Reading(dropped=True, plain=True)
     correcting = re.match(rf"\W*({_CORRECTION.pattern})", text.lower())
@@ -148,7 +151,8 @@ def read(form: Form, message: Json) -> Reading:
     rest = text if describing else _take_values(form, fields, text, reading)
     if form.asked and text and form.asked not in reading.values | reading.unclear:
         if kind == "boolean" and ((no := _NO.search(text.lower())) or _YES.search(text.lower())) and rest == text:
-            reading.values[form.asked], rest = not no, "" if len(text) < 6 else rest
+            reading.values[form.asked] = not no
+            rest = "" if len(text) < 6 else rest
         elif kind == "text" and rest == text:
             reading.values[form.asked] = original
         elif kind in ("code", "email") and rest == text and re.fullmatch(r"\S*[\d@]\S*", text):
@@ -203,7 +207,8 @@ def read_model_answer(form: Form, message: Json, answer: object) -> Reading | No
         return None
     if answer.get("give_up") is True and form.asked:
         return Reading(dropped=True)
-    fields, reading = fields_of(form.schema), Reading(_attached(form, message))
+    fields = fields_of(form.schema)
+    reading = Reading(_attached(form, message))
     for name, words in answer["values"].items():
         if name not in fields or is_file(fields[name]) or words is None:
             continue

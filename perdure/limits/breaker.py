@@ -28,5 +28,6 @@ class Breaker:
     def note(self, failed: bool) -> None:
         self._failures = self._failures + 1 if failed else 0
         if self._failures == FAILURES:
-            self._pause, self._closed_until = FIRST_PAUSE, time.monotonic() + FIRST_PAUSE
+            self._pause = FIRST_PAUSE
+            self._closed_until = time.monotonic() + FIRST_PAUSE
             BREAKER_TRIPS.labels(self._name).inc()

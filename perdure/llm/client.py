@@ -17,9 +17,9 @@ from perdure.llm.observing import observed_call
 from perdure.llm.prompt import Prompt, build, tokens_in
 from perdure.llm.stream import Assembler, Call
 from perdure.spec.app import App, Model
+from perdure.spec.data.replies import Usage
+from perdure.spec.data.results import Trace
 from perdure.spec.errors import Fault
-from perdure.spec.replies import Usage
-from perdure.spec.results import Trace
 from perdure.spec.values import Json, encode
 from perdure.tools.middleware import Middleware, ModelCall, ModelReply, through
 
@@ -227,12 +227,10 @@ async def _provided(model: Model, body: Json) -> AsyncGenerator[Json]:
 
 
 def _answer(assembler: Assembler, model: str, usage: Usage) -> Answer:
-    text, thinking, calls, reason = (
-        assembler.text(True),
-        assembler.thinking(),
-        assembler.calls(),
-        assembler.finish_reason,
-    )
+    text = assembler.text(True)
+    thinking = assembler.thinking()
+    calls = assembler.calls()
+    reason = assembler.finish_reason
     if reason in (None, "error"):
         raise Transient(f"The stream from model {model} closed before the answer was complete.")
     if reason == "content_filter":

@@ -7,7 +7,7 @@ from opentelemetry.trace import SpanKind
 
 from perdure.llm.endpoints import Endpoint
 from perdure.llm.stream import Call
-from perdure.spec.replies import Usage
+from perdure.spec.data.replies import Usage
 from perdure.spec.values import Json
 from perdure.telemetry import tracing
 from perdure.telemetry.metrics import CONTEXT_USE, TOKENS

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from itertools import groupby, islice
 
 from perdure.spec.app import Model
+from perdure.spec.data.messages import INTERNAL, Message
 from perdure.spec.errors import Fault
 from perdure.spec.memory import Window
-from perdure.spec.messages import INTERNAL, Message
 from perdure.spec.values import Json, decode, digest, dumps, encode
 
 # There is no tokenizer that all servers share. Three bytes a token is right for Chinese and cautious for English.
@@ -147,7 +147,8 @@ def fit(prompt: Prompt, model: Model, accepts: Sequence[str]) -> tuple[str, list
     kept = [(m, (cut_result if m.role == "tool" else cut)(text, cap)) for m, text in zip(current, texts, strict=True)]
     size += _length(context) + sum(_length(text) for _, text in kept)
     turns = [kept]
-    own, window = size, prompt.window
+    own = size
+    window = prompt.window
     room = min(window_bytes(model), size + window.tokens * BYTES_PER_TOKEN) if window.tokens else window_bytes(model)
     for turn in islice(_earlier_turns(prompt), window.turns):
         # A turn whose tool results do not fit may still fit as question and answer.
@@ -210,7 +211,8 @@ def _calling(message: Message, text: str, ids: list[str], own: bool) -> Json:
 
 
 def _media_part(block: Json, data: bytes) -> Json:
-    encoded, media_type = base64.b64encode(data).decode(), block["media_type"]
+    encoded = base64.b64encode(data).decode()
+    media_type = block["media_type"]
     if block["type"] == "image":
         return {"type": "image_url", "image_url": {"url": f"data:{media_type};base64,{encoded}"}}
     audio_format = _AUDIO_FORMATS.get(media_type, media_type.partition("/")[2])

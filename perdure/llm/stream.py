@@ -8,7 +8,8 @@ from typing import Any
 
 from perdure.spec.values import MAX_DEPTH, Json
 
-_OPEN, _CLOSE = "<think>", "</think>"
+_OPEN = "<think>"
+_CLOSE = "</think>"
 _BLOCK = re.compile(r"<think>(.*?)</think>\s*", re.DOTALL)
 _DELTA_FIELDS = {"role", "content", "refusal", "tool_calls", "function_call"}
 _CALL_FIELDS = {"index", "id", "type", "function"}
@@ -21,7 +22,8 @@ def split_thinking(raw: str, final: bool) -> tuple[str, str]:
     thoughts = []
     before, closed, after = raw.partition(_CLOSE)
     if closed and _OPEN not in before:  # The chat template wrote the opening tag.
-        thoughts, raw = [before], after
+        thoughts = [before]
+        raw = after
     thoughts += _BLOCK.findall(raw)
     answer, opened, unfinished = _BLOCK.sub("", raw).partition(_OPEN)
     if opened:
@@ -114,7 +116,9 @@ class Assembler:
 
     def _feed_call(self, fragment: Json) -> None:
         function = fragment.get("function") or {}
-        index, call_id, name = fragment.get("index"), fragment.get("id") or "", function.get("name") or ""
+        index = fragment.get("index")
+        call_id = fragment.get("id") or ""
+        name = function.get("name") or ""
         arguments = function.get("arguments") or ""
         if not isinstance(arguments, str):
             arguments = json.dumps(arguments, ensure_ascii=False)

@@ -6,8 +6,8 @@ from typing import Any
 from unicodedata import normalize
 
 from perdure.forms.patterns import find_matches
+from perdure.spec.data.notes import KnownEntity, Notes
 from perdure.spec.memory import Entity
-from perdure.spec.notes import KnownEntity, Notes
 from perdure.spec.values import Json, dumps
 
 MAX_TEXT = 20_000

@@ -10,19 +10,20 @@ import numpy as np
 from msgspec import structs
 
 from perdure.formats.markdown import records as as_lines
-from perdure.memory.shelf import Shelf
-from perdure.rag import tags
-from perdure.rag.caches import Cache
-from perdure.rag.search import MAX_QUERY, Searcher
+from perdure.memory.index import MemoryIndex
+from perdure.memory.restoring import record_id
+from perdure.rag.index import tags
+from perdure.rag.search.caches import Cache
+from perdure.rag.search.hybrid import MAX_QUERY, Searcher
 from perdure.spec.errors import Fault, Invalid, Unavailable, suggest
 from perdure.spec.nodes import SchemaRef
 from perdure.spec.schemas import fields_of
-from perdure.spec.templates import holds, render
+from perdure.spec.templates.language import holds, render
 from perdure.spec.values import Json, digest, encode, normalized
 from perdure.spec.version import Version
-from perdure.store import memories, snapshots
-from perdure.store.memories import Entry, Holder
-from perdure.store.snapshots import Snapshot, record_id
+from perdure.store.memory import memories, snapshots
+from perdure.store.memory.memories import Entry, Holder
+from perdure.store.memory.snapshots import Snapshot
 from perdure.store.transaction import Tx
 
 MAX_RECORD_BYTES = 64_000
@@ -66,9 +67,9 @@ def holder_of(version: Version, schema: str, tenant: str, user: str | None, role
 
 
 class Memory:
-    def __init__(self, shelf: Shelf, searcher: Searcher, conform: Conform) -> None:
-        self.shelf = shelf
-        self._db = shelf.db
+    def __init__(self, index: MemoryIndex, searcher: Searcher, conform: Conform) -> None:
+        self.index = index
+        self._db = index.db
         self._searcher = searcher
         self._conform = conform
         self.cache: Cache[list[Entry]] = Cache("memory", CACHED_RECORDS, lambda entries: len(entries) + 1)
@@ -91,7 +92,9 @@ class Memory:
         return valid
 
     def draft(self, version: Version, origin: Origin, holder_id: str, schema: str, data: object) -> Entry:
-        memory, valid, now = version.memory_schema(schema), self.checked(version, schema, data), time.time()
+        memory = version.memory_schema(schema)
+        valid = self.checked(version, schema, data)
+        now = time.time()
         return Entry(
             id=digest(holder_id, schema, origin.id),
             holder_id=holder_id,
@@ -108,7 +111,7 @@ class Memory:
 
     async def write(self, holder: Holder, entry: Entry) -> Entry:
         with suppress(Unavailable):  # Recall embeds what has no vector.
-            await self.shelf.embed([entry])
+            await self.index.embed([entry])
 
         def commit(tx: Tx) -> Entry:
             memories.begin(tx, holder)
@@ -118,25 +121,27 @@ class Memory:
 
     async def recall(self, version: Version, wanted: Recall) -> list[Json]:
         """Best first or, with no query, newest first."""
-        memory, holder = version.memory_schema(wanted.schema), wanted.holder
+        memory = version.memory_schema(wanted.schema)
+        holder = wanted.holder
         for name in wanted.filter.keys() - memory.filterable:
             raise Invalid([(f"filter.{name}", f"is not an indexed field. {suggest(name, memory.filterable)}")])
         if (state := await self._db.read(memories.state, holder.id)) is None:
             return []
-        top_k, query = wanted.top_k or memory.top_k, wanted.query[:MAX_QUERY].strip()
+        top_k = wanted.top_k or memory.top_k
+        query = wanted.query[:MAX_QUERY].strip()
         if not query and not wanted.snapshot:
             return [entry.public() | {"score": None} for entry in await self._db.read_bulk(_newest, wanted, top_k)]
-        model = await self.shelf.library.active()
+        model = await self.index.library.active()
         indexed_to = state.indexed_to if state.model == model.key and not wanted.snapshot else 0
         found = _fitting(await self._unindexed(wanted, (state.created_at, state.revision), indexed_to), wanted.filter)
         if not query or (not indexed_to and len(found) <= (0 if wanted.scored else top_k)):
             return [entry.public() | {"score": None} for entry in found[:top_k]]
         vector = await self._searcher.embedded(holder.tenant, holder.subject, model, query)
         if stale := [entry for entry in found if entry.model != model.key][:MAX_EMBEDDED]:
-            await self.shelf.embed(stale)
+            await self.index.embed(stale)
             await self._db.write_bulk(memories.keep_vectors, stale)
         if indexed_to:
-            near = await self.shelf.nearest(holder, wanted.schema, wanted.filter, vector, top_k)
+            near = await self.index.nearest(holder, wanted.schema, wanted.filter, vector, top_k)
             found += [entry for entry in _fitting(near, wanted.filter) if entry.born <= indexed_to]
         found = [entry for entry in found if entry.model == model.key]
         vectors = np.frombuffer(b"".join(entry.vector or b"" for entry in found), np.float32).reshape(-1, len(vector))
@@ -146,7 +151,8 @@ class Memory:
 
     async def _unindexed(self, wanted: Recall, revision: tuple[float, int], indexed_to: int) -> list[Entry]:
         """Newest first. The revision is in the key, so a write is seen at once, in every process."""
-        holder, pinned = wanted.holder, wanted.snapshot and (wanted.snapshot.id, wanted.conversation)
+        holder = wanted.holder
+        pinned = wanted.snapshot and (wanted.snapshot.id, wanted.conversation)
         key = (holder.id, wanted.schema, revision, indexed_to, pinned)
         if (entries := self.cache.get(holder.tenant, key)) is None:
             if pinned:
@@ -161,9 +167,12 @@ class Memory:
         migration = version.memory_schema(schema).migrate
         if migration is None:
             raise Invalid([("schema", f"{schema} has no `migrate:`")])
-        after, migrated, failed = "", 0, list[Json]()
+        after = ""
+        migrated = 0
+        failed = list[Json]()
         while batch := await self._db.read_bulk(memories.of_schema, tenant, migration.source, after, 200):
-            after, drafts = batch[-1].id, []
+            after = batch[-1].id
+            drafts = []
             for old in batch:
                 origin = Origin(old.record, tenant, old.owner, old.source | {"kind": "migration", "record": old.record})
                 try:
@@ -173,7 +182,7 @@ class Memory:
                 except Fault as fault:
                     failed.append({"id": old.record, "error": fault.as_dict()})
             if not dry_run:
-                await self.shelf.embed(drafts)
+                await self.index.embed(drafts)
                 await self._db.write_bulk(_put_new, drafts)
             migrated += len(drafts)
         return {"migrated": migrated, "failed": len(failed), "failures": failed[:100]}
@@ -185,7 +194,8 @@ def _put_new(tx: Tx, drafts: Sequence[Entry]) -> None:
 
 
 def _fitting(entries: Sequence[Entry], wanted: Json) -> list[Entry]:
-    now, groups = time.time(), [set(group) for group in tags.of_filter(wanted)]
+    now = time.time()
+    groups = [set(group) for group in tags.of_filter(wanted)]
     unexpired = [entry for entry in entries if entry.expires_at is None or entry.expires_at > now]
     if not groups:
         return unexpired
@@ -194,10 +204,12 @@ def _fitting(entries: Sequence[Entry], wanted: Json) -> list[Entry]:
 
 
 def _newest(tx: Tx, wanted: Recall, count: int) -> list[Entry]:
-    found, before = list[Entry](), None
+    found = list[Entry]()
+    before = None
     size = 500 if wanted.filter else count
     while len(found) < count and (page := memories.newest(tx, wanted.holder.id, wanted.schema, 0, size, before)):
-        found, before = found + _fitting(page, wanted.filter), page[-1].born
+        found = found + _fitting(page, wanted.filter)
+        before = page[-1].born
     return found[:count]
 
 

@@ -7,10 +7,11 @@ from decimal import Decimal
 
 from perdure.spec.errors import Fault
 from perdure.spec.flows import Edge
-from perdure.spec.templates import holds, values_in
+from perdure.spec.templates.language import holds, values_in
 from perdure.spec.values import Json
 
-_PATH, _NUMBER = r"(?<![\w.])(?P<path>[A-Za-z_]\w*(?:\.\w+)*)", r"(?<![\w.])(?P<number>-?\d+(?:\.\d+)?)(?![\w.])"
+_PATH = r"(?<![\w.])(?P<path>[A-Za-z_]\w*(?:\.\w+)*)"
+_NUMBER = r"(?<![\w.])(?P<number>-?\d+(?:\.\d+)?)(?![\w.])"
 _COMPARISONS = [re.compile(rf"{_PATH}\s*[<>]=?\s*{_NUMBER}"), re.compile(rf"{_NUMBER}\s*[<>]=?\s*{_PATH}")]
 
 

@@ -17,13 +17,13 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 from perdure.api import following
 from perdure.api.runs import cancel_open_run, find_run
 from perdure.api.wire import send, services_of
-from perdure.engine.lifecycle import Accepted
+from perdure.engine.runs.lifecycle import Accepted
 from perdure.protocols import work
+from perdure.spec.data.events import Delta, Reset
 from perdure.spec.errors import Fault, NotFound, Overloaded, Unavailable
-from perdure.spec.events import Delta, Reset
 from perdure.spec.values import Json, digest, dumps, normalized
-from perdure.store import journal, runs, threads
-from perdure.store.runs import Run
+from perdure.store.work import history, runs, threads
+from perdure.store.work.runs import Run
 
 TASK = "a2a_task"
 _STATES = {"queued": "SUBMITTED", "running": "WORKING", "waiting": "INPUT_REQUIRED", "cancelled": "CANCELED"}
@@ -33,7 +33,8 @@ _OPEN = ("SUBMITTED", "WORKING", "INPUT_REQUIRED")
 def card(request: Request) -> Response:
     """It is public, as the protocol expects, and so names only what is open to every caller."""
     services = services_of(request)
-    version, base = services.current, (services.settings.public_url or str(request.base_url)).rstrip("/")
+    version = services.current
+    base = (services.settings.public_url or str(request.base_url)).rstrip("/")
     modes = ["text/plain", "application/json"]
     described = {
         "name": version.app.name,
@@ -90,7 +91,8 @@ def _ids(run: Run) -> Json:
 
 class _Handler(RequestHandler):
     def __init__(self, request: Request) -> None:
-        self._request, self._db = request, services_of(request).db
+        self._request = request
+        self._db = services_of(request).db
 
     async def _latest(self, task_id: str) -> Run:
         try:
@@ -119,7 +121,8 @@ class _Handler(RequestHandler):
         )
 
     async def _task(self, run: Run) -> Any:
-        state, ids = await self._state(run), _ids(run)
+        state = await self._state(run)
+        ids = _ids(run)
         task: Json = {"id": ids["taskId"], "contextId": ids["contextId"], "status": {"state": f"TASK_STATE_{state}"}}
         if state == "COMPLETED":
             is_data = not run.conversation and isinstance(run.result.output, dict) and not run.flow_speaks_text
@@ -151,11 +154,13 @@ class _Handler(RequestHandler):
         return blocks
 
     async def _accept(self, message: Any) -> Accepted:
-        user, metadata = work.user_of(self._request), normalized(MessageToDict(message.metadata))
+        user = work.user_of(self._request)
+        metadata = normalized(MessageToDict(message.metadata))
         metadata.pop(TASK, None)
         if not message.message_id:
             raise errors.InvalidParamsError(message="The message needs a messageId.")
-        key, skill = digest(user, message.context_id, message.task_id, message.message_id), metadata.get("skill")
+        key = digest(user, message.context_id, message.task_id, message.message_id)
+        skill = metadata.get("skill")
         conversation = message.context_id or f"a2a-{digest(work.caller_of(self._request).id, key)[:20]}"
         ask = work.Ask(
             skill if skill is None else str(skill), await self._blocks(message, user), user, conversation, key, metadata
@@ -168,12 +173,14 @@ class _Handler(RequestHandler):
                 await self._state(run) not in _OPEN and run.metadata.get("a2a_message") != key
             ):
                 raise errors.UnsupportedOperationError(message="This task takes no more messages.")
-            ask.target, ask.conversation = run.flow, run.conversation
+            ask.target = run.flow
+            ask.conversation = run.conversation
             ask.metadata |= {TASK: message.task_id, "a2a_message": key}
         return await work.begin(self._request, ask)
 
     async def _follow(self, accepted: Accepted) -> AsyncGenerator[Any]:
-        ids, append = _ids(accepted.run), False
+        ids = _ids(accepted.run)
+        append = False
         yield ParseDict(
             {"id": ids["taskId"], "contextId": ids["contextId"], "status": {"state": "TASK_STATE_WORKING"}},
             types.Task(),
@@ -186,10 +193,8 @@ class _Handler(RequestHandler):
                     yield ParseDict({**ids, "artifact": artifact, "append": append}, types.TaskArtifactUpdateEvent())
                 if isinstance(body, Delta | Reset):
                     append = isinstance(body, Delta)
-        task, place = (
-            await self._task(await work.run_of(self._request, accepted)),
-            {"task_id": ids["taskId"], "context_id": ids["contextId"]},
-        )
+        task = await self._task(await work.run_of(self._request, accepted))
+        place = {"task_id": ids["taskId"], "context_id": ids["contextId"]}
         for whole in task.artifacts:
             yield types.TaskArtifactUpdateEvent(**place, artifact=whole, last_chunk=True)
         yield types.TaskStatusUpdateEvent(**place, status=task.status)
@@ -211,7 +216,7 @@ class _Handler(RequestHandler):
             if await self._state(run := await self._latest(params.id)) not in _OPEN:
                 raise errors.UnsupportedOperationError(message="The task has ended.")
             thread = await self._db.read(threads.get, run.thread_id)
-            async for event in self._follow(Accepted(thread, run, await self._db.read(journal.before_run, run), False)):
+            async for event in self._follow(Accepted(thread, run, await self._db.read(history.before_run, run), False)):
                 yield event
 
     async def on_get_task(self, params: Any, context: ServerCallContext) -> Any:
@@ -227,7 +232,8 @@ class _Handler(RequestHandler):
 
     async def on_list_tasks(self, params: Any, context: ServerCallContext) -> Any:
         with _translated():
-            caller, size = work.caller_of(self._request), min(max(params.page_size, 0) or 50, 100)
+            caller = work.caller_of(self._request)
+            size = min(max(params.page_size, 0) or 50, 100)
             filters = {"owner": work.user_of(self._request), "conversation": params.context_id or None}
             found, after = await self._db.read_bulk(runs.newest, caller.tenant, filters, params.page_token, size)
             firsts = [run for run in found if TASK not in run.metadata and not run.parent_id and not run.hops]

@@ -13,14 +13,14 @@ from pydantic import TypeAdapter
 from perdure.api import following
 from perdure.api.conversations import find_conversation
 from perdure.api.wire import services_of
-from perdure.engine.lifecycle import Accepted
+from perdure.engine.runs.lifecycle import Accepted
 from perdure.protocols import work
-from perdure.spec import events
+from perdure.spec.data import events
+from perdure.spec.data.events import Event
 from perdure.spec.errors import Invalid, NotFound
-from perdure.spec.events import Event
 from perdure.spec.schemas import parse
 from perdure.spec.values import Json, digest, dumps
-from perdure.store import journal, runs
+from perdure.store.work import history, runs
 
 _INPUT = TypeAdapter(core.RunAgentInput)
 
@@ -41,23 +41,25 @@ async def _blocks(request: Request, user: str | None, content: Any) -> list[Json
 
 
 async def _accept(request: Request, given: Any) -> Accepted:
-    db, user = services_of(request).db, work.user_of(request)
+    db = services_of(request).db
+    user = work.user_of(request)
     if given.resume:
         # It only follows the turn again. A review is decided by a reviewer, never by the one who asked.
         thread = await find_conversation(request, work.caller_of(request), given.thread_id)
         run = await db.read(runs.find, given.resume[0].interrupt_id) if given.resume[0].interrupt_id.isalnum() else None
         if run is None or run.thread_id != thread.id or user not in (None, run.owner):
             raise NotFound("interrupt", given.resume[0].interrupt_id)
-        return Accepted(thread, run, await db.read(journal.last_event, thread.id), run.progress.status != "running")
+        return Accepted(thread, run, await db.read(history.last_event, thread.id), run.progress.status != "running")
     talk = [message.model_dump(by_alias=True) for message in given.messages if message.role in ("user", "assistant")]
     if not talk or talk[-1]["role"] != "user":
         raise Invalid([("messages", "must end with a message from the user")])
-    history = [
+    earlier = [
         (m["role"], m["content"]) for m in talk[:-1] if isinstance(m.get("content"), str) and m["content"].strip()
     ]
-    blocks, key = await _blocks(request, user, talk[-1]["content"]), digest(given.thread_id, given.run_id)
+    blocks = await _blocks(request, user, talk[-1]["content"])
+    key = digest(given.thread_id, given.run_id)
     return await work.begin(
-        request, work.Ask(request.query_params.get("target"), blocks, user, given.thread_id, key, history=history)
+        request, work.Ask(request.query_params.get("target"), blocks, user, given.thread_id, key, history=earlier)
     )
 
 
@@ -77,7 +79,8 @@ class _Translator:
 
     def text(self, delta: str) -> Iterator[Any]:
         if self._message is None:
-            self._message, self._count = f"{self._run_id}-{self._count}", self._count + 1
+            self._message = f"{self._run_id}-{self._count}"
+            self._count = self._count + 1
             yield core.TextMessageStartEvent(message_id=self._message, role="assistant")
         self.shown += delta
         yield core.TextMessageContentEvent(message_id=self._message, delta=delta)
@@ -132,7 +135,8 @@ async def _events(request: Request, given: Any, accepted: Accepted) -> AsyncIter
 
 
 async def serve(request: Request) -> Response:
-    given, encoder = parse(_INPUT, await request.json()), EventEncoder()
+    given = parse(_INPUT, await request.json())
+    encoder = EventEncoder()
     translated = _events(request, given, await _accept(request, given))
     frames = (encoder.encode(event) if event else ": still here\n\n" async for event in translated)
     return following.respond_with(frames)

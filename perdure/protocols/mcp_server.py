@@ -23,8 +23,8 @@ from perdure.spec.errors import Fault, Forbidden
 from perdure.spec.schemas import object_of, parse, validate
 from perdure.spec.values import Json, dumps, normalized
 from perdure.spec.version import Version
-from perdure.store.runs import Run
 from perdure.store.transaction import new_id
+from perdure.store.work.runs import Run
 
 # Clients give up after a minute. By then they have been told the run's id.
 WAIT_SECONDS = 50
@@ -46,7 +46,8 @@ _FIND = (
 
 def _offered(request: Request, version: Version) -> dict[str, tuple[str, Json, str | None]]:
     """Each tool's description, schema and, if it begins work, its role or flow."""
-    caller, found = work.caller_of(request), dict[str, tuple[str, Json, str | None]]()
+    caller = work.caller_of(request)
+    found = dict[str, tuple[str, Json, str | None]]()
     for name, about in (
         work.targets(version, policy.permits(caller, Action.ADDRESS_PRIVATE)).items()
         if policy.permits(caller, Action.CONVERSE)
@@ -74,7 +75,8 @@ def _of_run(request: Request, run: Run) -> types.CallToolResult:
         "conversation_id": run.conversation,
         "reply": run.result.reply,
     }
-    trouble, output = work.trouble_of(request, run), None if run.conversation else run.result.output
+    trouble = work.trouble_of(request, run)
+    output = None if run.conversation else run.result.output
     return _result(
         {k: v for k, v in (told | {"output": output, "error": trouble}).items() if v is not None}, bool(trouble)
     )
@@ -102,7 +104,8 @@ async def _call(
 class _Exchange(Response):
     def __init__(self, server: Server[Any], receive: Receive) -> None:
         super().__init__()
-        self._manager, self._receive = StreamableHTTPSessionManager(server, json_response=True, stateless=True), receive
+        self._manager = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
+        self._receive = receive
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async with self._manager.run():

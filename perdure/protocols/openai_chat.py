@@ -13,17 +13,17 @@ from perdure.api import following, problems
 from perdure.api.auth import Chatter
 from perdure.api.idempotency import IdempotencyKey
 from perdure.api.wire import SmallObject, UploadRoute, router, send, services_of
-from perdure.engine.lifecycle import Accepted
+from perdure.engine.runs.lifecycle import Accepted
 from perdure.protocols import work
 from perdure.service import policy
 from perdure.service.actions import Action
+from perdure.spec.data.events import Delta, Reset
+from perdure.spec.data.replies import ErrorInfo
 from perdure.spec.errors import Fault, Invalid
-from perdure.spec.events import Delta, Reset
-from perdure.spec.replies import ErrorInfo
 from perdure.spec.values import Json, decode, digest, encode
-from perdure.store import bookmarks, journal, runs, threads
-from perdure.store.runs import Run
 from perdure.store.transaction import new_id
+from perdure.store.work import bookmarks, history, runs, threads
+from perdure.store.work.runs import Run
 
 # For so long, a client's own retry rejoins the turn that its first try began.
 REJOIN_SECONDS = 900
@@ -120,7 +120,9 @@ def _continues(run: Run, answer: str) -> bool:
 
 
 async def _accept(request: Request, body: Completion, key: str | None) -> Accepted:
-    db, caller, user = services_of(request).db, work.caller_of(request), work.user_of(request, body.user)
+    db = services_of(request).db
+    caller = work.caller_of(request)
+    user = work.user_of(request, body.user)
     talk = [said for said in body.messages if said.role in ("user", "assistant")]
     if not talk or talk[-1].role != "user":
         raise Invalid([("messages", "must end with a message from the user")])
@@ -141,7 +143,7 @@ async def _accept(request: Request, body: Completion, key: str | None) -> Accept
         begun = await db.read(bookmarks.find, mark(talk))
         if begun and begun.created_at > time.time() - REJOIN_SECONDS:
             thread = await db.read(threads.get, begun.thread_id)
-            return Accepted(thread, begun, await db.read(journal.before_run, begun), False, resent=True)
+            return Accepted(thread, begun, await db.read(history.before_run, begun), False, resent=True)
     last = await db.read(bookmarks.find, mark(talk[:-2])) if len(talk) > 2 and not named else None
     if (
         last
@@ -204,16 +206,19 @@ async def _chunks(request: Request, accepted: Accepted, body: Completion, head: 
         return b"data: %s\n\n" % encode(head | {"object": "chat.completion.chunk", "choices": choices, **more})
 
     yield frame({"role": "assistant", "content": ""})
-    shown, gap = "", ""
+    shown = ""
+    gap = ""
     async with aclosing(work.follow(request, accepted)) as events:
         async for event in events:
             if event is None:
                 yield b": still here\n\n"
             elif isinstance(event.body, Reset):  # What was sent cannot be taken back.
-                shown, gap = "", "\n\n"
+                shown = ""
+                gap = "\n\n"
             elif isinstance(event.body, Delta) and accepted.run.conversation:
                 yield frame({"content": gap + event.body.text})
-                shown, gap = shown + event.body.text, ""
+                shown = shown + event.body.text
+                gap = ""
     run = await work.run_of(request, accepted)
     if trouble := work.trouble_of(request, run):
         yield b"data: %s\n\n" % encode(_error(trouble))

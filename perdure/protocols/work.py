@@ -19,24 +19,25 @@ from perdure.api import following
 from perdure.api.conversations import NewMessage, accept_message
 from perdure.api.runs import NewRun, accept_run
 from perdure.api.wire import services_of
-from perdure.engine import notices, projection
-from perdure.engine.lifecycle import Accepted
+from perdure.engine import projection
 from perdure.engine.projection import Audience
+from perdure.engine.runs import notices
+from perdure.engine.runs.lifecycle import Accepted
 from perdure.service import policy
 from perdure.service.actions import Action
 from perdure.service.callers import Caller
+from perdure.spec.data.events import Event
+from perdure.spec.data.replies import Citation, ErrorInfo
 from perdure.spec.errors import Invalid, NotFound
-from perdure.spec.events import Event
 from perdure.spec.nodes import AskNode
-from perdure.spec.replies import Citation, ErrorInfo
 from perdure.spec.scalars import ExternalId
 from perdure.spec.schemas import parse, screen
 from perdure.spec.values import Json, decode, digest, dumps
 from perdure.spec.version import Version
 from perdure.spec.wording import choose
-from perdure.store import runs
-from perdure.store.files import File
-from perdure.store.runs import Run
+from perdure.store.storage.files import File
+from perdure.store.work import runs
+from perdure.store.work.runs import Run
 
 WAITING = {
     "en": "This is waiting for a person or an event, and will go on by itself. Ask again later.",
@@ -44,7 +45,8 @@ WAITING = {
 }
 _CANCELLED: ErrorInfo = {"code": "cancelled", "message": "It was cancelled."}
 _USER: TypeAdapter[str | None] = TypeAdapter(ExternalId | None)
-_MESSAGE, _RUN = TypeAdapter(NewMessage), TypeAdapter(NewRun)
+_MESSAGE = TypeAdapter(NewMessage)
+_RUN = TypeAdapter(NewRun)
 
 
 def caller_of(request: Request) -> Caller:
@@ -108,7 +110,8 @@ def _as_input(blocks: Sequence[Json]) -> Any:
 
 
 async def begin(request: Request, ask: Ask) -> Accepted:
-    caller, version = caller_of(request), await version_of(request)
+    caller = caller_of(request)
+    version = await version_of(request)
     allowed = targets(version, policy.permits(caller, Action.ADDRESS_PRIVATE))
     target = (
         version.app.chat_target if ask.target in (None, version.app.name) and ask.target not in allowed else ask.target
@@ -120,7 +123,8 @@ async def begin(request: Request, ask: Ask) -> Accepted:
     if not converses(version, target):
         run = parse(_RUN, given | {"flow": target, "input": _as_input(ask.blocks)})
         return await accept_run(request, run, ask.key, sameness)
-    name, message = str(parse(_USER, ask.conversation)), parse(_MESSAGE, given | {"content": ask.blocks})
+    name = str(parse(_USER, ask.conversation))
+    message = parse(_MESSAGE, given | {"content": ask.blocks})
     other = None if target == version.app.chat_target else target
     return await accept_message(request, name, message, ask.key, other, ask.history, sameness)
 
@@ -131,7 +135,8 @@ async def file_block(request: Request, user: str | None, name: str, media_type: 
         data = base64.b64decode(data, validate=True) if isinstance(data, str) else data
     except (binascii.Error, ValueError):
         raise Invalid([("content", "holds a file that is not base64")]) from None
-    tenant, services = caller_of(request).tenant, services_of(request)
+    tenant = caller_of(request).tenant
+    services = services_of(request)
     media_type = (
         media_type.lower() if re.fullmatch(r"[\w.+-]{1,100}/[\w.+-]{1,100}", media_type) else "application/octet-stream"
     )

@@ -9,7 +9,7 @@ from temporalio.exceptions import ApplicationError, TimeoutType
 from temporalio.exceptions import TimeoutError as TimedOut
 
 from perdure.remote.web import context_for, explained
-from perdure.spec.steps import FOREIGN_CALL, queue_of
+from perdure.spec.data.steps import FOREIGN_CALL, queue_of
 from perdure.spec.values import Json, decode, preview
 from perdure.tools.context import ToolContext, ToolError
 

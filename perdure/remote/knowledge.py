@@ -3,7 +3,7 @@
 import asyncio
 import re
 
-from perdure.rag.search import Query
+from perdure.rag.search.hybrid import Query
 from perdure.remote import web
 from perdure.spec.errors import Invalid, Unavailable
 from perdure.spec.remotes import Service

@@ -21,7 +21,9 @@ _NOT_RUN = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
 
 class McpLink:
     def __init__(self, name: str, service: Service, folder: Path) -> None:
-        self._name, self._service, self._folder = name, service, folder
+        self._name = name
+        self._service = service
+        self._folder = folder
         self._holder: tuple[asyncio.Task[None], asyncio.Future[Client]] | None = None
 
     async def _hold(self, ready: "asyncio.Future[Client]") -> None:
@@ -57,7 +59,8 @@ class McpLink:
         """Asked first, so that a call is never sent to a server that died while it was idle."""
         with explained(self._name, sent=False):
             async with asyncio.timeout(patience):
-                client, held = await self._client(), self._holder
+                client = await self._client()
+                held = self._holder
                 with suppress(Exception):
                     await client.list_tools()
                     return client
@@ -66,7 +69,8 @@ class McpLink:
                 return await self._client()
 
     async def tools(self, patience: float) -> list[Json]:
-        found, cursor = list[Json](), None
+        found = list[Json]()
+        cursor = None
         with explained(self._name, sent=False):
             async with asyncio.timeout(patience):
                 for _ in range(MAX_PAGES):

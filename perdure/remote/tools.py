@@ -21,7 +21,9 @@ _TASK_ID = {"type": "string", "description": "Only when answering its question: 
 
 
 def declared_tool(app: App, name: str, own_name: str, declared: RemoteTool) -> Tool:
-    service, called, parameters = app.services[declared.service], declared.remote_name or own_name, declared.input
+    service = app.services[declared.service]
+    called = declared.remote_name or own_name
+    parameters = declared.input
 
     async def run(arguments: Json, ctx: ToolContext) -> Any:
         if service.a2a:

@@ -92,9 +92,11 @@ async def post(name: str, service: Service, url: str, body: Json, timeout: float
         raise Unsure("service_failed", f"Service {name} answered {reply.status_code}.")
     try:
         said = decode(data)
-        code, message = str(said["code"]), str(said.get("message") or said["detail"])
+        code = str(said["code"])
+        message = str(said.get("message") or said["detail"])
     except (DecodeError, KeyError, TypeError, RecursionError):
-        code, message = "service_refused", f"Service {name} answered {reply.status_code}."
+        code = "service_refused"
+        message = f"Service {name} answered {reply.status_code}."
     raise ToolError(preview(code, 64), preview(message, 1000), retryable=reply.status_code == 429)
 
 

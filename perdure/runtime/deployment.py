@@ -6,8 +6,9 @@ from typing import Literal, TypedDict
 
 from perdure.runtime.loader import Loaded
 from perdure.runtime.services import Services
-from perdure.store import releases, steps
-from perdure.store.releases import DEFAULT_TENANT
+from perdure.store.apps import releases
+from perdure.store.apps.releases import DEFAULT_TENANT
+from perdure.store.work import steps
 from perdure.tools.hooks import AppContext
 
 log = logging.getLogger(__name__)
@@ -28,14 +29,14 @@ async def deploy(services: Services, loaded: Loaded, runs_tools: bool = True, se
     # An edit of the folder is released to the default tenant. A restart is no edit, and undoes no rollback.
     edited = last is None or (last.base or last.id) != version.id
     released = await services.releases.prepare_next(version, DEFAULT_TENANT) if edited else None
-    await services.networks.locate(version.app, loaded.folder)
+    await services.search_models.locate(version.app, loaded.folder)
     if searches:
         # Processes take turns, so that the first does the work and the rest find it done.
         async with db.exclusive("prepare"):
             knowledge = services.knowledge.prepare(version.app, loaded.folder / "knowledge")
             await asyncio.gather(knowledge, services.classifiers.prepare_all(released or version))
         if version.app.memory:
-            await services.networks.get("embed", await services.knowledge.library.active())
+            await services.search_models.get("embed", await services.knowledge.library.active())
     services.models.prepare(version.app)
     if runs_tools and loaded.toolbox is not services.toolbox:
         app = AppContext(loaded.folder, services.settings.data_dir.resolve() / "app")

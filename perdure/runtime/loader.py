@@ -81,11 +81,13 @@ class OtherServices(BadApp):
 
 def _toolbox_for(source: YamlFile, app: App, given: Toolbox | None) -> tuple[Toolbox, list[Finding]]:
     """With a toolbox given, no service is started or called, so an app sent over HTTP can reach none."""
-    folder, wanted = source.path.parent, remotes.fingerprint(app)
+    folder = source.path.parent
+    wanted = remotes.fingerprint(app)
     if given and given.remotes != wanted:
         cause = "`services`, `mcp`, `tools` and `agents` can be changed only in the app folder on the server."
         raise OtherServices(Finding(source.path, source.line(("services",)), cause, "Change them there."))
-    toolbox, problems = given or load_tools(folder), list(check_services(app))
+    toolbox = given or load_tools(folder)
+    problems = list(check_services(app))
     if wanted and not given and not problems:
         toolbox.remotes, problems = wanted, list(remotes.add_remote_tools(app, folder, toolbox))
     findings = [Finding(source.path, source.line(p.where), p.cause, p.fix, p.warning) for p in problems]
@@ -110,11 +112,13 @@ def _schema_refs(app: App) -> Iterator[object]:
 def _placed(source: YamlFile, toolbox: Toolbox, problem: Problem) -> Finding:
     if problem.where[0] == "tools" and (declared := toolbox.served.get(str(problem.where[1]))):
         part = next(part for part in ("tools", "agents", "mcp") if source.has((part, declared)))
-        file, line = source.path, source.line((part, declared))
+        file = source.path
+        line = source.line((part, declared))
     elif problem.where[0] == "tools":
         file, line = place_of(toolbox.tools[str(problem.where[1])], source.path.parent)
     else:
-        file, line = source.path, source.line(problem.where)
+        file = source.path
+        line = source.line(problem.where)
     return Finding(file, line, problem.cause, problem.fix, problem.warning)
 
 
@@ -131,19 +135,24 @@ def _parse(source: YamlFile) -> App:
 
 
 def _explained(source: YamlFile, error: Any) -> tuple[Where, Finding]:
-    location, where = error["loc"], tuple[str | int, ...]()
+    location = error["loc"]
+    where = tuple[str | int, ...]()
     for position, part in enumerate(location):
         # Pydantic's path also holds the node's kind and the sides of unions, which are no places in the file.
         if source.has((*where, part)) and not (position == 4 and location[2] == "nodes"):
             where = (*where, part)
     if error["type"] == "extra_forbidden":
-        cause, fix = f"Unknown key {location[-1]!r}.", suggest(location[-1], _keys_at(location))
+        cause = f"Unknown key {location[-1]!r}."
+        fix = suggest(location[-1], _keys_at(location))
     elif error["type"] == "missing":
-        cause, fix = f"{dotted(where) or 'The app'} has no {location[-1]!r}.", f"Add `{location[-1]}:`."
+        cause = f"{dotted(where) or 'The app'} has no {location[-1]!r}."
+        fix = f"Add `{location[-1]}:`."
     elif location[0] == "services" and location[-1] == "[key]":
-        cause, fix = f"{location[1]!r} is no service's name.", "Name it as team.project.service, in lower case."
+        cause = f"{location[1]!r} is no service's name."
+        fix = "Name it as team.project.service, in lower case."
     elif location[0] == "memory" and location[-1] == "[key]":
-        cause, fix = f"{location[1]!r} does not end in a version.", "Name it like preference_v1."
+        cause = f"{location[1]!r} does not end in a version."
+        fix = "Name it like preference_v1."
     else:
         cause = f"{dotted(where)}: {error['msg'].removeprefix('Value error, ')}."
         fix = "Give it a value." if error["input"] is None else f"Replace {str(error['input'])[:60]!r}."
@@ -170,7 +179,8 @@ def _keys_at(location: Where) -> list[str]:
             models = [nodes.NODE_KINDS[str(part)]]
         elif part in fields:
             annotation = fields[str(part)].annotation
-            models, skip = _specs_in(annotation) or models, get_origin(annotation) in (dict, list)
+            models = _specs_in(annotation) or models
+            skip = get_origin(annotation) in (dict, list)
     return [field.alias or name for name, field in models[0].model_fields.items()]
 
 
@@ -197,7 +207,8 @@ def _read_instructions(source: YamlFile, app: App) -> Iterator[Finding]:
 
 
 def _examples(source: YamlFile, name: str, intents: app_spec.Intents, findings: list[Finding]) -> dict[str, list[str]]:
-    where, given = ("intents", name, "examples"), intents.examples
+    where = ("intents", name, "examples")
+    given = intents.examples
     try:
         if isinstance(given, str):
             examples = read_examples(_beside(source, where, given))

@@ -2,9 +2,10 @@
 
 from perdure.spec.errors import Invalid
 from perdure.spec.version import Version
-from perdure.store import memories, releases
+from perdure.store.apps import releases
+from perdure.store.apps.versions import Versions
 from perdure.store.database import Database
-from perdure.store.versions import Versions
+from perdure.store.memory import memories
 
 
 class Releases:

@@ -42,7 +42,8 @@ def _add_mcp_tools(app: App, folder: Path, toolbox: Toolbox) -> Iterator[Problem
     listed: dict[tuple[str, str], Json] = {}
     links = {}
     for name, server in app.mcp.items():
-        where, service = ("mcp", name), app.services[server.service]
+        where = ("mcp", name)
+        service = app.services[server.service]
         try:
             found, trouble = tools.listed_by(server.service, service, folder, read_settings().cache_dir)
         except ToolError as error:
@@ -74,5 +75,6 @@ def resolve_names(app: App, toolbox: Toolbox) -> None:
         role.delegates = [name for name in role.delegates if name not in app.agents]
     for model in app.models.values():
         if service := app.services.get(model.service or ""):
-            model.base_url, model.api_key = service.model, service.api_key or model.api_key
+            model.base_url = service.model
+            model.api_key = service.api_key or model.api_key
             model.headers = service.headers | model.headers

@@ -7,21 +7,21 @@ from typing import Any
 
 from perdure.limits.caps import Caps
 from perdure.llm.client import Models
+from perdure.memory.index import MemoryIndex
 from perdure.memory.records import Memory
-from perdure.memory.shelf import Shelf
-from perdure.rag.inference import Networks
-from perdure.rag.intents import Classifiers
+from perdure.rag.intents.classifiers import Classifiers
+from perdure.rag.models.inference import SearchModels
 from perdure.runtime.knowledge import Knowledge
 from perdure.runtime.releases import Releases
 from perdure.runtime.settings import Settings
 from perdure.runtime.tool_host import ToolHost
 from perdure.spec.nodes import SchemaRef
 from perdure.spec.version import Version
+from perdure.store.apps.versions import Versions
 from perdure.store.database import Database
-from perdure.store.erasure import ERASED, UNTAUGHT
-from perdure.store.files import Files
-from perdure.store.transcripts import Transcripts
-from perdure.store.versions import Versions
+from perdure.store.live import ERASED, UNTAUGHT
+from perdure.store.storage.files import Files
+from perdure.store.work.transcripts import Transcripts
 from perdure.telemetry.redaction import remember
 from perdure.tools.toolbox import Toolbox
 
@@ -39,10 +39,10 @@ class Services:
         self.transcripts = Transcripts(db)
         self.files = Files(db, settings.files_place)
         self.models = Models()
-        self.networks = Networks(settings.cache_dir, settings.device)
-        self.knowledge = Knowledge(settings, db, self.networks)
-        self.classifiers = Classifiers(db, self.networks, settings.data_dir / "intents")
-        self.memory = Memory(Shelf(self.knowledge.library), self.knowledge.searcher, self._conform_record)
+        self.search_models = SearchModels(settings.cache_dir, settings.device)
+        self.knowledge = Knowledge(settings, db, self.search_models)
+        self.classifiers = Classifiers(db, self.search_models, settings.data_dir / "intents")
+        self.memory = Memory(MemoryIndex(self.knowledge.library), self.knowledge.searcher, self._conform_record)
         self.caps = Caps()
         self.tool_host = ToolHost()
 
@@ -80,7 +80,7 @@ class Services:
 
     async def _close(self) -> None:
         await self.tool_host.close()
-        await self.networks.close()
+        await self.search_models.close()
         await self.models.close()
         await self.knowledge.close()
         await self.db.close()

@@ -46,13 +46,15 @@ def place_of(tool: Tool, folder: Path) -> tuple[Path, int]:
 def _import_afresh(folder: Path) -> ModuleType:
     """Forgets the app's own modules first, so that a reload sees every edit."""
     for name, module in list(sys.modules.items()):
-        top, file = name.partition(".")[0], Path(getattr(module, "__dict__", {}).get("__file__") or "/")
+        top = name.partition(".")[0]
+        file = Path(getattr(module, "__dict__", {}).get("__file__") or "/")
         if top == "tools" or (top != "perdure" and (file == folder / f"{top}.py" or folder / top in file.parents)):
             del sys.modules[name]
     sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
     importlib.invalidate_caches()
     # Cached bytecode is dated to the second, and so could hide a quick second edit.
-    wrote, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    wrote = sys.dont_write_bytecode
+    sys.dont_write_bytecode = True
     try:
         return importlib.import_module("tools")
     except (Exception, SystemExit) as error:

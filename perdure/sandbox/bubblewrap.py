@@ -46,7 +46,8 @@ def _write_filter(file: IO[bytes]) -> None:
         import pyseccomp as seccomp
     except (ImportError, RuntimeError, OSError):
         raise _unavailable("libseccomp is not installed.") from None
-    rules, refused = seccomp.SyscallFilter(seccomp.ALLOW), seccomp.ERRNO(errno.EPERM)
+    rules = seccomp.SyscallFilter(seccomp.ALLOW)
+    refused = seccomp.ERRNO(errno.EPERM)
     for name in (*_DENIED, *_DENIED_TOO):
         rules.add_rule(refused, name)
     rules.add_rule(refused, "clone", seccomp.Arg(0, seccomp.MASKED_EQ, _CLONE_THREAD, 0))
@@ -57,7 +58,8 @@ def _write_filter(file: IO[bytes]) -> None:
 
 def _command(program: str, folder: Path, job: SandboxJob, rules: int, results: int) -> list[str]:
     """Only Python and libraries are there to be read."""
-    python, packages = os.path.realpath(sys.executable), [p for p in site.getsitepackages() if os.path.isdir(p)]
+    python = os.path.realpath(sys.executable)
+    packages = [p for p in site.getsitepackages() if os.path.isdir(p)]
     libraries = ["/usr/lib", "/usr/lib64", "/lib", "/lib64", "/usr/share/zoneinfo", f"{sys.base_prefix}/lib"]
     shown = dict.fromkeys([*libraries, sysconfig.get_path("stdlib"), *packages, python])
     return [
@@ -95,7 +97,9 @@ class _Tap:
     """Keeps the beginning of a stream, and counts all of it."""
 
     def __init__(self, keep: int) -> None:
-        self.kept, self.total, self._keep = bytearray(), 0, keep
+        self.kept = bytearray()
+        self.total = 0
+        self._keep = keep
 
     async def drain(self, stream: asyncio.StreamReader) -> None:
         while part := await stream.read(1 << 18):
@@ -114,14 +118,13 @@ class Bubblewrap:
         if (program := shutil.which("bwrap")) is None:
             raise _unavailable("bubblewrap is not installed.")
         with ExitStack() as parts:
-            folder, rules = (
-                Path(parts.enter_context(tempfile.TemporaryDirectory())),
-                parts.enter_context(tempfile.TemporaryFile()),
-            )
+            folder = Path(parts.enter_context(tempfile.TemporaryDirectory()))
+            rules = parts.enter_context(tempfile.TemporaryFile())
             await asyncio.to_thread(_write_filter, rules)
             await asyncio.to_thread(_lay_out, folder, job)
             reading, writing = os.pipe()
-            results, pipe = asyncio.StreamReader(), parts.enter_context(os.fdopen(reading, "rb", 0))
+            results = asyncio.StreamReader()
+            pipe = parts.enter_context(os.fdopen(reading, "rb", 0))
             with os.fdopen(writing, "wb"):
                 process = await asyncio.create_subprocess_exec(
                     *_command(program, folder, job, rules.fileno(), writing),
@@ -143,8 +146,11 @@ class Bubblewrap:
     ) -> SandboxResult:
         assert process.stdout
         room = job.disk_bytes + 10_000_000  # With an archive's headers.
-        printed, archive, deadline = _Tap(job.output_bytes), _Tap(room), time.monotonic() + job.seconds
-        ended, error = asyncio.gather(printed.drain(process.stdout), archive.drain(results), process.wait()), None
+        printed = _Tap(job.output_bytes)
+        archive = _Tap(room)
+        deadline = time.monotonic() + job.seconds
+        ended = asyncio.gather(printed.drain(process.stdout), archive.drain(results), process.wait())
+        error = None
         while not (await asyncio.wait([ended], timeout=0.1))[0]:
             passed = {
                 f"It was stopped after {job.seconds:g} s, its time limit.": time.monotonic() > deadline,

@@ -9,7 +9,8 @@ import tarfile
 import traceback
 
 # Under a name of their own, since Python may be installed anywhere.
-GIVEN, WORK = "/.sandbox/given", "/.sandbox/workspace"
+GIVEN = "/.sandbox/given"
+WORK = "/.sandbox/workspace"
 MEMORY_EXIT = 86
 
 

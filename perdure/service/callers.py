@@ -3,12 +3,12 @@
 from dataclasses import asdict, dataclass, field
 from typing import Literal, get_args
 
-from perdure.engine.consent import UNNAMED
 from perdure.engine.projection import Audience
+from perdure.engine.reviews.consent import UNNAMED
 from perdure.spec.errors import Forbidden
 from perdure.spec.scalars import TOP_LEVEL
 from perdure.spec.values import Json
-from perdure.store.runs import Requester
+from perdure.store.work.runs import Requester
 
 # These see across tenants, so `admin` does not include them, and only the first admin key grants them.
 OperatorScope = Literal["metrics", "decrypt"]

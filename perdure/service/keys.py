@@ -3,8 +3,8 @@
 from perdure.service import policy
 from perdure.service.callers import ROOT, Caller
 from perdure.spec.errors import NotFound
-from perdure.store import credentials
-from perdure.store.credentials import Key
+from perdure.store.access import credentials
+from perdure.store.access.credentials import Key
 from perdure.store.transaction import Tx
 
 

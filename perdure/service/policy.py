@@ -9,18 +9,18 @@ from typing import get_args
 from perdure.service.actions import Action
 from perdure.service.callers import ROOT, Caller, OperatorScope
 from perdure.spec.errors import Forbidden
-from perdure.store import reach
-from perdure.store.credentials import Key
-from perdure.store.files import File
-from perdure.store.letters import Letter
-from perdure.store.memories import Holder
-from perdure.store.reviews import Review
-from perdure.store.runs import Run
-from perdure.store.snapshots import Snapshot
-from perdure.store.threads import Thread
+from perdure.store.access.credentials import Key
+from perdure.store.memory.memories import Holder
+from perdure.store.memory.snapshots import Snapshot
+from perdure.store.storage.files import File
 from perdure.store.transaction import Condition, Owned, Tx
+from perdure.store.work import reach
+from perdure.store.work.agent_messages import AgentMessage
+from perdure.store.work.reviews import Review
+from perdure.store.work.runs import Run
+from perdure.store.work.threads import Thread
 
-Resource = Thread | Run | File | Holder | Snapshot | Review | Letter
+Resource = Thread | Run | File | Holder | Snapshot | Review | AgentMessage
 
 
 def refusal(caller: Caller, action: Action) -> Forbidden | None:

@@ -4,19 +4,19 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from perdure.engine import consent
-from perdure.engine.edits import edited
+from perdure.engine.reviews import consent
+from perdure.engine.reviews.edits import edited
 from perdure.runtime.services import Services
 from perdure.service import policy
 from perdure.service.actions import Action
 from perdure.service.callers import Caller
 from perdure.spec.builtins import PROPOSAL_FLOWS
+from perdure.spec.data.reviews import Comment, Decision
 from perdure.spec.errors import Conflict, Fault, Invalid
-from perdure.spec.reviews import Comment, Decision
 from perdure.spec.values import Json
-from perdure.store import reviews, runs, threads
-from perdure.store.reviews import Review
 from perdure.store.transaction import Tx
+from perdure.store.work import reviews, runs, threads
+from perdure.store.work.reviews import Review
 
 # A claim lapses, so that someone who goes home does not keep a review from the others.
 CLAIM_SECONDS = 1800

@@ -13,7 +13,9 @@ from perdure.spec.values import Json
 
 PROPOSALS = "proposals"
 # An app's own names hold no spaces.
-NEW_EXAMPLES, NEW_THRESHOLD, NEW_SKILL = "proposed examples", "proposed threshold", "proposed skill"
+NEW_EXAMPLES = "proposed examples"
+NEW_THRESHOLD = "proposed threshold"
+NEW_SKILL = "proposed skill"
 
 
 def _text(description: str, longest: int = 100_000, **more: object) -> Json:
@@ -90,7 +92,8 @@ def _schema(ref: SchemaRef, schemas: Mapping[str, Json]) -> Json:
 def abilities_of(app: App, role: Role, schemas: Mapping[str, Json]) -> Iterator[ToolSpec]:
     """The tools that a role's own settings switch on."""
     for name in filter(app.roles.__contains__, role.delegates):
-        other, task = app.roles[name], object_of({"task": _text("All that it needs to know, and what you want of it.")})
+        other = app.roles[name]
+        task = object_of({"task": _text("All that it needs to know, and what you want of it.")})
         about = f"Give a task to {name}, and get its answer. {other.description}".strip()
         yield _tool(f"ask_{name}", about, _schema(other.input or task, schemas), builtin="delegate", target=name)
     for name in filter(app.roles.__contains__, role.handoffs):
@@ -116,7 +119,8 @@ def builtin_tools(app: App, schemas: Mapping[str, Json]) -> dict[str, ToolSpec]:
 def _memory_tools(app: App, schemas: Mapping[str, Json]) -> Iterator[ToolSpec]:
     """In order of version, so that the newest takes the name."""
     for name in sorted(app.memory, key=lambda name: int(name.rpartition("_v")[2])):
-        memory, subject = app.memory[name], name.rpartition("_v")[0]
+        memory = app.memory[name]
+        subject = name.rpartition("_v")[0]
         about = f"Remember one {subject.replace('_', ' ')} for later. {memory.description}".strip()
         own: Json = {"builtin": "remember", "target": name, "min_permission": memory.permission_level}
         yield _tool(f"remember_{subject}", about, _schema(memory.schema_, schemas), **own)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any, cast
 
-from perdure.spec.replies import ErrorInfo
+from perdure.spec.data.replies import ErrorInfo
 from perdure.spec.values import preview
 
 MAX_ERRORS = 20

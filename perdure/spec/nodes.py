@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Discriminator, Field, Tag
 
+from perdure.spec.data.steps import WorkerKind
 from perdure.spec.scalars import Duration, Name, Retries, Spec
-from perdure.spec.steps import WorkerKind
 from perdure.spec.tools import Terms
 from perdure.spec.values import Json
 from perdure.spec.wording import Wording
@@ -137,7 +137,8 @@ class PublishNode(FedNode):
 class PipelineNode(FedNode):
     """Each role is given what the one before it gave."""
 
-    kind, activity = "pipeline", "team"
+    kind = "pipeline"
+    activity = "team"
 
     pipeline: list[str] = Field(min_length=1, max_length=50)
 
@@ -152,7 +153,8 @@ class PipelineNode(FedNode):
 class GroupNode(FedNode):
     """Each role sees all that has been said. They speak in order, or as the moderator says."""
 
-    kind, activity = "group", "team"
+    kind = "group"
+    activity = "team"
 
     group: list[str] = Field(min_length=2, max_length=50)
     moderator: str | None = None

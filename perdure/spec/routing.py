@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from perdure.spec.data.steps import Outcome
 from perdure.spec.errors import Fault, Invalid
 from perdure.spec.flows import Edge, Flow
 from perdure.spec.schemas import validate
-from perdure.spec.steps import Outcome
-from perdure.spec.templates import condition_source, holds, names_in
+from perdure.spec.templates.language import condition_source, holds, names_in
 from perdure.spec.values import Json
 
 

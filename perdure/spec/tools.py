@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from perdure.spec.data.steps import WorkerKind
 from perdure.spec.scalars import Duration, Level, Name, Retries, Spec
-from perdure.spec.steps import WorkerKind
 from perdure.spec.values import Json
 
 Effect = Literal["read", "idempotent", "once"]

@@ -6,6 +6,7 @@ from functools import cached_property
 from perdure.spec.abilities import Skill, matches
 from perdure.spec.app import OUT_OF_SCOPE, App
 from perdure.spec.builtins import abilities_of, builtin_flows
+from perdure.spec.data.steps import Plan, PlanNode
 from perdure.spec.errors import NotFound
 from perdure.spec.flows import INPUT, Flow
 from perdure.spec.memory import CASE_SCHEMA, CASES, MemorySchema
@@ -22,7 +23,6 @@ from perdure.spec.nodes import (
     ToolNode,
 )
 from perdure.spec.scalars import Spec
-from perdure.spec.steps import Plan, PlanNode
 from perdure.spec.tools import ToolSpec, still_takes
 from perdure.spec.values import Json, digest
 
@@ -85,11 +85,13 @@ class Version(Spec):
 
     def reached_from(self, role: str, delegates: bool = False) -> set[str]:
         """The role, and those that it can hand over or delegate to, at any remove."""
-        found, frontier = {role}, [role]
+        found = {role}
+        frontier = [role]
         while frontier:
             last = self.app.roles[frontier.pop()]
             fresh = {*last.handoffs, *(last.delegates if delegates else ())} & self.app.roles.keys() - found
-            found, frontier = found | fresh, [*frontier, *fresh]
+            found = found | fresh
+            frontier = [*frontier, *fresh]
         return found
 
     def is_called(self, role: str) -> bool:
@@ -129,7 +131,8 @@ class Version(Spec):
 
     def keeps_memory(self, before: "Version", name: str) -> bool:
         """Whether the records that `before` wrote under this name still fit."""
-        old, new = before.app.memory[name], self.app.memory[name]
+        old = before.app.memory[name]
+        new = self.app.memory[name]
         return (old.scope, old.key) == (new.scope, new.key) and still_takes(
             before.schema_of(old.schema_), self.schema_of(new.schema_)
         )

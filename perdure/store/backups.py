@@ -12,7 +12,9 @@ def copy(source: URL, target: URL) -> int:
     """One snapshot of the source, in one transaction, into a store that was never used. Returns the count of rows."""
     migrate(source)
     migrate(target)
-    reading, writing, count = create_engine(source), create_engine(target), 0
+    reading = create_engine(source)
+    writing = create_engine(target)
+    count = 0
     try:
         with reading.connect() as old, writing.begin() as new:
             if new.scalar(select(func.count()).select_from(t.facts)):

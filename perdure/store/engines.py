@@ -13,9 +13,9 @@ from filelock import AsyncFileLock
 from sqlalchemy import URL, Connection, create_engine, event, text
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
-from perdure.store.inbox import POSTED
 from perdure.store.live import Live
 from perdure.store.transaction import Tx
+from perdure.store.work.outbox import POSTED
 
 T = TypeVar("T")
 Work = Callable[[Tx], T]
@@ -92,7 +92,8 @@ class SqliteEngine:
     async def _drain(self) -> None:
         loop = asyncio.get_running_loop()
         while self._queue:
-            group, self._queue = self._queue, []
+            group = self._queue
+            self._queue = []
             try:
                 await self._begin()
                 if any(write.bulk for write in group):
@@ -200,7 +201,7 @@ class PostgresEngine:
         def apply(sync: Connection) -> tuple[Tx, T]:
             tx = Tx(sync)
             value = tx.carry_out(work)
-            # An inbox entry is delivered by the process that posted it.
+            # An outbox entry is delivered by the process that posted it.
             if topics := {topic for topic, _ in tx.announcements} - {POSTED}:
                 tx.run(_NOTIFY, notes=[f"{self._name} {topic}" for topic in topics])
             return tx, value

@@ -36,3 +36,11 @@ class Live:
 
 def stop_topic(run_id: str) -> str:
     return f"stop {run_id}"
+
+
+# Every process then empties its caches.
+ERASED = "erased"
+
+
+# And then drops the classifiers that learnt from corrections.
+UNTAUGHT = "untaught"

@@ -1,4 +1,7 @@
-"""The SQL schema. Change it together with a migration in migrations/versions."""
+"""The SQL schema. Change it together with a migration in migrations/versions.
+
+The names in SQL are part of the stored format, so a few differ from those here.
+"""
 
 from typing import Any
 
@@ -209,7 +212,7 @@ waits = _owned(
     Index("waits_by_subject", "subject"),
 )
 
-arrivals = _owned(
+external_events = _owned(
     "arrivals",
     _key("id"),
     _parent("run"),
@@ -294,7 +297,7 @@ reviews = _owned(
     Index("reviews_by_run", "run_id"),
 )
 
-inbox = _owned(
+outbox = _owned(
     "inbox",
     _key("id"),
     _required("workflow"),
@@ -333,7 +336,7 @@ workspaces = _owned(
     Index("workspaces_by_file", "file_id"),
 )
 
-letters = _owned(
+agent_messages = _owned(
     "letters",
     _key("id"),
     Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE")),

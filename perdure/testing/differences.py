@@ -27,7 +27,9 @@ def decisions_of(run: Json, place: str) -> dict[str, Any]:
     """By place. Confidences, times and ids are left out, since they may move without anything being decided."""
     found: dict[str, Any] = {}
     for step in run["steps"]:
-        at, trace, output = f"{place} > {step['node']}", step["trace"] or {}, step["output"]
+        at = f"{place} > {step['node']}"
+        trace = step["trace"] or {}
+        output = step["output"]
         if "tool" in trace:
             number = step["key"].partition("/")[2].replace("/", ".") if step["outcome"] is None else ""
             status = (trace["result"] or {"status": "success"})["status"]
@@ -45,7 +47,8 @@ def decisions_of(run: Json, place: str) -> dict[str, Any]:
 
 
 def compare(case: Path, place: str, recorded: Json, now: Json) -> Iterator[Difference]:
-    before, after = decisions_of(recorded, place), decisions_of(now, place)
+    before = decisions_of(recorded, place)
+    after = decisions_of(now, place)
     for at in before | after:
         if before.get(at) != after.get(at):
             yield Difference(case, at, before.get(at), after.get(at))

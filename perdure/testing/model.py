@@ -37,7 +37,9 @@ class ScriptedModel:
     def script(self, *moves: Move) -> None:
         """Begins afresh with these moves, one for each request."""
         self._moves = deque(moves)
-        self.requests, self.headers, self.abandoned = [], [], 0
+        self.requests = []
+        self.headers = []
+        self.abandoned = 0
 
     @property
     def environment(self) -> dict[str, str]:

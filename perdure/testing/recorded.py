@@ -8,16 +8,16 @@ from typing import Any
 from perdure.llm.client import Answer, Models, Request
 from perdure.llm.stream import Call
 from perdure.memory.records import Recall
-from perdure.rag.search import Found, Query
+from perdure.rag.search.hybrid import Found, Query
 from perdure.runtime.loader import Loaded
 from perdure.spec.app import App
+from perdure.spec.data.results import ToolResult, success
 from perdure.spec.errors import Fault
 from perdure.spec.nodes import WaitNode
-from perdure.spec.results import ToolResult, success
 from perdure.spec.tools import SEARCH_KNOWLEDGE
 from perdure.spec.values import Json, normalized
 from perdure.spec.version import Version
-from perdure.store.runs import NO_USAGE
+from perdure.store.work.runs import NO_USAGE
 from perdure.tools.context import Denied, ToolContext, ToolError
 from perdure.tools.define import Tool
 from perdure.tools.middleware import Middleware

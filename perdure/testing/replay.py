@@ -9,17 +9,19 @@ from unittest import mock
 import msgspec
 from msgspec import DecodeError
 
-from perdure.engine import endings, lifecycle
+from perdure.engine import cases
+from perdure.engine.journal import writing
+from perdure.engine.reviews import transitions
+from perdure.engine.runs import endings, external_events, lifecycle, waits
 from perdure.runtime.loader import load_app
 from perdure.runtime.services import Services
+from perdure.spec.data.reviews import Decision
 from perdure.spec.errors import Fault
-from perdure.spec.reviews import Decision
 from perdure.spec.values import Json, decode, normalized
-from perdure.store import arrivals, cases, reviews, runs, threads, waits
-from perdure.store.journal import writing
-from perdure.store.reviews import Review
-from perdure.store.runs import Requester, Run
 from perdure.store.transaction import Tx, new_id
+from perdure.store.work import reviews, runs, threads
+from perdure.store.work.reviews import Review
+from perdure.store.work.runs import Requester, Run
 from perdure.testing.differences import Difference, compare
 from perdure.testing.harness import serve
 from perdure.testing.recorded import Recording, every_run
@@ -48,7 +50,8 @@ def _read(file: Path) -> Json:
 
 def replay(app: str | Path, *paths: str | Path) -> list[Difference]:
     """Where the app now decides differently from each case. `paths` are case files, or folders of them."""
-    loaded, recording = load_app(Path(app)), Recording()
+    loaded = load_app(Path(app))
+    recording = Recording()
     read = [(file, _read(file)) for file in case_files(paths)]
     differences: list[Difference] = []
     for batch in _batches(read):
@@ -79,7 +82,8 @@ def _batches(read: list[tuple[Path, Json]]) -> Iterator[list[tuple[Path, Json]]]
 
 
 async def _play(services: Services, recording: Recording, file: Path, case: Json) -> list[Difference]:
-    db, version = services.db, services.current
+    db = services.db
+    version = services.current
     thread = await db.write(threads.find_or_begin, case["tenant"], case["kind"], case["name"], case["user"])
     differences: list[Difference] = []
     for number, recorded in enumerate(case["runs"], 1):
@@ -122,8 +126,8 @@ def _nudge(tx: Tx, recorded: Json, now: Json) -> bool:
         past = before.get(run.id, {"reviews": [], "events": [], "status": None})
         if any(wait.kind == "timer" for wait in waits.of_run(tx, run.id)):
             return True
-        if events := past["events"][len(arrivals.of_run(tx, run.id)) :]:
-            arrivals.post(tx, run, new_id(), events[0]["name"], events[0]["data"])
+        if events := past["events"][len(external_events.of_run(tx, run.id)) :]:
+            external_events.post(tx, run, new_id(), events[0]["name"], events[0]["data"])
             return True
         if any(_decide_as_before(tx, run, review, past["reviews"]) for review in reviews.of_run(tx, run.id)):
             return True
@@ -141,7 +145,7 @@ def _decide_as_before(tx: Tx, run: Run, review: Review, earlier: list[Json]) -> 
     with writing(tx, run) as journal:
         review.values = past["values"]
         review.decisions = msgspec.convert(past["decisions"], list[Decision])
-        reviews.close(journal, review, past["status"])
+        transitions.close(journal, review, past["status"])
     return True
 
 

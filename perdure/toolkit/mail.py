@@ -51,7 +51,9 @@ def email_tool(
 
     async def send_mail(subject: str, body: str, ctx: ToolContext, attachments: list[FileId] = []) -> dict[str, str]:  # noqa: B006
         message = EmailMessage()
-        message["From"], message["To"], message["Date"] = value_of(sender), value_of(to), formatdate()
+        message["From"] = value_of(sender)
+        message["To"] = value_of(to)
+        message["Date"] = formatdate()
         message["Subject"] = " ".join(subject.split())
         message["Message-ID"] = f"<{ctx.idempotency_key}@perdure.invalid>"
         message.set_content(body)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from perdure.limits.retries import retrying
+from perdure.spec.data.results import FailureStatus, ToolResult, failure, success
 from perdure.spec.errors import Invalid
-from perdure.spec.results import FailureStatus, ToolResult, failure, success
 from perdure.spec.values import Json, encode
 from perdure.telemetry.redaction import redact
 from perdure.tools.context import Denied, ToolContext, ToolError, Unsure

@@ -99,7 +99,8 @@ def _from_function(function: Callable[..., Any], options: Any) -> Tool:
         if "return" not in hints:
             raise BadTool(f"Tool {name!r} has no return type.", "Annotate it, as in `-> dict[str, str]` or `-> None`.")
         result: TypeAdapter[Any] = TypeAdapter(hints["return"])
-        parameters, returns = schemas.json_schema(arguments), schemas.json_schema(result, "serialization")
+        parameters = schemas.json_schema(arguments)
+        returns = schemas.json_schema(result, "serialization")
     except (PydanticUserError, NameError) as error:
         cause = str(error).partition("\n")[0]
         raise BadTool(f"Tool {name!r} has an unusable type: {cause}", "Use JSON types or Pydantic models.") from None
@@ -185,7 +186,8 @@ def _arguments_model(
 
 def _spec(name: str, description: str, parameters: Json, returns: Json, options: Any) -> ToolSpec:
     given = {"name": name, "description": description.strip(), "parameters": parameters, "returns": returns, **options}
-    name, given["undoable"] = given["name"], given.pop("undo", None) is not None
+    name = given["name"]
+    given["undoable"] = given.pop("undo", None) is not None
     given.pop("reconcile", None)
     if not isinstance(name, str) or not NAME.fullmatch(name):
         fix = "Use 3 to 32 lower-case letters, digits and underscores, beginning with a letter."

@@ -8,7 +8,8 @@ from typing import Any
 from perdure.tools.middleware import Middleware, ModelCall, ModelReply
 
 # After an escape such as \n in JSON text, a word begins too.
-_START, _END = r"(?:(?<=\\[nrt])|(?<![A-Za-z0-9\\]))", r"(?![A-Za-z0-9])"
+_START = r"(?:(?<=\\[nrt])|(?<![A-Za-z0-9\\]))"
+_END = r"(?![A-Za-z0-9])"
 _KINDS = {
     "EMAIL": r"[A-Za-z0-9][A-Za-z0-9._%+-]{0,63}@(?:[A-Za-z0-9-]{1,63}\.){1,8}[A-Za-z]{2,24}",
     "IBAN": r"[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){3,7}(?: ?[A-Z0-9]{1,3})?",

@@ -111,7 +111,8 @@ class Toolbox:
 
     def unfit_tools(self, version: Version) -> dict[str, Literal["gone", "changed"]]:
         """The version's tools that this worker's code cannot serve: "gone" or "changed", by name."""
-        tools, own = self.tools, {name: spec for name, spec in version.tools.items() if not spec.builtin}
+        tools = self.tools
+        own = {name: spec for name, spec in version.tools.items() if not spec.builtin}
         unfit = [name for name, spec in own.items() if not (name in tools and tools[name].spec.serves_for(spec))]
         return {name: "changed" if name in tools else "gone" for name in unfit}
 

@@ -13,7 +13,8 @@ from temporalio.converter import PayloadCodec
 from perdure.spec.errors import Invalid
 
 ENCODING = b"binary/encrypted"
-NONCE, TAG = 12, 16
+NONCE = 12
+TAG = 16
 
 
 class Encryption(PayloadCodec):
@@ -43,7 +44,8 @@ class Encryption(PayloadCodec):
         )
 
     def _open(self, payload: Payload) -> Payload:
-        data, key = payload.data, self._keys.get((payload.metadata["encryption-key-id"], payload.metadata["cipher"]))
+        data = payload.data
+        key = self._keys.get((payload.metadata["encryption-key-id"], payload.metadata["cipher"]))
         if key is None:
             raise Invalid([("payload", "was encrypted with a key that PERDURE_ENCRYPTION_KEY does not list")])
         try:

@@ -18,7 +18,8 @@ _SOURCES = {".py", ".yaml", ".md", ".txt", ".j2", ".jinja", ".jsonl", ".ndjson",
 
 async def reload_on_change(services: Services, loaded: Loaded) -> None:
     """A bad edit is reported and changes nothing."""
-    folder, data = loaded.folder, services.settings.data_dir.resolve()
+    folder = loaded.folder
+    data = services.settings.data_dir.resolve()
     usual = DefaultFilter()
     code_changed = False
 
@@ -40,7 +41,8 @@ async def reload_on_change(services: Services, loaded: Loaded) -> None:
             log.error("The edit was refused, and version %s goes on serving.\n%s", services.current.id, fault.message)
             continue
         changed = edited.version.id != loaded.version.id or code_changed
-        loaded, code_changed = edited, False
+        loaded = edited
+        code_changed = False
         if not changed:
             continue
         for warning in loaded.warnings:

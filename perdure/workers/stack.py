@@ -17,18 +17,18 @@ from pydantic import SecretStr
 from temporalio.client import Client
 
 from perdure import console, protocols
-from perdure.activities.flights import Flights
+from perdure.activities.in_flight import InFlightTasks
 from perdure.activities.registry import activities
 from perdure.api.app import ROUTERS, create_app
 from perdure.api.watchdog import Watchdog
 from perdure.api.wire import Parts
-from perdure.rag.keeper import Keeper
+from perdure.rag.index.maintenance import IndexMaintainer
 from perdure.runtime.deployment import deploy
 from perdure.runtime.loader import Loaded
 from perdure.runtime.services import Services
 from perdure.runtime.settings import Settings
+from perdure.spec.data.steps import WorkerKind
 from perdure.spec.errors import Fault
-from perdure.spec.steps import WorkerKind
 from perdure.workers.client import connect, secured
 from perdure.workers.reloading import reload_on_change
 from perdure.workers.temporal_server import HOST, TemporalServer
@@ -100,7 +100,8 @@ async def running(
             codec_url = f"{url}/v1/codec" if settings.encryption_key else ""
             temporal = TemporalServer(settings.data_dir, settings.cache_dir, 7233, 8233, codec_url)
             await parts.enter_async_context(temporal.running())
-            settings.temporal_address, settings.temporal_ui_url = temporal.address, temporal.ui_url
+            settings.temporal_address = temporal.address
+            settings.temporal_ui_url = temporal.ui_url
             background(temporal.keep_alive())
         client = await connect(settings.temporal_address, settings.temporal_namespace, 10, **secured(settings))
         await tasks.pop(0)
@@ -113,8 +114,8 @@ async def running(
             background(shared.janitor.run())
             background(Watchdog(services.db, shared.courier).run())
         if "retrieval" in kinds:
-            background(Keeper(services.knowledge.library).run())
-            background(services.memory.shelf.keep())
+            background(IndexMaintainer(services.knowledge.library).run())
+            background(services.memory.index.keep())
         if Part.RELOAD in wanted:
             background(reload_on_change(services, loaded))
         if listener:
@@ -176,8 +177,8 @@ async def _working(
     patience: float,
     tasks: list["asyncio.Task[None]"],
 ) -> AsyncIterator[None]:
-    flights = Flights()
-    work = activities(services, flights, kinds)
+    in_flight = InFlightTasks()
+    work = activities(services, in_flight, kinds)
     workers = [create_worker(services, client, work, kind, patience) for kind in set(kinds)]
     tasks += (polling := [asyncio.create_task(worker.run()) for worker in workers])
     try:
@@ -185,9 +186,9 @@ async def _working(
     finally:
         # With Temporal down, a worker's shutdown never ends. Nothing is lost by not waiting for it.
         with suppress(TimeoutError):
-            stopping = asyncio.gather(*(worker.shutdown() for worker in workers), flights.finish(patience))
+            stopping = asyncio.gather(*(worker.shutdown() for worker in workers), in_flight.finish(patience))
             await asyncio.wait_for(stopping, patience + 3)
-        await flights.close()
+        await in_flight.close()
         for task in polling:
             task.cancel()
 

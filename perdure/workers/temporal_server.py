@@ -15,8 +15,8 @@ from google.protobuf.duration_pb2 import Duration
 from temporalio.api.namespace.v1 import NamespaceConfig
 from temporalio.api.workflowservice.v1 import UpdateNamespaceRequest
 
+from perdure.service.privacy import temporal_file
 from perdure.spec.errors import Unavailable
-from perdure.store import temporal_file
 from perdure.workers.client import connect
 from perdure.workers.programs import install
 
@@ -94,7 +94,8 @@ class TemporalServer:
             folder = await install(f"temporalio-cli=={VERSION}", self._cache / f"temporal-{VERSION}")
             program = str(folder / "temporal")
         port, ui_port = map(free_port, self._wanted)
-        self.address, self.ui_url = f"{HOST}:{port}", f"http://{HOST}:{ui_port}"
+        self.address = f"{HOST}:{port}"
+        self.ui_url = f"http://{HOST}:{ui_port}"
         return [
             *(program, "server", "start-dev", "--ip", HOST, "--port", str(port), "--ui-port", str(ui_port)),
             *("--db-filename", str(self._folder / temporal_file.NAME), "--log-level", "error"),

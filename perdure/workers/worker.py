@@ -10,7 +10,7 @@ from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from perdure.runtime.services import Services
-from perdure.spec.steps import WorkerKind, queue_of
+from perdure.spec.data.steps import WorkerKind, queue_of
 from perdure.workflows.announcement import Announcement
 from perdure.workflows.conversation import Conversation, Flow
 from perdure.workflows.foreign import ForeignCall
@@ -30,7 +30,8 @@ class _OnTheLoop(ThreadPoolExecutor):
     """Runs workflow code on the event loop. It takes microseconds, far less than handing it to a thread and back."""
 
     def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        loop, future = asyncio.get_running_loop(), Future[T]()
+        loop = asyncio.get_running_loop()
+        future = Future[T]()
 
         def run() -> None:
             if not future.set_running_or_notify_cancel():

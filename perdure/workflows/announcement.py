@@ -5,7 +5,7 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from perdure.spec.steps import ANNOUNCE
+from perdure.spec.data.steps import ANNOUNCE
 
 
 @workflow.defn(name="Announcement")

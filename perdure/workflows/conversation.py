@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from perdure.spec.steps import (
+from perdure.spec.data.steps import (
     CLOSE_RUN,
     OPEN_RUN,
     READ_ANSWER,
@@ -45,7 +45,8 @@ class Conversation:
                 workflow.continue_as_new(state)
 
     async def _open(self) -> RunState | None:
-        state, self._unread = self._state, False
+        state = self._state
+        self._unread = False
         request = OpenRequest(state.thread, state.plan.id if state.plan else "", workflow.info().first_execution_run_id)
         opened = await start(OPEN_RUN, request, Opened)
         if opened.unread:
@@ -58,7 +59,8 @@ class Conversation:
         if closed.first:
             interpreter.unwind(run, closed.first)
             return
-        self._state.run, self._used = None, True
+        self._state.run = None
+        self._used = True
         self._unread = self._unread or closed.more
 
     async def _message_waiting(self) -> bool:

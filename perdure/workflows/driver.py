@@ -10,7 +10,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from typing_extensions import TypeForm
 
-from perdure.spec.steps import REPORT_WAIT, Active, Plan, RunState, StepResult, ThreadState, WaitReport, queue_of
+from perdure.spec.data.steps import REPORT_WAIT, Active, Plan, RunState, StepResult, ThreadState, WaitReport, queue_of
 from perdure.workflows import interpreter
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 
-from perdure.spec.steps import FOREIGN_CALL
+from perdure.spec.data.steps import FOREIGN_CALL
 
 
 @workflow.defn(name=FOREIGN_CALL)

@@ -2,7 +2,7 @@
 
 from temporalio import workflow
 
-from perdure.spec.steps import INGEST_NEXT
+from perdure.spec.data.steps import INGEST_NEXT
 from perdure.workflows.driver import start
 
 

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from perdure.spec.steps import (
+from perdure.spec.data.steps import (
     Active,
     Continued,
     Ended,
@@ -16,7 +16,8 @@ from perdure.spec.steps import (
     Waiting,
 )
 
-RUNNING, SKIPPED = "running", "skipped"
+RUNNING = "running"
+SKIPPED = "skipped"
 
 
 def begin(plan: Plan, run: RunState) -> list[Active]:
@@ -53,7 +54,8 @@ def wake(run: RunState, signal: str) -> list[Active]:
     woken = [active for active in run.active.values() if active.wait and active.wait.signal == signal]
     run.signals = [other for other in run.signals if other != signal] + ([] if woken else [signal])
     for active in woken:
-        active.wait, run.reported = None, False
+        active.wait = None
+        run.reported = False
     return woken
 
 
@@ -65,7 +67,8 @@ def stop(run: RunState) -> None:
 
 def unwind(run: RunState, step: Step) -> None:
     """Takes one more step in a run that has stopped. Nothing cancels it."""
-    run.stopping, run.unwinding = False, True
+    run.stopping = False
+    run.unwinding = True
     _activate(run, [step])
 
 
@@ -100,7 +103,8 @@ def _node_ended(plan: Plan, run: RunState, name: str, result: Ended) -> list[Act
 
 def _advance(plan: Plan, run: RunState) -> list[Active]:
     """Starts or skips each node whose incoming edges are all settled. One pass is enough, as the plan is sorted."""
-    fired, starting = set(run.fired), []
+    fired = set(run.fired)
+    starting = []
     for name, node in plan.nodes.items():
         if name not in run.nodes and all(_settled(plan, run, plan.sources[edge]) for edge in node.incoming):
             runs = _should_run(plan, run, name, node, fired)

@@ -2,7 +2,7 @@
 
 from temporalio import workflow
 
-from perdure.spec.steps import TAKE_NOTES
+from perdure.spec.data.steps import TAKE_NOTES
 from perdure.workflows.driver import start
 
 

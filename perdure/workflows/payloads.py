@@ -13,7 +13,7 @@ from temporalio.converter import (
     EncodingPayloadConverter,
 )
 
-from perdure.spec.steps import StepResult, read_step_result
+from perdure.spec.data.steps import StepResult, read_step_result
 from perdure.spec.values import encode
 
 

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from perdure.formats.documents import read_document
-from perdure.rag.chunk import Ruler, split
+from perdure.rag.ingest.chunking import Ruler, split
 from perdure.spec.errors import Fault
 from tests.support import DATA, needs_data, text_pdf
 

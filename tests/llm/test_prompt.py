@@ -9,9 +9,9 @@ from perdure.llm.endpoints import resolve
 from perdure.llm.output import parse_output
 from perdure.llm.prompt import Prompt, build
 from perdure.spec.app import Model
+from perdure.spec.data.messages import Message, ToolCall, result_message
+from perdure.spec.data.results import success
 from perdure.spec.errors import Fault
-from perdure.spec.messages import Message, ToolCall, result_message
-from perdure.spec.results import success
 from perdure.spec.values import dumps
 from perdure.testing.script import transcript_fault
 

@@ -3,11 +3,10 @@ import time
 
 import pytest
 
-from perdure.memory import shelf
 from perdure.memory.records import Origin
-from perdure.rag.library import MEMORY
-from perdure.store import memories
-from perdure.store.memories import Holder
+from perdure.rag.ingest.library import MEMORY
+from perdure.store.memory import memories
+from perdure.store.memory.memories import Holder
 from perdure.testing import Call, until
 from tests.support import RECALL, WEAVIATE_URL, fresh, key, needs_weaviate, perdure, results_in, token
 
@@ -209,7 +208,7 @@ def test_erasing_a_user_takes_their_records_history_and_snapshots(app):
 
 @pytest.mark.parametrize("url", [None, pytest.param(WEAVIATE_URL, marks=needs_weaviate)], ids=["embedded", "weaviate"])
 def test_a_large_memory_moves_to_the_index_which_is_rebuilt_from_the_store(start, tmp_path, monkeypatch, url):
-    monkeypatch.setattr(shelf, "GATHERED", 20)
+    monkeypatch.setattr("perdure.memory.index.GATHERED", 20)
     with start(shutil.copytree(RECALL, tmp_path / "app"), weaviate_url=url) as app:
         services, holder = app.stack.services, Holder("default", "tenant")
         first = app.post("/v1/memory/fact_v1", user="u", data={"text": "Penguins cannot fly", "kind": "bird"})
@@ -237,7 +236,7 @@ def test_a_large_memory_moves_to_the_index_which_is_rebuilt_from_the_store(start
 
         app.wait(index.delete("default", app.wait(every_id())))
         assert birds() == []
-        assert app.wait(services.memory.shelf.check()) >= 20 and birds() == [first["data"]]
+        assert app.wait(services.memory.index.check()) >= 20 and birds() == [first["data"]]
         before = len(app.wait(every_id()))
         app.http.delete("/v1/users/u?wait=true").raise_for_status()
         assert len(app.wait(every_id())) < before

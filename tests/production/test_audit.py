@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy.exc import DatabaseError
 
-from perdure.store import audit, tables
+from perdure.store import tables
+from perdure.store.access import audit
 from tests.support import fresh, key, perdure
 
 

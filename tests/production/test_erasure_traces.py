@@ -12,7 +12,8 @@ import pytest
 from sqlalchemy import select
 
 from perdure.runtime.settings import Settings
-from perdure.store import erasure, tables
+from perdure.service.privacy import erasure
+from perdure.store import tables
 from perdure.telemetry import logs
 from perdure.testing import Call, Refuse, serve, until
 from perdure.testing.background import in_background

@@ -100,7 +100,7 @@ def test_its_reach_to_a_conversation_lapses_after_the_review(bank, customer, mon
     conversation, run = f"/v1/conversations/{customer['name']}", f"/v1/runs/{customer['turn']['id']}"
     approve_open(bank, customer["turn"])
     assert statuses(bank, adjuster, [conversation, run]) == {200}
-    monkeypatch.setattr("perdure.store.reach.GRACE_SECONDS", 0)
+    monkeypatch.setattr("perdure.store.work.reach.GRACE_SECONDS", 0)
     assert statuses(bank, adjuster, [conversation, f"/v1/memory?user={customer['user']}"]) == {404}
     assert statuses(bank, adjuster, [run]) == {200}
 
@@ -113,7 +113,7 @@ def test_taking_over_cancels_no_review_of_another_queue(bank, model, monkeypatch
         assert refusal(bank.http.post(f"{path}/{action}", headers=manager)) == (403, "wrong_queue")
     assert len(bank.reviews(turn)) == 1
 
-    monkeypatch.setattr("perdure.store.reach.GRACE_SECONDS", 0)
+    monkeypatch.setattr("perdure.store.work.reach.GRACE_SECONDS", 0)
     assert bank.http.post(f"{path}/takeover", headers=adjuster).is_success
     assert bank.http.post(f"{path}/replies", json={"content": "Hello."}, headers=adjuster).is_success
 

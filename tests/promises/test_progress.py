@@ -8,8 +8,8 @@ from contextlib import closing
 
 import pytest
 
+from perdure.engine.steps import records
 from perdure.runtime.settings import Settings
-from perdure.store import steps
 from perdure.testing import Call, Chunks, Say, serve, until
 from perdure.testing.background import in_background
 from perdure.workers.temporal_server import TemporalServer
@@ -34,7 +34,7 @@ def tokens(run):
 
 
 def test_an_interruption_that_is_refused_cancels_nothing(bank, monkeypatch):
-    monkeypatch.setattr("perdure.engine.lifecycle.MAX_QUEUED", 2)
+    monkeypatch.setattr("perdure.engine.runs.lifecycle.MAX_QUEUED", 2)
     waiting = bank.say(name := fresh(), "refund", user="u1")
     for _ in range(2):
         send_only(bank, name, "survey")
@@ -61,27 +61,27 @@ def test_an_odd_answer_is_bought_once_and_the_turn_goes_on(bank, model, chunks):
 
 
 def test_an_answer_is_kept_while_the_disk_is_full(bank, model, monkeypatch):
-    commit, until_then = steps.commit, time.monotonic() + 3
+    commit, until_then = records.commit, time.monotonic() + 3
 
     def full(*arguments):
         if time.monotonic() < until_then:
             raise sqlite3.OperationalError("database or disk is full")
         return commit(*arguments)
 
-    monkeypatch.setattr(steps, "commit", full)
+    monkeypatch.setattr(records, "commit", full)
     model.respond = lambda request: "Kept."
     assert bank.say(fresh(), "talk")["reply"]["content"] == "Kept." and len(model.requests) == 1
 
 
 def test_an_answer_that_can_never_be_stored_fails_its_turn_and_frees_the_conversation(bank, model, monkeypatch):
-    commit = steps.commit
+    commit = records.commit
 
     def choosy(tx, run, step, record, *arguments):
         if "Unstorable" in str(record.output):
             raise OverflowError
         return commit(tx, run, step, record, *arguments)
 
-    monkeypatch.setattr(steps, "commit", choosy)
+    monkeypatch.setattr(records, "commit", choosy)
     model.respond = lambda request: "Unstorable."
     turn = bank.settled(send_only(bank, name := fresh(), "talk"), 15)
     assert (turn["status"], turn["error"]["code"], len(model.requests)) == ("failed", "internal_error", 1)
@@ -172,3 +172,17 @@ def test_a_locked_sqlite_file_stops_no_reader(bank):
         assert bank.http.get(f"/v1/conversations/{name}", timeout=3).is_success and not writing.done()
         other.rollback()
         assert writing.result()["reply"]["content"] == "Noted 5."
+
+
+def test_a_conversation_with_messages_in_line_is_deleted(bank):
+    bank.say(name := fresh(), "refund", user="u1")
+    for _ in range(3):
+        send_only(bank, name, "survey")
+    assert bank.http.delete(f"/v1/conversations/{name}").is_success
+
+
+def test_a_turn_that_is_queued_behind_a_pause_can_be_cancelled(bank):
+    bank.say(name := fresh(), "survey", user="u1")
+    bank.post(f"/v1/conversations/{name}/pause")
+    turn = send_only(bank, name, "5")
+    assert bank.post(f"/v1/runs/{turn['id']}/cancel")["status"] == "cancelled"

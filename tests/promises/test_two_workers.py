@@ -114,7 +114,7 @@ def test_a_step_that_kills_its_worker_three_times_goes_to_a_person(pair):
 
 
 def test_a_process_that_freezes_inside_a_transaction_loses_its_locks(pair, database):
-    from perdure.store import audit
+    from perdure.store.access import audit
     from perdure.store.database import Database, StoreDown
 
     async def freeze_holding_the_audit_lock():

@@ -6,10 +6,10 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from perdure.rag.index import Entry
-from perdure.rag.lance import EXACT_ROWS, LanceIndex
-from perdure.rag.terms import terms
-from perdure.rag.weaviate import WeaviateIndex
+from perdure.rag.index.base import Entry
+from perdure.rag.index.lance import EXACT_ROWS, LanceIndex
+from perdure.rag.index.weaviate import WeaviateIndex
+from perdure.rag.search.terms import terms
 from perdure.spec.errors import Unavailable
 from perdure.spec.values import digest
 from perdure.workers.temporal_server import free_port

@@ -10,16 +10,16 @@ import numpy as np
 import pytest
 from aiohttp import web
 
-from perdure.rag.batching import Batcher
-from perdure.rag.inference import ENGLISH, MULTILINGUAL, Networks
-from perdure.rag.processes import Processes
-from perdure.rag.terms import terms
+from perdure.rag.ingest.processes import Processes
+from perdure.rag.models.batching import Batcher
+from perdure.rag.models.inference import ENGLISH, MULTILINGUAL, SearchModels
+from perdure.rag.search.terms import terms
 from perdure.runtime.deployment import deploy
 from perdure.runtime.loader import load_app
 from perdure.runtime.settings import Settings
 from perdure.spec.errors import Fault
-from perdure.store import embeddings
-from perdure.store.embeddings import Embedding
+from perdure.store.knowledge import embeddings
+from perdure.store.knowledge.embeddings import Embedding
 from perdure.testing import until
 from perdure.testing.background import in_background
 from tests.support import fresh, write_app
@@ -35,12 +35,12 @@ TEXTS = [
 @pytest.mark.parametrize("names", [ENGLISH, MULTILINGUAL], ids=["en", "multilingual"])
 async def test_the_int8_exports_agree_with_sentence_transformers(names):
     cache = Settings().cache_dir
-    both = [Networks(cache), Networks(cache, "cpu")]
-    tuned, stock = [await networks.get("embed", Embedding(names[0])) for networks in both]
+    both = [SearchModels(cache), SearchModels(cache, "cpu")]
+    tuned, stock = [await search_models.get("embed", Embedding(names[0])) for search_models in both]
     expected = await stock.embed(TEXTS)
     for bulk in (False, True):
         assert ((await tuned.embed(TEXTS, bulk=bulk)) * expected).sum(axis=1).min() > 0.98
-    rerankers = [await networks.get("rerank", Embedding(names[1])) for networks in both]
+    rerankers = [await search_models.get("rerank", Embedding(names[1])) for search_models in both]
     found, wanted = [await reranker.relevance("How long do I have to return it?", TEXTS) for reranker in rerankers]
     assert np.abs(found - wanted).max() < 1 and found.argmax() == wanted.argmax()
     await both[0].close()
@@ -107,5 +107,5 @@ def test_the_old_model_serves_until_the_new_index_is_whole(start, tmp_path):
         )
         # Only the new model's vectors answer now, and it knows no synonyms.
         assert (best("business hours"), best("walruses"), best("tea")) == (None, "Walruses are welcome.", "Tea is $2.")
-        until(lambda: not app.wait(app.stack.services.db.read(embeddings.lineup)).retired)
+        until(lambda: not app.wait(app.stack.services.db.read(embeddings.rollout)).retired)
         assert len(list((app.stack.services.settings.data_dir / "index").iterdir())) == 1

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from perdure.spec.errors import Unavailable
-from perdure.store import documents
+from perdure.store.knowledge import documents
 from perdure.testing import until
 from tests.support import fresh, perdure, write_app
 from tests.weaviate_server import Weaviate, needs_program

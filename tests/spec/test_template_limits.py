@@ -5,8 +5,8 @@ from decimal import Decimal
 import pytest
 
 from perdure.spec.errors import Fault
-from perdure.spec.template_budget import MAX_SECONDS
-from perdure.spec.templates import render
+from perdure.spec.templates.budget import MAX_SECONDS
+from perdure.spec.templates.language import render
 
 SCOPE = {
     "n": 999_999_999,

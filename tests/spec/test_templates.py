@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 from perdure.spec.errors import Fault
-from perdure.spec.templates import Failed, Said, holds, render
+from perdure.spec.templates.language import Failed, Said, holds, render
 from perdure.spec.wording import choose
 
 SCOPE = {

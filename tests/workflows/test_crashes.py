@@ -119,7 +119,7 @@ def test_a_signal_that_lands_after_its_conversation_was_erased_leaves_no_workflo
 
 def test_a_burst_is_delivered_a_few_at_a_time_and_an_outage_fails_its_whole_line(desk):
     from perdure.api.delivery import MAX_SENDING, Courier
-    from perdure.store.inbox import Entry
+    from perdure.store.work.outbox import Entry
 
     tried = []
 

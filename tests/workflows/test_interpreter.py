@@ -4,7 +4,7 @@ import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perdure.spec.steps import Continued, Ended, RunState, Step, Unfinished, Wait, Waiting
+from perdure.spec.data.steps import Continued, Ended, RunState, Step, Unfinished, Wait, Waiting
 from perdure.spec.version import Version
 from perdure.workflows import interpreter
 
@@ -74,7 +74,7 @@ def test_each_node_runs_once_after_its_ancestors_and_exactly_when_the_rules_say(
             if step.node != name:
                 assert version.flows["f"].ancestors[step.node] & set(started) <= ended
                 started.append(step.node)
-        if chosen.last and result.outcome == "ok" and not result.fired:
+        if chosen.last and isinstance(result, Ended) and result.outcome == "ok" and not result.fired:
             assert not run.active and not run.stopping
     should = expected(*case)
     unhandled = {name for name in should if outcomes[name] == "error" and not fired_by(name, flow, outcomes, passes)}

@@ -29,7 +29,8 @@ class Finding(BaseModel):
 @tool(effect="read", timeout="3m", retries=0)
 def describe_sheets(ctx: ToolContext) -> dict[str, Any]:
     """Count the rows of each sheet in the workspace, and total its numeric columns."""
-    facts, outline = [], []
+    facts = []
+    outline = []
     for path in ctx.wait(ctx.workspace.paths()):
         if path.lower().endswith((".xlsx", ".xlsm", ".xls", ".ods", ".csv", ".tsv")):
             for table in read_tables(path, ctx.wait(ctx.workspace.read(path))):

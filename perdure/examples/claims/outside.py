@@ -43,7 +43,8 @@ class Outside:
         return "250 OK"
 
     async def _take_text(self, request: web.Request) -> web.Response:
-        body, message_id = await request.read(), request.headers["webhook-id"]
+        body = await request.read()
+        message_id = request.headers["webhook-id"]
         expected = signature(self.sms_secret, message_id, int(request.headers["webhook-timestamp"]), body)
         if not hmac.compare_digest(expected, request.headers["webhook-signature"]):
             return web.Response(status=401)

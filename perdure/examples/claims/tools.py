@@ -15,7 +15,8 @@ from perdure.toolkit import read_receipt as read_receipt
 
 SURE = 0.9
 
-books, outside = Books(), Outside()
+books = Books()
+outside = Outside()
 
 
 class ClaimRequest(BaseModel):
@@ -95,9 +96,13 @@ def check_cover(upload: Upload, receipt: Receipt, ctx: ToolContext) -> Ruling:
         receipt: What was read from the receipt.
     """
     with books.transaction() as db:
-        policy, duplicate = _policy(db, ctx, upload.policy_id), _seen_before(db, ctx, upload, receipt)
-    total, currency, limit = receipt.total or Decimal(0), policy["currency"], _money(policy["fast_limit"])
-    age, oldest = (date.today() - receipt.date).days if receipt.date else None, policy["max_age_days"]
+        policy = _policy(db, ctx, upload.policy_id)
+        duplicate = _seen_before(db, ctx, upload, receipt)
+    total = receipt.total or Decimal(0)
+    currency = policy["currency"]
+    limit = _money(policy["fast_limit"])
+    age = (date.today() - receipt.date).days if receipt.date else None
+    oldest = policy["max_age_days"]
     foreign = receipt.currency not in (None, currency)
     doubts = {
         "No total could be read.": not total,
@@ -132,7 +137,8 @@ def pay_claim(policy_id: str, amount: Annotated[Decimal, Field(gt=0, decimal_pla
         amount: How much, in the policy's currency.
     """
     with books.transaction() as db:
-        policy, cents = _policy(db, ctx, policy_id), int(amount * 100)
+        policy = _policy(db, ctx, policy_id)
+        cents = int(amount * 100)
         if cents > policy["left"]:
             raise ToolError("over_cover", f"The policy has only {_money(policy['left'])} of cover left.")
         row = (ctx.tenant, policy_id, ctx.run_id, cents, ctx.idempotency_key)

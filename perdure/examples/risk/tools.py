@@ -8,7 +8,8 @@ from pydantic import BaseModel, Field, field_validator
 
 from perdure import ToolContext, tool
 
-APPROVE_FROM, REJECT_BELOW = 70, 40
+APPROVE_FROM = 70
+REJECT_BELOW = 40
 # Past cases at least this near in meaning count as precedents.
 NEAR = 0.85
 
@@ -62,7 +63,8 @@ def score_application(application: Application, ctx: ToolContext) -> Scorecard:
         application: The application.
     """
     burden = (application.monthly_debt * 12 + application.amount / 3) / application.annual_income
-    missed, years = application.missed_payments, application.years_employed
+    missed = application.missed_payments
+    years = application.years_employed
     score = max(0, min(100, int(90 - 100 * burden - 15 * missed + 2 * min(years, Decimal(5)))))
     # In words, since recall compares meaning and is poor at numbers.
     profile = ", ".join(

@@ -10,7 +10,7 @@ from perdure.spec.check.problems import Problem, Where, above_level, bad_schema,
 from perdure.spec.check.shapes import ANY, Shape
 from perdure.spec.check.teams import check_abilities
 from perdure.spec.errors import Fault
-from perdure.spec.templates import names_in
+from perdure.spec.templates.language import names_in
 from perdure.spec.tools import SEARCH_KNOWLEDGE, ToolSpec
 from perdure.spec.version import Version
 

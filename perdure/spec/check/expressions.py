@@ -9,7 +9,7 @@ from perdure.spec.app import App
 from perdure.spec.check.problems import Problem, Where
 from perdure.spec.check.shapes import ANY, Shape
 from perdure.spec.errors import Fault, suggest
-from perdure.spec.templates import compiled, condition_source
+from perdure.spec.templates.language import compiled, condition_source
 
 CALLER = Shape.of_fields(
     {

@@ -7,9 +7,9 @@ from perdure.spec.check.memory import data_shape
 from perdure.spec.check.outputs import FAILED, output_shape
 from perdure.spec.check.problems import Problem, Where, bad_schema, unknown
 from perdure.spec.check.shapes import ANY, Shape
+from perdure.spec.data.messages import TURN_INPUT_SCHEMA
 from perdure.spec.errors import Fault, suggest
 from perdure.spec.flows import INPUT, Edge
-from perdure.spec.messages import TURN_INPUT_SCHEMA
 from perdure.spec.nodes import (
     AskNode,
     ClassifyNode,
@@ -24,7 +24,7 @@ from perdure.spec.nodes import (
     StartNode,
     ToolNode,
 )
-from perdure.spec.templates import holds, names_in
+from perdure.spec.templates.language import holds, names_in
 from perdure.spec.version import Version
 
 
@@ -39,7 +39,9 @@ class FlowCheck:
 
     def problems(self) -> list[Problem]:
         """Each stage runs only on what the stages before it found sound, so that one slip gives one error."""
-        flow, where, version = self._flow, self._where, self._version
+        flow = self._flow
+        where = self._where
+        version = self._version
         names = list(graph.check_names(where, version, flow))
         if ends := list(graph.check_edge_ends(where, flow)):
             return names + ends
@@ -52,7 +54,8 @@ class FlowCheck:
         return list(dict.fromkeys(self._found))
 
     def _definitions_are_sound(self) -> bool:
-        nodes, version = self._flow.nodes.values(), self._version
+        nodes = self._flow.nodes.values()
+        version = self._version
         roles = [version.app.roles[node.role] for node in nodes if isinstance(node, RoleNode)]
         return all(node.classify in version.examples for node in nodes if isinstance(node, ClassifyNode)) and not any(
             any(bad_schema((), ref, version)) for role in roles for ref in (role.input, role.output)
@@ -88,7 +91,8 @@ class FlowCheck:
 
     def _check_node(self, where: Where, name: str) -> None:
         node = self._flow.nodes[name]
-        visible, templates = self._flow.ancestors[name], node.templates()
+        visible = self._flow.ancestors[name]
+        templates = node.templates()
         items = self._expressions(visible).value((*where, "for_each"), templates.pop("for_each", None))
         if items.clashes(Shape.of_type("array")):
             cause = f"Type mismatch: `for_each` takes a list, but is given type {items}."
@@ -153,7 +157,8 @@ class FlowCheck:
             if given.field(name) is None:
                 self._found.append(Problem(where, f"{taker} needs {name!r}.", f"Add {name!r} to `with`."))
         for name in given.field_names():
-            value, slot = given.field(name) or ANY, wanted.field(name)
+            value = given.field(name) or ANY
+            slot = wanted.field(name)
             if slot is None:
                 if any(option.schema.get("additionalProperties") is False for option in wanted.options()):
                     fix = suggest(name, wanted.field_names())
@@ -168,7 +173,8 @@ class FlowCheck:
             visible = self._flow.ancestors.get(edge.source, set())
             self._expressions(visible, **{edge.source: source}).condition((*where, "when"), edge.when)
         for name, schema in edge.contract.items():
-            at, produced = (*where, "contract", name), source.field(name)
+            at = (*where, "contract", name)
+            produced = source.field(name)
             if produced is None:
                 cause = f"{edge.source} cannot produce a field {name!r}."
                 self._found.append(Problem(at, cause, suggest(name, source.field_names())))

@@ -16,7 +16,8 @@ def data_shape(version: Version, name: str) -> Shape:
 
 
 def above_memory(where: Where, version: Version, name: str, role: str | None) -> Iterator[Problem]:
-    memory, level = version.app.memory[name], version.level_of(role)
+    memory = version.app.memory[name]
+    level = version.level_of(role)
     if memory.permission_level > level:
         cause = f"Memory {name!r} needs permission level {memory.permission_level}, but is used at level {level}."
         yield Problem(where, cause, "Use a role of that level.")
@@ -39,7 +40,8 @@ def check_memory(version: Version) -> Iterator[Problem]:
 
 
 def _schema(where: Where, version: Version, name: str, memory: MemorySchema) -> list[Problem]:
-    shape, problems = data_shape(version, name), list[Problem]()
+    shape = data_shape(version, name)
+    problems = list[Problem]()
     if shape.types() != {"object"}:
         return [Problem((*where, "schema"), "A record is an object.", "Write {type: object, properties: ...}.")]
     fields = {field: shape.field(field) or ANY for field in shape.field_names()}

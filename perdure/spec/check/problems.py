@@ -41,7 +41,8 @@ def missing_deadline(where: Where, terms: Terms) -> Iterator[Problem]:
 
 
 def above_level(where: Where, version: Version, tool: str, role: str | None) -> Iterator[Problem]:
-    needed, level = version.tools[tool].min_permission, version.level_of(role)
+    needed = version.tools[tool].min_permission
+    level = version.level_of(role)
     if needed > level:
         holder = f"role {role!r} has level {level}" if role else "a node with no role has level 0"
         fix = f"Raise permission_level of {role!r}, or remove the tool." if role else "Name a role with `as:`."

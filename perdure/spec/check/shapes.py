@@ -100,7 +100,8 @@ class Shape:
 
     def clashes(self, other: "Shape") -> bool:
         """True if no value other than null could have both shapes."""
-        mine, theirs = self._kinds(), other._kinds()
+        mine = self._kinds()
+        theirs = other._kinds()
         return bool(mine and theirs and not mine & theirs)
 
     def _kinds(self) -> set[str]:

@@ -33,7 +33,9 @@ _LABELS = [
 _SUMMARY = re.compile(r"(gst|tax|vat) ?(summary|analysis|code|rate)|summary|amount.*\btax\b|\btax\b.*amount")
 _ROUNDING = Decimal("0.05")
 
-SURE, LIKELY, DOUBTFUL = 0.97, 0.6, 0.3
+SURE = 0.97
+LIKELY = 0.6
+DOUBTFUL = 0.3
 
 
 @dataclass
@@ -58,9 +60,11 @@ def _amounts(text: str) -> list[Decimal]:
 
 def _lines(rows: list[Row]) -> list[Line]:
     lines: list[Line] = []
-    label, in_summary = "", False
+    label = ""
+    in_summary = False
     for row in rows:
-        amounts, words = _amounts(row.text), _MONEY.sub(" ", row.text).lower()
+        amounts = _amounts(row.text)
+        words = _MONEY.sub(" ", row.text).lower()
         has_words = bool(re.search(r"[^\W\d]", re.sub(r"\b(rm|myr|usd|sgd|eur|gbp)\b", "", words)))
         in_summary = in_summary or (
             not amounts and bool(_SUMMARY.search(words)) and any(x.kind == "total" for x in lines)
@@ -95,7 +99,8 @@ def _is_a_sum(total: Decimal, lines: list[Line]) -> bool:
 def find_total(rows: list[Row]) -> tuple[Decimal | None, float]:
     """The total, and the confidence in it."""
     lines = _lines(rows)
-    paid, printed = _paid(lines), [amount for line in lines for amount in line.amounts]
+    paid = _paid(lines)
+    printed = [amount for line in lines for amount in line.amounts]
     labelled = [line for line in lines if line.kind == "total" and line.amount > 0]
     in_words = {value for row in rows for words in _WORDS.findall(row.text) for value, _ in find_amounts(words)}
 
@@ -119,7 +124,8 @@ def find_total(rows: list[Row]) -> tuple[Decimal | None, float]:
         reversed(labelled),
         key=lambda line: (line.amount in vouched, line is labelled[-1], support(line.amount)),
     )
-    total, after = best.amount, lines[lines.index(best) + 1 :]
+    total = best.amount
+    after = lines[lines.index(best) + 1 :]
     if total not in paid and (near := [a for a in printed if a in paid and abs(a - total) <= _ROUNDING]):
         return near[0], LIKELY
     contradicted = (

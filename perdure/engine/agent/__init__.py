@@ -1,0 +1,1 @@
+"""What a role's model is told and can do."""

@@ -1,0 +1,129 @@
+"""The `ask` node. Each question ends its turn; the turn that answers it takes the flow up again from there."""
+
+import time
+from datetime import date
+
+from perdure.engine.runs import forms
+from perdure.engine.steps.claims import Claimant
+from perdure.engine.steps.context import RunContext, StepContext
+from perdure.engine.steps.handlers import handles
+from perdure.engine.steps.records import Record
+from perdure.forms.questions import complaint, question
+from perdure.forms.reading import Form, Reading, model_request, read, read_model_answer
+from perdure.llm.client import Request
+from perdure.llm.output import parse_output
+from perdure.llm.prompt import Prompt
+from perdure.runtime.services import Services
+from perdure.spec.data.forms import FormAnswer, OpenQuestion, SideQuestion
+from perdure.spec.data.messages import Message, turn_input
+from perdure.spec.data.results import Trace
+from perdure.spec.data.steps import READ_ANSWER, Ended, StepResult
+from perdure.spec.errors import Fault, Invalid
+from perdure.spec.nodes import AskNode
+from perdure.spec.values import Json, normalized
+from perdure.store import tables
+from perdure.store.database import outlasting_outages
+from perdure.store.work import runs
+from perdure.store.work.runs import Run
+
+
+async def _understood(ctx: RunContext, node: AskNode, form: Form, run: Run) -> tuple[Reading, Trace | None]:
+    """Rules read a plain answer. A model, if there is one, reads anything else. Also returns the model's trace."""
+    message = turn_input(run.input, {})
+    reading = read(form, message)
+    if reading.plain or node.model is False:
+        return reading, None
+    said = Message("user", "input", content=message["content"])
+    prompt = Prompt("ask", model_request(form), "", [], [said])
+    request = Request(prompt, ctx.read_file, retries=0, tenant=ctx.run.tenant, spent=ctx.spent)
+    request.guard(ctx.services.toolbox.every_middleware(ctx.version), ctx.run.tenant, ctx.run.owner, ctx.run.metadata)
+    try:
+        answer = await ctx.services.models.ask(ctx.version.app, node.model, request)
+        return read_model_answer(form, message, parse_output(answer.text)) or reading, answer.trace(prompt)
+    except Fault:
+        return reading, None
+
+
+async def read_answer(services: Services, claimant: Claimant, run: Run, pending: OpenQuestion) -> Run:
+    """Decides whether a turn's message answers the open question, and returns the run with that noted."""
+    db = services.db
+    with outlasting_outages():
+        async with claimant.claim(run, READ_ANSWER) as claim:
+            await claim.take()
+            run, asker = await db.read(lambda tx: (runs.get(tx, run.id), runs.find(tx, pending.run)))
+            if run.context.form or asker is None:
+                return run
+            ctx = RunContext(services, asker, await services.versions.get(asker.version))
+            if await db.read(forms.may_answer, run, asker, ctx.version):
+                await _note_answer(ctx, run, pending)
+                await RunContext(services, run, ctx.version, spent=ctx.spent).count_spent()
+        return await db.read(runs.get, run.id)
+
+
+async def _note_answer(ctx: RunContext, run: Run, pending: OpenQuestion) -> None:
+    """`ctx` is that of the turn which asked."""
+    services = ctx.services
+    asker = ctx.run
+    node = ctx.flow.nodes[pending.node]
+    assert isinstance(node, AskNode)
+    form = Form(ctx.version.schema_of(node.ask), pending.values, pending.field, date.fromtimestamp(run.created_at))
+    reading, trace = await _understood(ctx, node, form, run)
+    if reading.aside:
+        run.context.form = SideQuestion(pending, trace)
+        await services.db.write(lambda tx: tx.update(tables.runs, run.id, form=run.context.form))
+        return
+    answer = FormAnswer(
+        pending.node, ctx.input, pending.values | reading.values, reading.unclear, reading.dropped, trace
+    )
+    await services.db.write(forms.carry_over, run, asker, answer)
+
+
+@handles(AskNode)
+async def ask(ctx: StepContext, node: AskNode) -> Record | StepResult:
+    name = ctx.step.node
+    state = ctx.run.context.form
+    trace = None
+    if isinstance(state, FormAnswer) and state.node == name:
+        if state.dropped:
+            return await ctx.end(None, "the user dropped it", "rejected")
+        values = state.values
+        unclear = state.unclear
+    else:
+        # Saying "I want to claim" again, in the middle of the questions, loses nothing.
+        earlier = state.aside.values if isinstance(state, SideQuestion) and state.aside.node == name else {}
+        values = earlier | normalized(await ctx.given(node))
+        unclear = {}
+        if not isinstance(state, FormAnswer):
+            form = Form(ctx.version.schema_of(node.ask), values, None, date.fromtimestamp(ctx.run.created_at))
+            reading, trace = await _understood(ctx, node, form, ctx.run)
+            values = values | reading.values
+            unclear = reading.unclear
+    record = await _finish_or_ask(ctx, node, values, unclear)
+    record.trace = trace
+    return record
+
+
+async def _finish_or_ask(ctx: StepContext, node: AskNode, values: Json, unclear: dict[str, str]) -> Record:
+    schema = ctx.version.schema_of(node.ask)
+    locale = ctx.run.requester.locale
+    required = schema.get("required", [])
+    wrong = dict(unclear)
+    try:
+        complete = ctx.services.toolbox.conform(ctx.version, node.ask, values)
+        if not wrong:
+            return await ctx.end(complete, "complete")
+    except Invalid as error:
+        for place, cause in error.errors:
+            # A rule on the whole object names no field, so the last one is asked for again.
+            field = place.partition(".")[0] or next(reversed(values), "")
+            if field in values:
+                wrong[field] = cause
+        if not wrong and all(field in values for field in required):
+            raise
+    values = {field: value for field, value in values.items() if field not in wrong}
+    field = next(iter(wrong), None) or next(field for field in required if field not in values)
+    asked = question(schema, field, node.questions, locale)
+    open_question = OpenQuestion(ctx.run.id, ctx.step.node, values, field, asked, time.time() + node.due)
+    text = f"{complaint(wrong[field], locale)} {asked}" if field in wrong else asked
+    output = {"content": text, "form": open_question}
+    return Record(Ended(f"asks for {field}", outcome="asked"), normalized(output))

@@ -1,0 +1,71 @@
+"""The `tool` node, and the steps in which a role's tool calls are made."""
+
+from perdure.engine.effects.calls import CheckedCall
+from perdure.engine.projection import FOR_CUSTOMER
+from perdure.engine.steps.context import StepContext
+from perdure.engine.steps.handlers import handles
+from perdure.engine.steps.records import Record
+from perdure.llm.prompt import MAX_RESULT_BYTES, cut_result, window_bytes
+from perdure.spec.data import events
+from perdure.spec.data.messages import result_message
+from perdure.spec.data.results import error_code
+from perdure.spec.data.steps import Continued, StepResult
+from perdure.spec.errors import Fault
+from perdure.spec.nodes import RoleNode, ToolNode
+from perdure.spec.values import decode, normalized
+
+
+@handles(ToolNode)
+async def call_tool(ctx: StepContext, node: ToolNode | RoleNode) -> Record | StepResult:
+    if isinstance(node, ToolNode):
+        return await _for_flow(ctx, node)
+    return await _for_model(ctx)
+
+
+async def _for_flow(ctx: StepContext, node: ToolNode) -> Record | StepResult:
+    call = CheckedCall(ctx, ctx.version.tools[node.tool], ctx.flow.role_of(node), normalized(await ctx.given(node)))
+    result = await call.make(node.timeout, node.retries)
+    if isinstance(result, StepResult):
+        return result
+    if result["status"] == "success":
+        record = await ctx.end(result["data"], "success")
+    elif result["status"] == "rejected":
+        # It has no output, so that `pay is not none` can only mean that the tool ran.
+        record = await ctx.end(None, "rejected", "rejected")
+    else:
+        # An app's own tool writes its refusals for people to read.
+        is_own = call.refused and call.spec.name not in ctx.services.toolbox.served
+        wording = {FOR_CUSTOMER: result["error"]["message"]} if is_own else {}
+        record = await ctx.fail(Fault(**result["error"], **wording))
+    # A plain success is in the output already.
+    record.trace = call.trace(None if record.outcome == "ok" else result)
+    if call.refused or error_code(result) == "invalid_arguments":
+        record.trace["refused"] = True
+    return record
+
+
+async def _for_model(ctx: StepContext) -> Record | StepResult:
+    step = ctx.step
+    transcript = await ctx.services.transcripts.of_run(ctx.run)
+    asked = next(m for m in transcript if m.tool_calls and (m.node, m.round) == (step.node, step.round))
+    assert step.call is not None
+    wanted = asked.tool_calls[step.call]
+    call = CheckedCall(ctx, ctx.version.tools[wanted.name], asked.sender, decode(wanted.arguments))
+    result = await call.make()
+    if isinstance(result, StepResult):
+        return result
+    message = result_message(asked, step.call, result)
+    limit = max(
+        MAX_RESULT_BYTES, window_bytes(ctx.version.app.model(ctx.version.app.roles[str(asked.sender)].model)) // 3
+    )
+    whole = message.content
+    message.content = cut_result(str(message.content), limit)
+    event = events.ToolFinished(wanted.id, wanted.name, result["status"])
+    note = ": ".join(filter(None, (result["status"], error_code(result))))
+    # The transcript may hold only the beginning of the result. The trace keeps all of it.
+    return Record(
+        Continued(note),
+        trace=call.trace(result) | {"cut": whole != message.content},
+        messages=[message],
+        events=[event],
+    )

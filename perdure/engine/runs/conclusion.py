@@ -1,0 +1,114 @@
+"""What a run's steps add up to: its status, its output and its reply."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from perdure.engine.runs.endings import Ending
+from perdure.engine.steps.context import RunContext
+from perdure.spec.data.forms import SideQuestion, read_question
+from perdure.spec.data.messages import Message
+from perdure.spec.errors import Fault
+from perdure.spec.nodes import AskNode, ReviewNode, RoleNode, StartNode
+from perdure.spec.templates.language import names_in, render
+from perdure.spec.values import dumps, normalized
+from perdure.spec.wording import choose
+from perdure.store.transaction import AnyRow
+
+_STARTED = {
+    "en": "I have started that, and will tell you here how it ends.",
+    "zh": "已开始办理，有结果后我会在这里通知您。",
+}
+_DROPPED = {"en": "All right, I have dropped that.", "zh": "好的，已取消。"}
+
+
+async def conclude(ctx: RunContext, outline: Sequence[AnyRow], failed: str | None) -> Ending:
+    run = ctx.run
+    state = ctx.run.context.form
+    ending = Ending("completed")
+    # Once the `ask` that this turn answered has ended, its question is closed, however the rest goes.
+    if run.answer and any(step.node == run.answer.node and step.outcome != "asked" for step in outline):
+        ending.question = None
+    if run.halted:
+        return replace(ending, status="cancelled" if run.progress.cancelled_at else "failed", error=run.result.error)
+    if failed:
+        error = (await ctx.scope([failed], ctx.flow.nodes))[failed]["error"]
+        # What the node produced stays with its step, out of an end user's sight.
+        shown = {key: value for key, value in error.items() if key not in ("raw", "output")}
+        return replace(ending, status="failed", error=Fault(**shown | {"node": failed}).as_dict())
+
+    own = [step for step in outline if step.outcome and step.started_at]  # Not those carried over from an earlier turn.
+    reply = await _spoken(ctx, outline, own)
+    if asking := [step.node for step in own if step.outcome == "asked"]:
+        asked = (await ctx.scope(asking[:1], asking))[asking[0]]
+        return replace(ending, reply=_followed_by(reply, asked["content"]), question=read_question(asked["form"]))
+    try:
+        output = normalized(render(ctx.flow.output, await ctx.scope(names_in(ctx.flow.output), ctx.flow.nodes)))
+    except (Fault, TypeError, ValueError) as error:
+        return replace(ending, status="failed", error=Fault("template_error", str(error), node="output").as_dict())
+    if any(isinstance(ctx.flow.nodes[step.node], AskNode) for step in own):
+        ending.question = None
+    elif isinstance(state, SideQuestion):
+        reply = _followed_by(reply, state.aside.question)
+    return replace(ending, reply=reply, output=output)
+
+
+def _followed_by(reply: Message | None, text: str) -> Message:
+    reply = reply or Message("assistant", "reply")
+    reply.content = f"{reply.content}\n\n{text}".lstrip()
+    return reply
+
+
+async def _spoken(ctx: RunContext, outline: Sequence[AnyRow], own: Sequence[AnyRow]) -> Message | None:
+    if speaker := _last_speaker(ctx, outline, own):
+        node = ctx.flow.nodes[speaker]
+        said = (await ctx.scope([speaker], [speaker]))[speaker]
+        # What a subscriber's roles say is for the team. Only its fixed wording reaches the conversation.
+        if ctx.run.hops and not ctx.run.parent_id and isinstance(node, RoleNode):
+            return None
+        reply = Message("assistant", "reply", node.role if isinstance(node, RoleNode) else speaker)
+        if ctx.speaks_text(speaker):
+            reply.sender = said.get("role", reply.sender)
+            reply.content = said["content"]
+            reply.citations = said["citations"]
+            reply.partial = "partial" in said
+        else:
+            reply.content = dumps(said)
+        return reply
+    for step in own if ctx.run.conversation else ():
+        node = ctx.flow.nodes[step.node]
+        if (type(node), step.outcome) in ((StartNode, "ok"), (AskNode, "rejected")):
+            wording = _STARTED if isinstance(node, StartNode) else _DROPPED
+            return Message("assistant", "reply", step.node, choose(wording, ctx.run.requester.locale))
+    return None
+
+
+def _last_speaker(ctx: RunContext, outline: Sequence[AnyRow], own: Sequence[AnyRow]) -> str:
+    """The last role or reply to end, leaving out any draft that went on to a review and was not approved."""
+    flow = ctx.flow
+    refused = [
+        s.node for s in outline if s.outcome in ("rejected", "error") and isinstance(flow.nodes[s.node], ReviewNode)
+    ]
+    drafts = {name for review in refused for name in flow.ancestors[review] if isinstance(flow.nodes[name], RoleNode)}
+    silent = drafts | _meant_for_the_flow(ctx, own)
+    speakers = [
+        step.node for step in own if step.outcome == "ok" and flow.speaks(step.node) and step.node not in silent
+    ]
+    # Workers' clocks may differ, so the graph overrules them where it can.
+    final = [name for name in speakers if not any(name in flow.ancestors[other] for other in speakers)]
+    return final[-1] if final else ""
+
+
+def _meant_for_the_flow(ctx: RunContext, own: Sequence[AnyRow]) -> set[str]:
+    """The roles whose JSON a customer is not shown. It is a reply only as the very end of a turn."""
+    run = ctx.run
+    flow = ctx.flow
+    if run.origin is None or run.parent_id:
+        return set()
+    structured = {step.node for step in own if not ctx.speaks_text(step.node)}
+    if (
+        run.conversation is None
+        or any(step.outcome == "asked" for step in own)
+        or isinstance(run.context.form, SideQuestion)
+    ):
+        return structured
+    return {name for name in structured if any(name in flow.ancestors[step.node] for step in own)}

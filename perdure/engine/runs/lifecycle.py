@@ -1,0 +1,100 @@
+"""How a run is accepted, begins, and is asked to stop."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from perdure.engine.journal import writing
+from perdure.engine.runs import usage, waits
+from perdure.engine.runs.endings import Ending, end, request_cancel
+from perdure.spec.data import events
+from perdure.spec.data.forms import HeldForPerson
+from perdure.spec.data.messages import Message
+from perdure.spec.errors import Conflict
+from perdure.store import tables
+from perdure.store.transaction import Tx
+from perdure.store.work import outbox, runs, threads
+from perdure.store.work.history import last_event
+from perdure.store.work.runs import Run
+from perdure.store.work.threads import Thread
+
+IfBusy = Literal["queue", "reject", "interrupt"]
+MAX_QUEUED = 100
+
+
+@dataclass
+class Accepted:
+    thread: Thread
+    run: Run
+    # The run's events come after this one.
+    after: int
+    # It stands behind a turn that waits for a person, or its conversation is paused.
+    blocked: bool
+    resent: bool = False
+
+
+def accept(tx: Tx, thread: Thread, run: Run, if_busy: IfBusy = "queue") -> Accepted:
+    threads.lock(tx, thread.id)
+    total, still_open = runs.counts(tx, thread.id)
+    ahead = runs.first_open(tx, thread.id) if still_open else None
+    blocked = thread.paused or bool(
+        ahead and ahead.progress.status == "waiting" and (ahead.halted or if_busy != "interrupt")
+    )
+    run.number = total + 1
+    if not tx.insert_new(tables.runs, runs.as_row(run)):
+        run = runs.get(tx, run.id)
+        return Accepted(thread, run, 0, blocked and run.progress.status == "queued", resent=True)
+    if run.number > 1:
+        tx.update(tables.threads, thread.id, active_at=run.created_at)
+    if ahead and if_busy == "reject":
+        raise Conflict("conversation_busy", f"Turn {ahead.id} is still {ahead.progress.status}.")
+    if still_open > MAX_QUEUED:
+        raise Conflict("queue_full", f"This conversation already has {MAX_QUEUED} messages in line.")
+    if ahead and if_busy == "interrupt":
+        request_cancel(tx, ahead)
+    outbox.post(tx, thread, "message", run.id)
+    return Accepted(thread, run, last_event(tx, thread.id), blocked)
+
+
+def requeue(tx: Tx, run: Run, **changes: object) -> None:
+    cleared = dict.fromkeys(("execution", "cancelled_at", "parked", "reply", "output", "error", "effects", "ended_at"))
+    fresh = {
+        "status": "queued",
+        "unwinding": False,
+        "paused": False,
+        "redo": False,
+        "retries": run.progress.retries + 1,
+    }
+    with writing(tx, run) as journal:
+        journal.change(**cleared | fresh | changes)
+    outbox.post(tx, threads.get(tx, run.thread_id), "message", run.id)
+
+
+def begin_next(tx: Tx, thread_id: str, execution: str) -> tuple[Thread, Run | None, bool]:
+    """The run that this workflow should work on, and whether it begins now. Asking again gives the same one.
+
+    If an earlier workflow began it, it is returned unchanged, for `recovery.adopt`.
+    """
+    threads.lock(tx, thread_id)
+    thread = threads.get(tx, thread_id)
+    while (run := runs.first_open(tx, thread_id)) and not run.progress.execution:
+        if thread.paused and not run.halted:
+            return thread, None, False
+        with writing(tx, run) as journal:
+            journal.change(status="running", execution=execution)
+            if thread.notes:
+                journal.change(notes=thread.notes)
+            if run.conversation is not None and not run.progress.retries:
+                journal.say(Message("user", "input", run.owner, run.input, run.metadata))
+            journal.emit(events.TurnChanged("turn.started", run.as_turn()))
+        if not thread.held_by or run.progress.retries:
+            return thread, run, True
+        tx.update(tables.runs, run.id, form=HeldForPerson())
+        end(tx, run, Ending("completed"))  # A person will answer.
+    return thread, run, False
+
+
+def report_wait(tx: Tx, run_id: str, keys: list[str]) -> None:
+    with writing(tx, runs.get(tx, run_id)) as journal:
+        if not journal.run.has_ended:
+            journal.change(parked=keys, usage=usage.total(tx, run_id))
+            waits.settle(journal)

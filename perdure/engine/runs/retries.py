@@ -1,0 +1,105 @@
+"""Taking a failed run up again."""
+
+from perdure.engine.effects import ledger
+from perdure.engine.reviews import consent
+from perdure.engine.runs import lifecycle, usage
+from perdure.spec.data.steps import node_of
+from perdure.spec.errors import Conflict
+from perdure.spec.flows import Flow
+from perdure.spec.nodes import ReviewNode, ToolNode
+from perdure.spec.templates.language import names_in
+from perdure.spec.version import Version
+from perdure.store import tables as t
+from perdure.store.transaction import AnyRow, Tx
+from perdure.store.work import effects, runs, steps, threads
+from perdure.store.work.runs import Run
+
+
+def retry(tx: Tx, run: Run, version: Version) -> None:
+    threads.lock(tx, run.thread_id)
+    run = runs.get(tx, run.id)
+    if run.progress.status != "failed":
+        raise Conflict("not_failed", f"Only a failed run can be retried, and this one is {run.progress.status}.")
+    if run.parent_id:
+        raise Conflict("is_sub_flow", f"This is a sub-flow. Retry run {run.root_id}, which it belongs to.")
+    if runs.last(tx, run.thread_id).id != run.id:
+        raise Conflict("turn_overtaken", "The conversation has moved on. Send the message again, or fork.")
+    if any(member.progress.ended_at is None for member in runs.family(tx, run)):
+        raise Conflict("still_ending", "A sub-flow of this run is still being cancelled. Try again shortly.")
+    _return_to_reviews(tx, run, version)
+    _rewind(tx, run, version)
+    lifecycle.requeue(tx, run)
+
+
+def _return_to_reviews(tx: Tx, run: Run, version: Version) -> str | None:
+    """Where a tool refused approved values, has their review ask again. Returns a refusal that found no review."""
+    flow = version.flows[run.flow]
+    failed = {step.node: step for step in steps.in_full(tx, run.id) if _ended_the_run(step)}
+    refusals = {
+        node: f"{step.trace['tool']} refused the values that were approved: {step.output['error']['message']}"
+        for node, step in failed.items()
+        if (step.trace or {}).get("refused")
+    }
+    for child in runs.children(tx, run.id):
+        node = node_of(str(child.parent_key))
+        if node in failed and child.progress.status == "failed" and (refusal := _return_to_reviews(tx, child, version)):
+            refusals[node] = refusal
+
+    unclaimed = None
+    for name, refusal in refusals.items():
+        asking = {other for other in _sources_of(flow, name) if isinstance(flow.nodes[other], ReviewNode)}
+        refuser = flow.nodes[name]
+        if isinstance(refuser, ToolNode) and version.tools[refuser.tool].approval:
+            asking.add(name)
+        consent.use_up(tx, run, asking, refusal)
+        _forget(tx, run, flow, {f"{node}/0" for node in asking - {name}})
+        unclaimed = unclaimed if asking else refusal
+    return unclaimed
+
+
+def _ended_the_run(step: AnyRow) -> bool:
+    return step.outcome == "error" and not step.result.get("fired")
+
+
+def _sources_of(flow: Flow, name: str) -> set[str]:
+    """The nodes whose outputs go into this one's input, at any remove."""
+    direct = flow.ancestors[name] & names_in(flow.nodes[name].templates())
+    return direct.union(*(_sources_of(flow, source) for source in direct))
+
+
+def _rewind(tx: Tx, run: Run, version: Version) -> bool:
+    """Forgets the steps that failed or were undone, and those built on them. The ledger keeps all that stands.
+
+    False if the run had completed, and none of its work was undone.
+    """
+    stale = {str(child.parent_key) for child in runs.children(tx, run.id) if _rewind(tx, child, version)}
+    if run.progress.status != "completed":
+        stale |= {step.key for step in steps.in_full(tx, run.id) if _ended_the_run(step)}
+    made = [effect for effect in effects.of_run(tx, run.id) if not effect.is_undo]
+    stale |= {effect.key for effect in made if effect.state == "undone"}
+    if run.progress.status == "completed" and not stale:
+        return False
+    for effect in made:
+        # An idempotent call with no undo keeps its generation, and so its idempotency key.
+        needs_generation = effect.undoable or not effect.repeatable
+        if effect.key in stale and effect.state in ("undone", "refused", "failed") and needs_generation:
+            ledger.advance(tx, effect, "allow_repeat")
+    _forget(tx, run, version.flows[run.flow], stale)
+    tx.update(t.runs, run.id, redo=True)
+    return True
+
+
+def _forget(tx: Tx, run: Run, flow: Flow, stale: set[str]) -> None:
+    """Forgets these steps, and those built on them."""
+    recorded = steps.in_full(tx, run.id)
+    redone = {node_of(key) for key in stale}
+    # A role's rounds stand: other answers would make other calls, under the keys of the earlier ones.
+    kinds = {name: node.kind for name, node in flow.nodes.items() if node.kind != "role" or node.repeats}
+    after = {
+        name for name, kind in kinds.items() if kind != "ask" and (name in redone or flow.ancestors[name] & redone)
+    }
+    # The failed step is left for `_rewind`, which also frees its effect.
+    gone = [step for step in recorded if step.key in stale or (step.node in after and not _ended_the_run(step))]
+    steps.forget(tx, run.id, [step.key for step in gone])
+    if spent := [step.usage for step in gone if step.usage]:
+        usage.add_extra(tx, run, spent)

@@ -1,0 +1,1 @@
+"""What every step has in common: its context, its claim, and recording its result."""

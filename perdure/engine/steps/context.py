@@ -1,0 +1,125 @@
+"""What a step works with: its run, the values that it may see, and the ways in which its node can end."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from perdure.engine.runs import usage
+from perdure.engine.steps.claims import Claim
+from perdure.engine.steps.records import Record
+from perdure.memory.entities import values_of
+from perdure.runtime.services import Services
+from perdure.spec.data.messages import turn_input
+from perdure.spec.data.replies import Usage
+from perdure.spec.data.steps import Ended, Outcome, Step
+from perdure.spec.errors import Fault, Invalid
+from perdure.spec.flows import INPUT, Flow
+from perdure.spec.nodes import FedNode, Node, RoleNode
+from perdure.spec.routing import fire, names_on_edges
+from perdure.spec.templates.language import Failed, Said, names_in, render
+from perdure.spec.values import Json, normalized, preview
+from perdure.spec.version import Version
+from perdure.store.transaction import Tx
+from perdure.store.work import steps
+from perdure.store.work.runs import Run
+
+
+@dataclass
+class RunContext:
+    services: Services
+    run: Run
+    version: Version
+    # The usage of each model call made here that has yet to be counted.
+    spent: list[Usage] = field(default_factory=list, kw_only=True)
+    _outputs: dict[str, Any] = field(default_factory=dict, kw_only=True)
+
+    @property
+    def flow(self) -> Flow:
+        return self.version.flows[self.run.flow]
+
+    @property
+    def input(self) -> Any:
+        """In a turn that answers a question, this is still the message that began the flow."""
+        run = self.run
+        if run.answer:
+            return run.answer.input
+        return run.input if run.conversation is None else turn_input(run.input, run.metadata)
+
+    @property
+    def entities(self) -> Json:
+        return values_of(self.version.app.entities, self.run.notes)
+
+    def level_as(self, role: str | None) -> int:
+        return min(self.version.level_of(role), self.run.requester.level)
+
+    async def count_spent(self) -> None:
+        """For model calls that no step's record holds."""
+        if self.spent:
+            await self.services.db.write(usage.count_extra, self.run, self.spent, self.services.current.app.limits)
+            self.spent.clear()
+
+    async def read_file(self, file_id: str) -> bytes:
+        files = self.services.files
+        return await files.read(await files.usable_by(self.run.tenant, self.run.owner, file_id))
+
+    def speaks_text(self, name: str) -> bool:
+        node = self.flow.nodes[name]
+        return self.flow.speaks(name) and not (isinstance(node, RoleNode) and self.version.app.roles[node.role].output)
+
+    def as_seen(self, name: str, outcome: Outcome, output: Any) -> Any:
+        """A node's output as templates see it."""
+        if outcome == "error":
+            return Failed(output)
+        return Said(output) if outcome == "ok" and self.speaks_text(name) else output
+
+    async def scope(self, names: Collection[str], visible: Collection[str]) -> Json:
+        """Loads only the outputs that are named. A node that was skipped reads as null."""
+        wanted = [name for name in names if name in visible]
+        if missing := [name for name in wanted if name not in self._outputs]:
+            ends = await self.services.db.read(steps.node_ends, self.run.id, missing)
+            self._outputs |= dict.fromkeys(missing) | {e.node: self.as_seen(e.node, e.outcome, e.output) for e in ends}
+        outputs = {name: self._outputs[name] for name in wanted}
+        return {INPUT: self.input, "caller": self.run.as_caller(), "entities": self.entities, **outputs}
+
+
+@dataclass
+class StepContext(RunContext):
+    step: Step
+    # Makes the rest of the step run on even if the run is cancelled.
+    commit_to_finish: Callable[[], None]
+    claim: Claim
+    # Writes that are committed with the step, or not at all; and the runs that they start.
+    also: list[Callable[[Tx], object]] = field(default_factory=list)
+    started: list[str] = field(default_factory=list)
+
+    @property
+    def node(self) -> Node:
+        return self.flow.nodes[self.step.node]
+
+    async def inputs(self) -> Json:
+        """The scope of this node's own templates."""
+        return await self.scope(names_in(self.node.templates()), self.flow.ancestors[self.step.node])
+
+    async def given(self, node: FedNode, **own: Any) -> Json:
+        """The node's `with`, rendered."""
+        values = render(node.with_, await self.inputs() | own)
+        if node.with_ is not None and not isinstance(values, dict):
+            raise Invalid([("with", f"must give named values, but gave {preview(repr(values), 60)}")])
+        return values or {}
+
+    async def end(self, output: Any, note: str = "", outcome: Outcome = "ok") -> Record:
+        """Ends the node. A broken contract or condition on its edges turns a success into an error."""
+        name = self.step.node
+        output = normalized(output)
+        scope = await self.scope(names_on_edges(self.flow, name), self.flow.ancestors[name])
+        try:
+            fired = fire(self.flow, name, outcome, scope | {name: self.as_seen(name, outcome, output)})
+        except Fault as fault:
+            if outcome != "error":
+                return await self.fail(Fault(fault.code, fault.message, **fault.details, output=output))
+            fired = []
+            output["error"]["message"] = f"{output['error']['message']} Then: {fault.message}"
+        return Record(Ended(preview(note), outcome=outcome, fired=fired), output)
+
+    async def fail(self, fault: Fault) -> Record:
+        return await self.end({"error": fault.as_dict()}, f"{fault.code}: {fault.message}", "error")

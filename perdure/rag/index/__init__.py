@@ -1,0 +1,1 @@
+"""The search indexes, and keeping them in step with the store."""

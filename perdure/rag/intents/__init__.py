@@ -1,0 +1,1 @@
+"""Classifying what a message asks for."""

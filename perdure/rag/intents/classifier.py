@@ -1,0 +1,136 @@
+"""Kernel ridge regression on what a text means and how it is spelt.
+
+Its leave-one-out scores come in closed form, so the examples alone calibrate both confidence and scope.
+"""
+
+import unicodedata
+import zlib
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from perdure.rag.models.engines import Vectors
+
+# The weight of spelling against meaning, and the kernel's sharpness. The examples choose: spelling helps where the
+# model knows the language less.
+SETTINGS = ((0.07, 2.5), (0.5, 1.5))
+TRIAL_EXAMPLES = 2500
+RIDGE = 0.05
+# Corrected texts lie on the borders between intents, so each is believed less.
+CORRECTED_RIDGE = 0.5
+BUCKETS = 1 << 18
+WIDTH = 2048
+MAX_CHARACTERS = 1000
+# The share of rightly classified examples that the scope's edge may cut off.
+SACRIFICE = 0.01
+
+
+def _grams(text: str) -> np.ndarray:
+    words = [f" {word} " for word in unicodedata.normalize("NFKC", text[:MAX_CHARACTERS]).casefold().split()]
+    grams = {word[at : at + size] for word in words for size in (1, 2, 3, 4) for at in range(len(word) - size + 1)}
+    # Two Chinese characters are already a word, so longer runs would only add noise.
+    kept = (gram for gram in grams if len(gram) < 3 or max(gram) < "\u2e80")
+    return np.array([zlib.crc32(gram.encode()) % BUCKETS for gram in kept], np.int64)
+
+
+def _spelling(grams: np.ndarray, rarity: Vectors) -> Vectors:
+    """Character n-grams, weighted by rarity and hashed with signs into a unit vector."""
+    vector = np.bincount(grams % WIDTH, rarity[grams] * (grams // WIDTH % 2 * 2 - 1), WIDTH).astype(np.float32)
+    unit: Vectors = vector / max(float(np.linalg.norm(vector)), 1e-9)
+    return unit
+
+
+def _kernel(likeness: Vectors, sharpness: float) -> Vectors:
+    """In place, since the matrix may be large."""
+    likeness -= 1
+    likeness *= sharpness
+    return np.exp(likeness, out=likeness)
+
+
+def _nearness(likeness: Vectors) -> Vectors:
+    """Of each row's three nearest examples."""
+    nearest: Vectors = np.partition(likeness, -min(3, likeness.shape[1]))[:, -3:]
+    result: Vectors = (nearest.max(axis=1) + nearest.mean(axis=1)) / 2
+    return result
+
+
+def _chances(scores: Vectors, steepness: float) -> Vectors:
+    odds = np.exp((scores - scores.max(axis=1, keepdims=True)) * steepness)
+    chances: Vectors = odds / odds.sum(axis=1, keepdims=True)
+    return chances
+
+
+@dataclass
+class Classifier:
+    # Both have a column for each example.
+    meanings: Vectors
+    spellings: Vectors
+    rarity: Vectors
+    weights: Vectors
+    spelling_weight: Vectors
+    sharpness: Vectors
+    steepness: Vectors
+    threshold: Vectors
+
+    def predict(self, texts: Sequence[str], vectors: Vectors) -> tuple[Vectors, Vectors]:
+        """Each text's chance of each label, and how near it is to the examples."""
+        spelt = np.stack([_spelling(_grams(text), self.rarity) for text in texts])
+        used = spelt.any(axis=0)  # One text has few n-grams, so most rows need not be read.
+        likeness = (1 - self.spelling_weight) * vectors @ self.meanings
+        likeness += self.spelling_weight * spelt[:, used] @ self.spellings[used]
+        nearness = _nearness(likeness)
+        return _chances(_kernel(likeness, float(self.sharpness)) @ self.weights, float(self.steepness)), nearness
+
+
+class _Fit:
+    """The weights, and how each example fares when it is left out."""
+
+    def __init__(
+        self, vectors: Vectors, spellings: Vectors, labels: np.ndarray, ridges: Vectors, setting: tuple[float, float]
+    ) -> None:
+        from scipy.linalg import lapack
+
+        spelling_weight, sharpness = setting
+        features = np.hstack([vectors * (1 - spelling_weight) ** 0.5, spellings * spelling_weight**0.5])
+        likeness = features @ features.T
+        np.fill_diagonal(likeness, -1)
+        self.nearness = np.concatenate([_nearness(likeness[at : at + 500]) for at in range(0, len(labels), 500)])
+        np.fill_diagonal(kernel := _kernel(likeness, sharpness), 1 + ridges)
+        targets = np.eye(labels.max() + 1, dtype=np.float32)[labels]
+        factor = lapack.spotrf(kernel.T, lower=True, overwrite_a=True)[0]
+        self.weights = np.ascontiguousarray(lapack.spotrs(factor, targets, lower=True)[0])
+        inverse = lapack.strtri(factor, lower=True, overwrite_c=True)[0]
+        scores = targets - self.weights / np.einsum("ij,ij->j", inverse, inverse)[:, None]
+        self.right = scores.argmax(axis=1) == labels
+        self.surprise, self.steepness = min(
+            (-np.log(_chances(scores, steepness)[targets > 0] + 1e-9).mean(), steepness) for steepness in range(4, 21)
+        )
+
+
+def train(
+    texts: Sequence[str],
+    vectors: Vectors,
+    labels: np.ndarray,
+    unrelated: tuple[Sequence[str], Vectors],
+    corrected: Container[str],
+) -> Classifier:
+    grams = [_grams(text) for text in texts]
+    seen = np.bincount(np.concatenate(grams), minlength=BUCKETS)
+    rarity = (np.log((1 + len(texts)) / (1 + seen)) + 1).astype(np.float32)
+    spellings = np.stack([_spelling(found, rarity) for found in grams])
+    some = slice(None, None, -(-len(texts) // TRIAL_EXAMPLES))
+    ridges = np.array([CORRECTED_RIDGE if text in corrected else RIDGE for text in texts], np.float32)
+    trial = vectors[some], spellings[some], labels[some], ridges[some]
+    setting = min(SETTINGS, key=lambda setting: _Fit(*trial, setting).surprise)
+    fit = _Fit(vectors, spellings, labels, ridges, setting)
+    columns = np.ascontiguousarray(vectors.T), np.ascontiguousarray(spellings.T)
+    numbers = (np.asarray(number, np.float32) for number in (*setting, fit.steepness, 0))
+    classifier = Classifier(*columns, rarity, fit.weights, *numbers)
+
+    near = fit.nearness[fit.right]
+    outer = np.quantile(classifier.predict(*unrelated)[1], 0.75)
+    inner = np.quantile(near, SACRIFICE) if len(near) >= 4 else outer + 0.3
+    # The edge lies halfway to the unrelated. Where the two overlap, and there are enough examples, those win.
+    classifier.threshold[()] = min((outer + inner) / 2, inner if len(near) > 100 else 1)
+    return classifier

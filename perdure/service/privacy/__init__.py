@@ -1,0 +1,1 @@
+"""Deleting conversations and erasing users."""

@@ -1,0 +1,1 @@
+"""The types of what a run records and sends: messages, steps, events, results and decisions."""

@@ -1,0 +1,1 @@
+"""Templates and conditions, and the limits on evaluating them."""

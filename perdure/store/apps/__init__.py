@@ -1,0 +1,1 @@
+"""The app's versions, and which serves each tenant."""

@@ -1,0 +1,1 @@
+"""Documents, their chunks, and the jobs that index them."""

@@ -1,0 +1,1 @@
+"""Remembered records, their snapshots, and corrections."""

@@ -1,0 +1,1 @@
+"""Uploaded files, workspaces, and what is still to be purged."""

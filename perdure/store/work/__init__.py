@@ -1,0 +1,1 @@
+"""Conversations and runs, with all that they record."""

@@ -1,0 +1,54 @@
+"""Signals that are owed to Temporal. Each is committed with the change that it announces."""
+
+import time
+from collections.abc import Collection
+
+from msgspec import Struct, structs
+from sqlalchemy import bindparam, select
+
+from perdure.store.tables import outbox
+from perdure.store.transaction import Tx, new_id, ownership
+from perdure.store.work.threads import Thread
+
+POSTED = "inbox"
+# How long the process that posted an entry has to deliver it, before any sweeper may.
+GRACE = 3.0
+
+
+class Entry(Struct, frozen=True):
+    id: str
+    workflow: str  # "conversation", "flow", "ingest", "notes" or "announce"
+    target: str  # the id of its thread or job, or a webhook's body
+    workflow_id: str
+    signal: str
+    argument: str
+    tenant: str
+    owner: str | None
+
+
+_DUE = (
+    select(*(outbox.c[name] for name in Entry.__struct_fields__))
+    .where(outbox.c.due_at <= bindparam("now"))
+    .order_by(outbox.c.due_at)
+    .limit(200)
+)
+_REMOVE = outbox.delete().where(outbox.c.id.in_(bindparam("ids", expanding=True)))
+
+
+def put(tx: Tx, entry: Entry) -> Entry:
+    tx.insert(outbox, structs.asdict(entry) | ownership(entry) | {"due_at": time.time() + GRACE})
+    tx.announcements.append((POSTED, entry))
+    return entry
+
+
+def post(tx: Tx, thread: Thread, signal: str, argument: str) -> Entry:
+    entry = Entry(new_id(), thread.kind, thread.id, thread.workflow_id, signal, argument, thread.tenant, thread.owner)
+    return put(tx, entry)
+
+
+def due(tx: Tx, now: float) -> list[Entry]:
+    return [Entry(*row) for row in tx.rows(_DUE, now=now)]
+
+
+def remove(tx: Tx, ids: Collection[str]) -> None:
+    tx.run(_REMOVE, ids=list(ids))

@@ -1,0 +1,68 @@
+"""Step results, stored under their keys. The first result wins, and a retry finds it."""
+
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import and_, bindparam, select, union_all
+
+from perdure.spec.data.replies import Usage
+from perdure.spec.data.steps import Step, StepResult, read_step_result
+from perdure.spec.errors import NotFound
+from perdure.store import tables as t
+from perdure.store.transaction import AnyRow, Tx
+from perdure.store.work import runs
+from perdure.store.work.runs import Run
+
+_OF_RUN = t.steps.c.run_id == bindparam("run")
+_RUN_AND_RESULT = (
+    select(*runs.COLUMNS, t.steps.c.result)
+    .outerjoin_from(t.runs, t.steps, and_(t.steps.c.run_id == t.runs.c.id, t.steps.c.key == bindparam("key")))
+    .where(t.runs.c.id == bindparam("run"))
+)
+_ENDS = select(t.steps.c.node, t.steps.c.outcome, t.steps.c.output, t.steps.c.started_at, t.steps.c.created_at).where(
+    _OF_RUN, t.steps.c.outcome.is_not(None)
+)
+_SOME_ENDS = _ENDS.where(t.steps.c.node.in_(bindparam("nodes", expanding=True)))
+_ALL_ENDS = _ENDS.order_by(t.steps.c.created_at)
+_OUTLINE = (
+    select(t.steps.c.node, t.steps.c.outcome, t.steps.c.usage, t.steps.c.started_at)
+    .where(_OF_RUN)
+    .order_by(t.steps.c.created_at)
+)
+_USED = union_all(
+    select(t.steps.c.usage).where(_OF_RUN),
+    select(t.runs.c.extra_usage).where(t.runs.c.id == bindparam("run")),
+    select(t.runs.c.usage).where(t.runs.c.parent_id == bindparam("run")),
+)
+
+
+def look_up(tx: Tx, step: Step) -> tuple[Run, StepResult | None]:
+    if (row := tx.row(_RUN_AND_RESULT, run=step.run, key=step.key)) is None:
+        raise NotFound("run", step.run)
+    return runs.from_row(row), None if row.result is None else read_step_result(row.result)
+
+
+def node_ends(tx: Tx, run_id: str, nodes: Collection[str] | None = None) -> Sequence[AnyRow]:
+    """The last step of each node that has ended, with the node's outcome and output."""
+    return tx.rows(_ALL_ENDS, run=run_id) if nodes is None else tx.rows(_SOME_ENDS, run=run_id, nodes=list(nodes))
+
+
+def outline(tx: Tx, run_id: str) -> Sequence[AnyRow]:
+    """Each step's node, outcome and token usage, in the order in which they ended."""
+    return tx.rows(_OUTLINE, run=run_id)
+
+
+def time_of(tx: Tx, run_id: str, key: str) -> float:
+    return float(tx.rows(select(t.steps.c.created_at).where(_OF_RUN, t.steps.c.key == key), run=run_id)[0][0])
+
+
+def in_full(tx: Tx, run_id: str) -> Sequence[AnyRow]:
+    return tx.rows(select(t.steps).where(_OF_RUN).order_by(t.steps.c.created_at), run=run_id)
+
+
+def forget(tx: Tx, run_id: str, keys: Collection[str]) -> None:
+    tx.run(t.steps.delete().where(_OF_RUN, t.steps.c.key.in_(keys)), run=run_id)
+
+
+def usages(tx: Tx, run_id: str) -> list[Usage]:
+    """Of its steps, its sub-flows and delegates, and its other model calls."""
+    return [row.usage for row in tx.rows(_USED, run=run_id) if row.usage]

@@ -1,0 +1,1 @@
+"""A seeded state machine that holds the real service to its eight promises."""

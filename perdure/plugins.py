@@ -17,15 +17,24 @@ _KINDS = ("middleware", "providers", "sandboxes", "parsers", "indexes")
 
 @dataclass(frozen=True, kw_only=True)
 class Plugin:
+    """What a package adds to Perdure. The package names it under the entry point group `perdure.plugins`."""
+
     tools: Sequence[Any] = ()
+    """Tools that any role may list in its `tools`."""
     middleware: Mapping[str, Any] = field(default_factory=dict)
-    # From a chat completion's body to its chunks, both as OpenAI writes them.
+    """`Middleware` objects, by the name that a role's `middleware` uses."""
     providers: Mapping[str, Callable[[dict[str, Any]], AsyncIterator[dict[str, Any]]]] = field(default_factory=dict)
+    """Stand-ins for a model server, by the name that a model's `provider` uses. Each is an async generator that takes
+    the body of a chat completion and yields its chunks, both in OpenAI's format.
+    """
     sandboxes: Mapping[str, Any] = field(default_factory=dict)
-    # By a file's ending, such as ".eml": from its bytes to the Markdown of each page.
+    """`Sandbox` objects, by the name that `PERDURE_SANDBOX` uses."""
     parsers: Mapping[str, Callable[[bytes], Sequence[str]]] = field(default_factory=dict)
-    # From an index's name to an `Index`.
+    """Readers of documents, by file ending, such as ".eml". Each turns a file's bytes into the Markdown of
+    each page.
+    """
     indexes: Mapping[str, Callable[[str], Any]] = field(default_factory=dict)
+    """Functions that take an index's name and give an `Index`, by the name that `PERDURE_INDEX` uses."""
 
 
 @cache

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterable, Sequence
 
 NOTICE = "<!-- Made from the code by `python -m reference`. Do not edit. -->"
@@ -12,3 +13,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def document(title: str, *parts: str) -> str:
     return "\n\n".join([f"# {title}", NOTICE, *(part.strip() for part in parts)]) + "\n"
+
+
+def link(heading: str, text: str = "") -> str:
+    """To a heading of the same page."""
+    anchor = re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
+    return f"[{text or heading}](#{anchor})"

@@ -36,7 +36,11 @@ def create(
 
 @keys.command(name="list")
 def list_keys(*, tenant: str | None = None, server: Server = LOCAL) -> None:
-    """List a tenant's keys, newest first."""
+    """List a tenant's keys, newest first.
+
+    Args:
+        tenant: With none, the caller's.
+    """
     for key in server.connect().pages(f"/v1/keys?{urlencode({'tenant': tenant} if tenant else {})}"):
         state = "revoked" if key["revoked_at"] else f"level {key['permission_level']}"
         print(key["id"], ",".join(key["scopes"]), state, key["subject"] or "", sep="  ")
@@ -44,7 +48,11 @@ def list_keys(*, tenant: str | None = None, server: Server = LOCAL) -> None:
 
 @keys.command
 def revoke(id: str, *, server: Server = LOCAL) -> None:
-    """End a key, and the tokens and sessions that came from it."""
+    """End a key, and the tokens and sessions that came from it.
+
+    Args:
+        id: The key's id, as `perdure keys list` shows it.
+    """
     server.connect().call("DELETE", f"/v1/keys/{quote(id, safe='')}")
     print(f"Revoked {id}.")
 

@@ -14,42 +14,98 @@ _NEEDS = {"webhook_url": "webhook_secret", "oidc_issuer": "oidc_audience", "temp
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="PERDURE_", env_ignore_empty=True)
+    model_config = SettingsConfigDict(env_prefix="PERDURE_", env_ignore_empty=True, use_attribute_docstrings=True)
 
     api_key: SecretStr | None = None
+    """The first admin key, which belongs to the tenant `default`. If it is not set, `perdure dev` makes one and keeps
+    it in the data folder.
+    """
     data_dir: Path = Path(".perdure")
+    """The folder for files, and for the embedded database, index and Temporal server."""
     cache_dir: Path = Field(default_factory=lambda: user_cache_path("perdure"))
+    """The folder for downloaded programs and converted models. By default it is `perdure` in the user's cache
+    folder.
+    """
     database_url: SecretStr | None = None
+    """The database, as `postgresql://...` or `sqlite:///...`. Migrations run at start. If it is not set, `perdure dev`
+    uses SQLite in the data folder.
+    """
     files_url: str | None = None
+    """Where files are kept in place of the data folder, such as `s3://bucket/prefix` with the usual `AWS_*`
+    variables.
+    """
     temporal_address: str | None = None
+    """The Temporal server, as `host:port`. If it is not set, `perdure dev` starts one."""
     temporal_namespace: str = "default"
+    """The Temporal namespace that holds the workflows."""
     temporal_ui_url: str | None = None
+    """The address of Temporal's UI, for the `temporal_url` of each conversation and run."""
     temporal_api_key: SecretStr | None = None
+    """An API key for Temporal, as Temporal Cloud issues them. It turns TLS on."""
     temporal_tls: bool = False
+    """Whether to reach Temporal over TLS. An API key or a certificate file turns it on too."""
     temporal_tls_ca: FilePath | None = None
+    """A file with the certificate of the authority that signed the Temporal server's."""
     temporal_tls_cert: FilePath | None = None
+    """A file with the client certificate to show to Temporal. It needs `PERDURE_TEMPORAL_TLS_KEY`."""
     temporal_tls_key: FilePath | None = None
+    """A file with the private key of that client certificate."""
     weaviate_url: str | None = None
+    """The HTTP address of a Weaviate server to use as the search index. By default the index is LanceDB in the data
+    folder, which serves only one machine.
+    """
     weaviate_grpc_url: str | None = None
+    """Weaviate's gRPC address. By default it is the same host, on port 50051."""
     weaviate_api_key: SecretStr | None = None
+    """The key for Weaviate."""
     index: str | None = None
+    """The name of a plugin's index, to use in place of LanceDB or Weaviate."""
     sandbox: str | None = None
+    """The name of a plugin's sandbox, to use in place of bubblewrap."""
     public_url: str = ""
+    """The address at which users reach the API, for links to files and for the A2A card. `perdure dev` uses its own."""
     device: str | None = None
+    """A torch device, such as `cuda`, on which sentence-transformers runs the search models. By default ONNX Runtime
+    runs them on the CPU.
+    """
     encryption_key: SecretStr | None = None
+    """A secret of 16 characters or more that encrypts what Temporal stores. To rotate it, list several with commas: the
+    first encrypts, and all decrypt.
+    """
     encryption_cipher: Literal["aes-gcm", "sm4-gcm"] = "aes-gcm"
+    """The cipher that `PERDURE_ENCRYPTION_KEY` is used with."""
     oidc_issuer: str | None = Field(None, pattern=r"^(https://|http://(127\.0\.0\.1|localhost)[:/])")
+    """An OpenID Connect issuer whose JWTs are accepted as credentials. It must be HTTPS, unless it is on this machine,
+    and needs `PERDURE_OIDC_AUDIENCE`.
+    """
     oidc_audience: str | None = None
+    """The audience that those JWTs must name."""
     oidc_claim_prefix: str = "perdure_"
+    """What the names of Perdure's claims begin with, as in `perdure_tenant` and `perdure_scopes`."""
     webhook_url: str | None = None
+    """The address that is told when a review opens, is due a reminder, escalates or closes. It needs
+    `PERDURE_WEBHOOK_SECRET`.
+    """
     webhook_secret: SecretStr | None = None
+    """The secret that signs those webhooks."""
     retention: Duration | None = None
+    """How long a conversation or run may be idle before it is erased. Nothing open is erased. By default all
+    are kept.
+    """
     idle_timeout: Duration = 1800
+    """A conversation's workflow closes after one to two such periods with no turn. The next message starts another, and
+    nothing is lost.
+    """
     drain_timeout: Duration = 25
+    """How long the work under way may take to finish once a process is told to stop."""
     max_history_events: int = Field(4096, ge=10)
+    """How long a workflow's Temporal history may grow before the workflow continues as a new one."""
     log_format: Literal["text", "json"] | None = None
-    # If it is not set, only `perdure dev` on a terminal logs the text of an exception.
+    """How the log is written. By default it is `text` in `perdure dev` or on a terminal, and `json` elsewhere."""
     log_error_text: bool | None = None
+    """Whether the log holds the text of exceptions, which may quote a user's data. By default only `perdure dev` on a
+    terminal logs it.
+    """
 
     @property
     def store_url(self) -> str:

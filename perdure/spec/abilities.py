@@ -20,14 +20,23 @@ def matches(patterns: list[str], type: str) -> bool:
 
 
 class Messaging(Spec):
+    """Limits on messages between roles and flows. A message past one is kept as a dead letter."""
+
     max_hops: int = Field(10, ge=1, le=50)
-    # For a recipient to finish. Its waits for a person, an event or a set time do not count.
+    """How long a chain of messages may get. If A messages B, and B then messages C, that is two hops."""
     timeout: Duration = 3600
+    """How long a recipient has to finish before it is cancelled. Waiting for a person, an event or a set time does not
+    count.
+    """
 
 
 class SandboxLimits(Spec):
+    """What one call of `run_python` may use."""
+
     timeout: Duration = Field(60, le=600)
+    """How long the code may run."""
     memory_mb: int = Field(2048, ge=256, le=65_536)
+    """The address space that the code may use, in megabytes."""
 
 
 def _switched(value: object) -> object:
@@ -35,7 +44,10 @@ def _switched(value: object) -> object:
 
 
 class PlanTerms(Terms):
+    """Who approves a role's plan, and on what terms."""
+
     queue: Name
+    """The name of the queue whose reviewers decide."""
 
 
 Sandboxed = Annotated[SandboxLimits | None, BeforeValidator(_switched, SandboxLimits | bool | None)]

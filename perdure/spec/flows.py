@@ -16,11 +16,22 @@ INPUT = "input"
 
 
 class Edge(Spec):
+    """A link from one node to another. It fires when the first ends with this `outcome` and `when` holds."""
+
     source: str = Field(alias="from")
+    """The node that it leaves, or `input` for the start of the flow."""
     target: str = Field(alias="to")
+    """The node that it leads to."""
     when: str | None = None
+    """A Jinja condition, such as `rules.amount > 100`. The edge fires only if it is true."""
     outcome: Literal["ok", "error", "rejected"] = "ok"
+    """How the node must end: `ok` if it succeeds, `error` if it fails, or `rejected` if a review is rejected or
+    expires, or the user drops an `ask`.
+    """
     contract: dict[str, Json] = {}
+    """Fields that the node's output must have when this edge fires, each with a JSON Schema. If one is missing or does
+    not fit, the node fails with `contract_violation`.
+    """
 
     @field_validator("when", mode="before", json_schema_input_type=str | bool | None)
     @classmethod
@@ -29,14 +40,24 @@ class Edge(Spec):
 
 
 class Flow(Spec):
+    """A graph of steps, called nodes, with no cycle. Nodes that do not depend on each other run side by side."""
+
     description: str = ""
+    """What the flow is for. MCP and A2A clients are told this."""
     input: SchemaRef | None = None
+    """What it must be given: the name of a Pydantic model in tools.py, or a JSON Schema."""
     as_: str | None = Field(None, alias="as")
+    """The role whose permission level and knowledge scope its nodes have. If it is not set, they have level 0."""
     public: bool = False
+    """Whether a caller without an admin key may start it."""
     subscribes: list[TypePattern] = []
+    """The types of published message that start the flow, such as `refund.*`, where `*` stands for any text."""
     nodes: dict[str, Node] = Field(min_length=1, max_length=1000)
+    """Its steps, by name. In the templates of later nodes, a node's name stands for its output."""
     edges: list[Edge] = Field(max_length=10_000)
+    """The links that say which node follows which."""
     output: Any = None
+    """The flow's result: any value, with templates in it that see the input and the nodes' outputs."""
 
     @cached_property
     def outgoing(self) -> dict[str, list[tuple[int, Edge]]]:

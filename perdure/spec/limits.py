@@ -11,7 +11,9 @@ class Rate(Spec):
     """Written as 600/m, 5000000/d or 20/10s."""
 
     count: int = Field(ge=0, lt=2**60)
+    """How many are allowed in each period."""
     per: Duration
+    """The length of the period."""
 
     @model_validator(mode="before")
     @classmethod
@@ -28,23 +30,35 @@ WrittenRate = Annotated[Rate | None, WithJsonSchema({"type": ["string", "null"],
 
 
 class Allowance(Spec):
-    # Of messages and runs.
+    """What a tenant or a user may use, counted in fixed periods. Past it, a request gets a 429."""
+
     requests: WrittenRate = None
+    """How many messages and runs may be sent, such as `600/m`. By default there is no limit."""
     tokens: WrittenRate = None
+    """How many tokens the models may use, such as `5000000/d`. By default there is no limit."""
 
 
 class Busy(Spec):
-    """While the backlog is over `above`, this flow or role answers messages."""
+    """A lighter way to answer messages while much work is under way."""
 
     chat: str
+    """The flow or role that answers then, in place of the app's `chat`."""
     above: int = Field(ge=0)
+    """It answers while more than this many turns and runs are under way."""
 
 
 class Limits(Spec):
+    """How much work the app accepts. A tenant is one customer organisation, whose data is kept apart from others'."""
+
     tenant: Allowance = Field(default_factory=Allowance)
-    # In place of `tenant`, for those that are named.
+    """The allowance of each tenant."""
     tenants: dict[str, Allowance] = {}
+    """Allowances for the tenants that are named, in place of `tenant`."""
     user: Allowance = Field(default_factory=Allowance)
+    """The allowance of each end user."""
     backlog: int = Field(1000, ge=1)
+    """The most turns and runs that may be under way. Past it, a request gets a 503."""
     busy: Busy | None = None
+    """A lighter flow or role that answers messages under load."""
     workspace_mb: int = Field(200, ge=1, le=10_000)
+    """The most megabytes that the files of one conversation's workspace may take."""

@@ -35,9 +35,19 @@ class BaseNode(Spec):
             NODE_KINDS[cls.kind] = cls
 
     join: Literal["any", "all"] = "any"
+    """Whether the node runs if `any` of its incoming edges has fired, or only if `all` have. Either way, it waits until
+    each has fired or no longer can.
+    """
     timeout: Duration | None = None
+    """How long one attempt of a `classify`, `retrieve`, `recall`, `role` or `tool` node may take. For a tool, it
+    replaces the tool's own. For a `wait` on an event, it is the default of `due`.
+    """
     retries: Retries | None = None
+    """How many more attempts a `classify`, `retrieve`, `recall`, `role` or `tool` node makes after a time-out or an
+    outage. By default a role has its model's, a tool its own, `classify` none, and the others one.
+    """
     max_concurrent: int | None = Field(None, ge=1)
+    """The most runs that each worker lets work on this node at once. By default there is no limit."""
 
     @property
     def repeats(self) -> bool:
@@ -53,11 +63,15 @@ class BaseNode(Spec):
 
 
 class ClassifyNode(BaseNode):
+    """Finds a text's intent. It gives `intent`, which is null if the text is out of scope, and `confidence`."""
+
     kind = activity = "classify"
     worker = "retrieval"
 
     classify: str
+    """The name of a classifier under `intents`."""
     text: str = "{{ input.content }}"
+    """The text to classify, as a template."""
 
     def label(self, name: str) -> str:
         return f"classify {self.classify}"
@@ -70,16 +84,25 @@ class ActingNode(BaseNode):
     """It works with a role's permissions: those of `as`, or else of its flow's."""
 
     as_: str | None = Field(None, alias="as")
+    """The role whose permission level and knowledge scope this node has, in place of the flow's `as`."""
 
 
 class RetrieveNode(ActingNode):
+    """Searches the documents. It gives `results`, `found`, and the first result's text as `best`."""
+
     kind = activity = "retrieve"
     worker = "retrieval"
 
     retrieve: str
+    """What to search for, as a template."""
     top_k: int = Field(3, ge=1, le=100)
+    """The most passages to give."""
     min_confidence: float | None = Field(None, ge=0, le=1)
+    """Keeps only passages with at least this confidence. 0 keeps them even if none is relevant."""
     filter: Json = {}
+    """Fields of a document's metadata, or `source`, each with the value or list of values that it must have. The values
+    may be templates.
+    """
 
     def label(self, name: str) -> str:
         return "search knowledge"
@@ -90,29 +113,39 @@ class RetrieveNode(ActingNode):
 
 class FedNode(BaseNode):
     with_: Json | str | None = Field(None, alias="with")
+    """The values that the node is given, by name. Each may be a template, or one template may give them all."""
 
     def templates(self) -> Json:
         return {"with": self.with_}
 
 
 class RememberNode(FedNode, ActingNode):
+    """Writes the values in `with` to memory as a record, and gives that record."""
+
     kind = activity = "remember"
     worker = "retrieval"
 
     remember: str
+    """The kind of record to write: a name under `memory`."""
 
     def label(self, name: str) -> str:
         return f"remember {self.remember}"
 
 
 class RecallNode(ActingNode):
+    """Searches memory. It gives `found`, and `results`, each with `data` and `score`."""
+
     kind = activity = "recall"
     worker = "retrieval"
 
     recall: str
+    """The kind of record to search: a name under `memory`."""
     query: str = ""
+    """A template for the text that the records should be near in meaning."""
     filter: Json = {}
+    """Fields of the schema's `key` or `index`, each with the value that it must have. The values may be templates."""
     top_k: int | None = Field(None, ge=1, le=100)
+    """The most records to give. By default it is the schema's `top_k`."""
 
     def label(self, name: str) -> str:
         return f"recall {self.recall}"
@@ -122,10 +155,16 @@ class RecallNode(ActingNode):
 
 
 class PublishNode(FedNode):
+    """Sends the values in `with` to each role and flow that subscribes, and does not wait for them.
+
+    It gives the ids of the `runs` that began, and in `dead` the reason for each message that was not delivered.
+    """
+
     kind = activity = "publish"
     gives = {"runs": {"type": "array"}, "dead": {"type": "array"}}
 
     publish: str
+    """The message's type, such as `refund.requested`. It may be a template."""
 
     def label(self, name: str) -> str:
         return f"publish {name if '{' in self.publish else self.publish}"
@@ -135,12 +174,16 @@ class PublishNode(FedNode):
 
 
 class PipelineNode(FedNode):
-    """Each role is given what the one before it gave."""
+    """Runs roles one after another, giving each what the one before it gave.
+
+    It gives the last answer as `content`, all of them as `messages`, and `stopped_by`.
+    """
 
     kind = "pipeline"
     activity = "team"
 
     pipeline: list[str] = Field(min_length=1, max_length=50)
+    """The roles, in order. The first is given `with`, or else the message or the flow's input."""
 
     @property
     def members(self) -> list[str]:
@@ -151,15 +194,22 @@ class PipelineNode(FedNode):
 
 
 class GroupNode(FedNode):
-    """Each role sees all that has been said. They speak in order, or as the moderator says."""
+    """Lets roles discuss the task in `with`. Each sees all that has been said.
+
+    It gives the last answer as `content`, all of them as `messages`, and `stopped_by`.
+    """
 
     kind = "group"
     activity = "team"
 
     group: list[str] = Field(min_length=2, max_length=50)
+    """The roles that take part. With no moderator, they speak in this order."""
     moderator: str | None = None
+    """A role that names who speaks next, or says "done" to end the discussion."""
     until: str | None = None
+    """A condition that ends the discussion. It is tested after each answer, and also sees `last` and `messages`."""
     max_turns: int = Field(10, ge=1, le=200)
+    """The most answers in the discussion, not counting the moderator's."""
 
     @property
     def members(self) -> list[str]:
@@ -177,6 +227,7 @@ class AdoptNode(BaseNode):
     is_internal = True
 
     approved: bool
+    """Whether the proposal was approved."""
 
     def label(self, name: str) -> str:
         return f"{name} the proposal"
@@ -186,16 +237,27 @@ class AdoptNode(BaseNode):
 
 
 class Loop(Spec):
+    """Repeats a node, one pass after another. Its `with` also sees `previous` and `index`, which begins at 0."""
+
     max: int = Field(ge=1, le=MAX_REPEATS)
+    """The most passes. With no `until`, exactly this many are made."""
     until: str | None = None
+    """A condition that ends the loop, and sees the last output as `result`. If it is still false after `max` passes,
+    the node fails with `loop_limit`.
+    """
 
 
 class RepeatableNode(FedNode):
     """With `for_each` or `loop`, each pass is a run of its own."""
 
     for_each: str | list[Any] | None = None
+    """A list, or a template that gives one, of up to 1,000 items. The node runs once for each, and gives the outputs in
+    order. Its `with` also sees `item` and `index`.
+    """
     concurrency: int = Field(4, ge=1, le=100)
+    """How many items of `for_each` are worked on at once."""
     loop: Loop | None = None
+    """Repeats the node until a condition holds, and gives the last output."""
 
     @property
     def repeats(self) -> bool:
@@ -206,70 +268,95 @@ class RepeatableNode(FedNode):
 
 
 class RoleNode(RepeatableNode):
+    """Has a role answer, calling tools as it needs. It gives `content` and `citations`, or the role's `output`."""
+
     kind = "role"
     activity = "call_model"
     worker = "models"
 
     role: str
+    """A name under `roles`."""
 
     def label(self, name: str) -> str:
         return f"model {self.role}"
 
 
 class ToolNode(RepeatableNode, ActingNode):
+    """Calls a tool with the arguments in `with`, and gives its result. The tool's approval rule still applies."""
+
     kind = "tool"
     activity = "call_tool"
     worker = "tools"
 
     tool: str
+    """The tool's name."""
 
     def label(self, name: str) -> str:
         return f"tool {self.tool}"
 
 
 class FlowNode(RepeatableNode):
+    """Runs another flow on the values in `with`, waits for it, and gives its output."""
+
     kind = activity = "flow"
 
     flow: str
+    """The name of the flow to run."""
 
     def label(self, name: str) -> str:
         return f"flow {self.flow}"
 
 
 class StartNode(FedNode):
+    """Starts another flow on the values in `with`, and gives its `run_id` without waiting for it."""
+
     kind = activity = "start"
     gives = {"run_id": {"type": "string"}}
 
     start: str
+    """The name of the flow to start. When it ends, the conversation gets a notice."""
 
     def label(self, name: str) -> str:
         return f"start {self.start}"
 
 
 class ReviewNode(FedNode, Terms):
+    """Waits for a person to approve the values in `with`. It gives `approved`, `values`, `by` and `comment`."""
+
     kind = activity = "review"
 
     review: Name
-    # Names, or names with a JSON Schema that the approved value must fit.
+    """The name of the queue whose reviewers decide."""
     editable: list[str] | dict[str, Json] = []
+    """The values that a reviewer may change: a list of names, or names with a JSON Schema that each must fit."""
 
     def label(self, name: str) -> str:
         return f"review by {self.review}"
 
 
 class OutsideEvent(Spec):
+    """An event that another system sends with `POST /v1/runs/{id}/events/{name}`. It may arrive before the wait."""
+
     event: Name
+    """The event's name."""
     schema_: SchemaRef | None = Field(None, alias="schema")
+    """What the event's body must fit: the name of a Pydantic model in tools.py, or a JSON Schema."""
     due: Duration | None = None
+    """How long to wait before the node fails with `timeout`. By default it is the node's `timeout`, or else
+    for ever.
+    """
 
 
 class WaitNode(BaseNode):
+    """Waits for a time, or for an event, whose body it then gives."""
+
     kind = activity = "wait"
 
     wait: Annotated[
         Annotated[Duration, Tag("duration")] | Annotated[OutsideEvent, Tag("outside")],
         Discriminator(lambda value: "outside" if isinstance(value, dict | OutsideEvent) else "duration"),
     ]
+    """How long to wait, or the event to wait for."""
 
     def label(self, name: str) -> str:
         return f"wait for {self.wait.event}" if isinstance(self.wait, OutsideEvent) else f"wait {name}"
@@ -279,25 +366,35 @@ class WaitNode(BaseNode):
 
 
 class AskNode(FedNode):
-    """`with` gives values that are known already."""
+    """Asks the user for values, one question in each turn, and gives them. `with` holds any that are known already."""
 
     kind = activity = "ask"
     worker = "models"
 
     ask: SchemaRef
+    """The values to collect: the name of a Pydantic model in tools.py, or a JSON Schema. Its required fields are asked
+    for.
+    """
     questions: dict[str, Annotated[Wording, Field(min_length=1)]] = {}
-    # Reads answers that the rules cannot, if it is configured. False means rules alone.
+    """The question for each field: a text, or a text for each locale."""
     model: str | Literal[False] = "default"
+    """The entry under `models` that reads the answers which the built-in rules cannot, if it is configured. False uses
+    the rules alone.
+    """
     due: Duration = 7 * 86400
+    """How long a question stays open. A later message is not taken as its answer."""
 
     def label(self, name: str) -> str:
         return f"ask for {name}"
 
 
 class ReplyNode(BaseNode):
+    """Says a fixed text, with no model, and gives it as `content`."""
+
     kind = activity = "reply"
 
     reply: Annotated[Wording, Field(min_length=1)]
+    """The text as a template, or one for each locale, as in `{en: Hello, zh: 你好}`."""
 
     def label(self, name: str) -> str:
         return f"reply {name}"

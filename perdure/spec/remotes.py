@@ -16,22 +16,33 @@ _KINDS: tuple[ServiceKind, ...] = get_args(ServiceKind)
 
 
 class Service(Spec):
-    """`${NAME}` in its text is filled in where it is used."""
+    """Something outside the app. It has exactly one of `mcp`, `a2a`, `temporal`, `http`, `model` and `knowledge`.
+
+    `${NAME}` in its text is replaced with that environment variable when the service is used.
+    """
 
     description: str = ""
-    # An address, or a command with its arguments.
+    """What the service is, as `GET /v1/services` lists it."""
     mcp: Url | Annotated[list[str], Field(min_length=1)] | None = None
+    """An MCP server: its address, or the command that starts it, as a list with its arguments."""
     a2a: Url | None = None
-    # A task queue.
+    """The address of an A2A agent."""
     temporal: str | None = None
+    """The Temporal task queue of a worker whose activities are tools."""
     http: Url | None = None
+    """The address of an endpoint that takes tool calls as POST requests."""
     model: Url | None = None
+    """The address of an OpenAI-compatible model server."""
     knowledge: Url | None = None
+    """The address of another Perdure app, whose shared documents are searched."""
     api_key: str | None = Field(None, pattern=r"^\$\{\w+\}$")
+    """A key to send as a bearer token, written as `${NAME}` to name an environment variable."""
     headers: dict[str, str] = {}
+    """HTTP headers to add to each request."""
     env: dict[str, str] = {}
-    # For `http`: an address that answers 2xx while it is well.
+    """Environment variables for an `mcp` command. It sees only these, and a few basic ones such as `PATH`."""
     health: Url | None = None
+    """For an `http` service, an address that answers with a 2xx while the service is well."""
 
     @model_validator(mode="after")
     def _has_one_address(self) -> Self:
@@ -45,18 +56,37 @@ class Service(Spec):
 
 
 class ApprovalTerms(Terms):
+    """Who approves the calls of a remote tool, and on what terms."""
+
     queue: Name
+    """The name of the queue whose reviewers decide."""
     when: str | None = None
+    """A condition on the arguments, such as `amount > 100`. Only calls that meet it need approval. By default
+    all do.
+    """
 
 
 class ToolOptions(Spec):
+    """How the calls of a remote tool are guarded."""
+
     effect: Effect = "once"
+    """Whether a call is safe to repeat. A `read` call changes nothing, and an `idempotent` one is repeated with the
+    same key. A `once` call is never repeated: if its outcome is unknown, a person is asked.
+    """
     min_permission: Level = 0
+    """The lowest permission level that may call it."""
     approval: Annotated[ApprovalTerms | None, BeforeValidator(as_terms, ApprovalTerms | str | None)] = None
+    """Makes calls wait for a person's approval. Give a review queue's name, or the queue with the terms of
+    the review.
+    """
     timeout: Duration = 30
+    """How long one call may take."""
     retries: Retries = 2
+    """How many more attempts follow a failure that is safe to repeat."""
     max_concurrent: int | None = Field(None, ge=1)
+    """The most calls that each worker makes at once. By default it is 200."""
     show_user: bool = Field(False, exclude_if=operator.not_)
+    """Whether an end user's token may read the arguments and the result of a call."""
 
     def options(self) -> Json:
         """Only those that were written."""
@@ -64,22 +94,32 @@ class ToolOptions(Spec):
 
 
 class McpServer(ToolOptions):
-    """Its options hold for each of its tools, unless `tools` gives that one its own."""
+    """An MCP server whose tools the app uses. Its options hold for each tool, unless `tools` gives that one others."""
 
     service: str
+    """The name of an `mcp` entry under `services`."""
     tools: dict[str, ToolOptions] = {}
+    """Options for single tools, by the names that the server gives them."""
 
 
 class RemoteTool(ToolOptions):
+    """A tool that runs outside the app, in any language."""
+
     service: str
+    """The name of the entry under `services` that serves it."""
     description: str
-    # Its name on the other side, if that differs.
+    """What it does, for the model that decides whether to call it."""
     remote_name: str | None = None
+    """Its name on the other side, if that differs."""
     input: Json = {"type": "object", "properties": {}}
+    """The JSON Schema of its arguments."""
     output: Json = {}
+    """The JSON Schema that its result must fit. By default any result does."""
 
 
 class RemoteAgent(RemoteTool):
+    """An agent that runs outside the app."""
+
     input: Json = {
         "type": "object",
         "properties": {
@@ -87,4 +127,6 @@ class RemoteAgent(RemoteTool):
         },
         "required": ["task"],
     }
+    """The JSON Schema of what it is given. By default that is one text, `task`."""
     timeout: Duration = 120
+    """How long it may take to answer."""

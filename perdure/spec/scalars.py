@@ -8,7 +8,12 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstr
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _PART = r"(\d+(?:\.\d+)?)\s*(ms|[smhdw])\s*"
-_DURATION = {"type": ["number", "string"], "description": "Seconds, or text such as 500ms, 30s, 1h30m or 2d."}
+_DURATION = {
+    "type": ["number", "string"],
+    "description": "Seconds, or text such as 500ms, 30s, 1h30m or 2d.",
+    # A field with a description of its own keeps these.
+    "examples": ["30s", "1h30m", "2d"],
+}
 
 
 def _seconds(value: Any) -> Any:
@@ -28,11 +33,11 @@ Level = Annotated[int, Field(ge=0, le=TOP_LEVEL)]
 Retries = Annotated[int, Field(ge=0, le=20)]
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_-]*$", max_length=64)]
 ExternalId = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f]+$", min_length=1, max_length=200)]
-# The id of an upload. `ask` fills it from an attachment, and a run is refused if the caller has no such file.
 FileId = Annotated[str, Field(json_schema_extra={"format": "file"})]
+"""The id of an upload. `ask` fills it from an attachment, and a run is refused if the caller has no such file."""
 
 
 class Spec(BaseModel):
     """A misspelt key is an error, never a silently ignored setting."""
 
-    model_config = ConfigDict(extra="forbid", defer_build=True)
+    model_config = ConfigDict(extra="forbid", defer_build=True, use_attribute_docstrings=True)

@@ -16,11 +16,19 @@ class Terms(Spec):
     """How a review is decided, and what happens if no one decides it."""
 
     approvals: int = Field(1, ge=1, le=10)
+    """How many different people must approve. All keys with no `subject` count as one person."""
     remind: Duration | None = None
+    """How often a `review.reminder` event is sent while the review is open. By default none is."""
     due: Duration | None = None
-    # At the deadline it moves to this queue. There it has as long again if `default` is set, and else no deadline.
+    """How long the reviewers have. With no `escalate_to` or `default`, the review then expires, which counts as a
+    rejection. By default there is no deadline.
+    """
     escalate_to: Name | None = None
+    """The queue that the review moves to at the deadline. There it has as long again if `default` is set, and otherwise
+    no deadline.
+    """
     default: Literal["approve", "reject"] | None = None
+    """The decision that is taken at the last deadline. Values that someone has edited are never approved this way."""
 
 
 def as_terms(value: object) -> object:
@@ -29,10 +37,12 @@ def as_terms(value: object) -> object:
 
 
 class Approval(Terms):
-    """Calls need people of `queue` to agree: all calls, or those whose arguments meet `when`."""
+    """Makes a tool's calls wait for a person, as in `@tool(approval=Approval("supervisors", when="amount > 100"))`."""
 
     queue: Name
+    """The name of the queue whose reviewers decide."""
     when: str | None = None
+    """A condition on the arguments. Only calls that meet it need approval. By default all do."""
 
     def __init__(self, queue: str, when: str | None = None, **terms: Any) -> None:
         BaseModel.__init__(self, queue=queue, when=when, **terms)
@@ -61,10 +71,15 @@ def still_takes(old: Json, new: Json) -> bool:
 
 
 class ToolSpec(Spec):
+    """What is stored of a tool with each version of the app: its schemas, and the options that `tool` was given."""
+
     name: str
     description: str
+    """What the model is told that the tool does."""
     parameters: Json
+    """The JSON Schema of its arguments."""
     returns: Json = {}
+    """The JSON Schema of its result."""
     effect: Effect = "once"
     min_permission: Level = 0
     approval: Approval | None = None
@@ -72,11 +87,15 @@ class ToolSpec(Spec):
     retries: Retries = 2
     max_concurrent: int | None = Field(None, ge=1)
     undoable: bool = False
-    # The end user may read its arguments and results. Left out when false, so that versions keep their ids.
+    """Whether it has an `undo` function."""
     show_user: bool = Field(False, exclude_if=operator.not_)
-    # For a tool of Perdure's own: which kind it is, and the part of the app that it serves.
+    """Whether the end user may read its arguments and results. A dump leaves it out when it is false, so that versions
+    keep their ids.
+    """
     builtin: str | None = None
+    """For a tool of Perdure's own, which kind it is."""
     target: str = ""
+    """For a tool of Perdure's own, the part of the app that it serves."""
 
     @property
     def is_effectful(self) -> bool:

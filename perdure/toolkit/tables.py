@@ -20,16 +20,24 @@ _TOTAL = re.compile(r"\s*((grand |sub-?)?totals?|sum|[合总小]\s*计)\s*+[:：
 
 @dataclass
 class Table:
+    """One sheet of a workbook, or a CSV file."""
+
     sheet: str
-    # Counted from 1. Any rows above it are titles.
+    """The sheet's name."""
     header_row: int
+    """The number of the row that names the columns, counted from 1. Any rows above it are titles."""
     columns: list[str]
-    # Without those that are empty, or that only add others up.
+    """The columns' names."""
     rows: list[list[Any]]
+    """The cells of each row below the header, without empty rows and rows that are labelled as totals."""
     total_rows: list[int]
+    """The numbers of the rows that were left out as totals."""
 
     def totals(self) -> dict[str, float]:
-        """Of each column that holds only numbers. The decimal mark is the one under which more columns do."""
+        """The sum of each column that holds only numbers.
+
+        The decimal mark is a point or a comma, whichever makes more columns numeric.
+        """
         return max(self._totals("."), self._totals(","), key=len)
 
     def _totals(self, mark: str) -> dict[str, float]:
@@ -55,6 +63,10 @@ def _adds_up(row: list[Any]) -> bool:
 
 
 def read_tables(name: str, data: bytes) -> list[Table]:
+    """Reads a workbook or a CSV file, for use in your own tools. `name` is the file's name.
+
+    Sheets with nothing in them are left out. Raises `ToolError` if the file cannot be read, or is too large.
+    """
     try:
         sheets = read_sheets(name, data)
     except Fault as error:

@@ -24,16 +24,34 @@ NAME = re.compile(r"[a-z][a-z0-9_]{2,31}")
 
 
 class Options(TypedDict, total=False):
+    """The keywords that `tool`, `Tool.from_schema` and the ready tools take."""
+
     effect: Effect
+    """Whether a call is safe to repeat. `read` changes nothing, and `idempotent` honours `ctx.idempotency_key`. The
+    default, `once`, is never repeated: if its outcome is unknown, a person is asked.
+    """
     name: str
+    """The name that models and flows use. By default it is the function's."""
     min_permission: int
+    """The lowest permission level that may call it, from 0 (the default) to 5."""
     approval: str | Approval | None
+    """Makes calls wait for a person: a review queue's name, or an `Approval`."""
     timeout: float | str | timedelta
+    """How long one attempt may take. The default is 30 seconds."""
     retries: int
+    """How many more attempts follow a failure that is safe to repeat. The default is 2."""
     max_concurrent: int | None
+    """The most calls that each worker makes at once. The default is 200."""
     show_user: bool
+    """Whether an end user's token may read the arguments and the result of a call. By default it may not."""
     undo: Callable[..., Any]
+    """A function that reverses a successful call when its run fails or is cancelled. It may take any of the tool's
+    parameters, fields of its result, `result` and a `ToolContext`.
+    """
     reconcile: Callable[..., Any]
+    """A function that finds out whether a `once` call happened, before a person is asked. It returns the result if so,
+    raises `ToolError` if not, and returns None if it cannot tell.
+    """
 
 
 class BadTool(Fault):
@@ -45,15 +63,22 @@ class BadTool(Fault):
 
 @dataclass(frozen=True, eq=False)
 class Tool:
+    """A function that models and flows can call. Make one with `tool` or `Tool.from_schema`."""
+
     spec: ToolSpec
+    """Its name, description, schemas and options."""
     function: Callable[..., Any]
-    # Validates JSON arguments. Returns them with defaults filled in, and as the function takes them.
+    """The function that it was made from."""
     parse: Callable[[object], tuple[Json, Json]]
+    """Validates JSON arguments. Returns them with defaults filled in, and as the function takes them."""
     invoke: Callable[[Json, ToolContext], Any]
-    # Validates a result, and returns it as JSON data.
+    """Calls the function with parsed arguments and a context."""
     accept: Callable[[object], Any]
+    """Validates a result, and returns it as JSON data."""
     undo: "Tool | None" = None
+    """Its `undo` function, as a tool."""
     reconcile: "Tool | None" = None
+    """Its `reconcile` function, as a tool."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Calls the function itself, with none of the runtime's checks."""
@@ -61,7 +86,10 @@ class Tool:
 
     @staticmethod
     def from_schema(function: Json, run: Callable[..., Any], **options: Unpack[Options]) -> "Tool":
-        """`run` gets the validated arguments as one dict, and the context too if a parameter is typed `ToolContext`."""
+        """Makes a tool from an OpenAI function definition, which has `name`, `description` and `parameters`.
+
+        `run` gets the validated arguments as one dict, and the context too if a parameter is typed `ToolContext`.
+        """
         function = function.get("function", function)
         parameters = normalized(function.get("parameters") or {"type": "object", "properties": {}})
         spec = _spec(function.get("name", ""), function.get("description", ""), parameters, {}, options)

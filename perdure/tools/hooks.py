@@ -8,15 +8,18 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class AppContext:
-    """Given to a hook that takes a parameter."""
+    """What an `on_startup` or `on_shutdown` function is given, if it takes a parameter."""
 
     folder: Path
-    # A folder for the app's own files, kept between restarts.
+    """The folder that holds app.yaml."""
     data: Path
+    """A folder for the app's own files, kept between restarts."""
 
 
 @dataclass(frozen=True)
 class Hook:
+    """A function that `on_startup` or `on_shutdown` has marked."""
+
     moment: Literal["startup", "shutdown"]
     function: Callable[..., object]
 

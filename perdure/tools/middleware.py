@@ -18,45 +18,69 @@ R = TypeVar("R")
 @dataclass(kw_only=True)
 class _Call:
     tenant: str
+    """The tenant that the work is for."""
     user: str | None
+    """The end user that the work is for, if there is one."""
     role: str
+    """The name of the role that makes the call."""
     metadata: Json
+    """The `metadata` of the message or run."""
 
 
 @dataclass(kw_only=True)
 class ModelCall(_Call):
-    # As an OpenAI-compatible server takes them.
+    """A request that is about to go to a model, as `Middleware.model` is given it."""
+
     messages: list[Json]
+    """The prompt, as the `messages` of an OpenAI chat completion."""
 
 
 @dataclass
 class ModelReply:
+    """A model's answer, as `Middleware.model` returns it."""
+
     text: str
-    # Each has `name`, and `arguments` as JSON text.
+    """What the model said."""
     calls: list[Any] = field(default_factory=list)
+    """The tool calls that it asked for. Each has `name`, and `arguments` as JSON text."""
 
 
 @dataclass(kw_only=True)
 class ToolCall(_Call):
+    """A tool call that is about to be checked and made, as `Middleware.tool` is given it."""
+
     name: str
+    """The tool's name."""
     arguments: Json
+    """The arguments, which have not been validated yet."""
 
 
 class Middleware:
-    """Override either hook. It may change the call or what comes back, answer by itself, or raise `ToolError`."""
+    """Hooks around a role's model calls and tool calls.
 
-    # A reply is held back until the `model` hook has seen it, unless this says that the hook never changes one.
+    Subclass it, override either hook, and put an instance in tools.py under the name that the role's `middleware`
+    lists. A hook may change the call or what comes back, answer by itself, or raise `ToolError`.
+    """
+
     streams = False
+    """Set it to true if the `model` hook never changes a reply. Otherwise a reply is held back until the hook has seen
+    it.
+    """
 
     async def model(self, call: ModelCall, proceed: Callable[[ModelCall], Awaitable[ModelReply]]) -> ModelReply:
+        """Runs around each model call. `proceed` runs the later hooks, and then asks the model."""
         return await proceed(call)
 
     async def tool(self, call: ToolCall, proceed: Callable[[ToolCall], Awaitable[Json]]) -> Json:
-        """`proceed` checks, seeks approval and runs the tool. It gives `status`, and `data` or `error`."""
+        """Runs around each tool call, and again when the call wakes from a review.
+
+        `proceed` checks the call, seeks approval and runs the tool. It gives `status`, and `data` or `error`.
+        """
         return await proceed(call)
 
     @property
     def holds_replies(self) -> bool:
+        """Whether replies wait for the `model` hook, and so are not streamed."""
         return not self.streams and type(self).model is not Middleware.model
 
 

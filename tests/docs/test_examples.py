@@ -17,6 +17,7 @@ from perdure.workers.temporal_server import free_port
 from tests.support import CLEAN_ENVIRONMENT, ROOT, perdure, write_app
 
 PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
+LINKING_PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("CONTRIBUTING.md"), *(ROOT / "docs").rglob("*.md")])
 
 
 def blocks(page, kind=r"\w+"):
@@ -105,11 +106,11 @@ def test_each_piece_of_yaml_fits_its_place_in_an_app(page, text):
     App.model_validate({"name": "docs"} | piece)
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", LINKING_PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_each_link_leads_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page].read_text()):
-        assert (target := PAGES[page].parent / file if file else PAGES[page]).exists()
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        assert (target := page.parent / file if file else page).exists(), file
         headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
         assert not anchor or anchor in [
             re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
-        ]
+        ], f"{file}#{anchor}"

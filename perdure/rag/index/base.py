@@ -13,39 +13,49 @@ Scope = Sequence[Sequence[str]]
 
 @dataclass(frozen=True)
 class Entry:
-    """The id and the tags are hex digests, so no user's text is ever part of a filter."""
+    """A passage or a record, as an index holds it. The id and the tags are hex digests, so no user's text is ever part
+    of a filter.
+    """
 
     id: str
+    """What identifies the entry within its tenant."""
     tags: Sequence[str]
-    # Separated by spaces.
+    """What a search's scope is tested against."""
     terms: str
+    """The words that a keyword search matches, separated by spaces."""
     vector: Vectors
+    """The embedding of the entry's text."""
 
 
 class Index(Protocol):
-    """Holds the vectors of one embedding model. A tenant that never wrote reads as empty."""
+    """A search index that a plugin can supply. It holds the vectors of one embedding model.
 
-    # Whether a crash can leave an entry stored, and yet out of a search's reach.
+    Tenants are kept apart, and one that never wrote reads as empty.
+    """
+
     loses_vectors: bool
+    """Whether a crash can leave an entry stored, and yet out of a search's reach."""
 
     async def add(self, tenant: str, entries: Sequence[Entry]) -> dict[str, str]:
-        """Replaces entries that have the same ids. Returns those that it refused, with the reasons."""
+        """Stores entries, replacing any with the same ids. Returns the ids that it refused, each with the reason."""
 
-    async def delete(self, tenant: str, ids: Sequence[str]) -> None: ...
+    async def delete(self, tenant: str, ids: Sequence[str]) -> None:
+        """Removes the entries with these ids."""
 
     def ids(self, tenant: str) -> AsyncIterator[list[str]]:
-        """All of them, a page at a time."""
+        """The ids of all the tenant's entries, a page at a time."""
 
-    async def count(self, tenant: str) -> int: ...
+    async def count(self, tenant: str) -> int:
+        """How many entries the tenant has."""
 
     async def searchable(self, tenant: str, ids: Sequence[str], vector: Vectors) -> set[str]:
         """Those of up to 1,000 ids that a search by vector can reach. Any vector of the right size will do."""
 
     async def nearest(self, tenant: str, vector: Vectors, scope: Scope, limit: int) -> Hits:
-        """Best first, with cosine similarity."""
+        """The ids in scope that are nearest to the vector, best first, each with its cosine similarity."""
 
     async def matching(self, tenant: str, terms: Sequence[str], scope: Scope, limit: int) -> Hits:
-        """Best first, with BM25 score."""
+        """The ids in scope that match the terms, best first, each with its BM25 score."""
 
     async def tidy(self, tenant: str) -> None:
         """Compacts what has been written."""
@@ -59,4 +69,5 @@ class Index(Protocol):
     async def drop(self) -> None:
         """Removes the whole index."""
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """Releases its connections and files."""

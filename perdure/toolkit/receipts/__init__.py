@@ -14,14 +14,18 @@ if TYPE_CHECKING:
     from perdure.formats.ocr import Row
 
 
+# What `read_receipt` gives. A docstring here would enter that tool's schema, and so change the ids of versions.
 class Receipt(BaseModel):
     total: Decimal | None
-    # An ISO code, or null if the receipt shows none.
+    """The amount paid, or None if none was found."""
     currency: str | None
+    """An ISO code, or None if the receipt shows no currency."""
     date: datetime.date | None
+    """The receipt's date, or None if none was found."""
     merchant: str | None
-    # 0.9 or more only if the receipt's own figures confirm the total.
+    """Who issued it, or None if no name was found."""
     confidence: float
+    """How sure the total is. It is 0.9 or more only if the receipt's own figures confirm the total."""
 
 
 def understand(rows: "list[Row]") -> Receipt:

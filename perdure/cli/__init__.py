@@ -1,5 +1,6 @@
 """The `perdure` command. Each command imports what it needs when it runs, so that the others stay quick."""
 
+import io
 import sys
 from pathlib import Path
 from typing import Literal
@@ -270,6 +271,9 @@ def export(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal that cannot show a character gets its escape, as on standard error.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         cli()
     except Fault as fault:

@@ -16,6 +16,7 @@ from perdure.rag.index import tags
 from perdure.rag.search.caches import Cache
 from perdure.rag.search.hybrid import MAX_QUERY, Searcher
 from perdure.spec.errors import Fault, Invalid, Unavailable, suggest
+from perdure.spec.memory import MemorySchema
 from perdure.spec.nodes import SchemaRef
 from perdure.spec.schemas import fields_of
 from perdure.spec.templates.language import holds, render
@@ -66,6 +67,48 @@ def holder_of(version: Version, schema: str, tenant: str, user: str | None, role
     return None if subject is None else Holder(tenant, scope, subject)
 
 
+def checked_record(version: Version, conform: Conform, schema: str, data: object) -> Json:
+    """Raises `Invalid`, with the field named."""
+    memory = version.memory_schema(schema)
+    valid: Json = normalized(conform(version, memory.schema_, data))
+    if len(encode(valid)) > MAX_RECORD_BYTES:
+        raise Invalid([("", f"must be at most {MAX_RECORD_BYTES // 1000} kB of JSON")])
+    scope = dict.fromkeys(fields_of(version.schema_of(memory.schema_))) | valid
+    errors = [(name, "is part of the key, and so is needed") for name in memory.key if valid.get(name) is None]
+    for name, rule in memory.rules.items():
+        with suppress(Fault):  # A rule that cannot be applied is not met.
+            if holds(rule, scope):
+                continue
+        errors.append((name, f"breaks the rule {rule}"))
+    if errors:
+        raise Invalid(errors)
+    return valid
+
+
+def draft_entry(version: Version, conform: Conform, origin: Origin, holder_id: str, schema: str, data: object) -> Entry:
+    memory = version.memory_schema(schema)
+    valid = checked_record(version, conform, schema, data)
+    now = time.time()
+    return Entry(
+        id=digest(holder_id, schema, origin.id),
+        holder_id=holder_id,
+        schema=schema,
+        record=record_id(holder_id, schema, memory.key, valid, origin.id),
+        data=valid,
+        text=as_lines([{name: valid.get(name) for name in memory.meaning or valid}])[0],
+        source=origin.source,
+        expires_at=memory.expires and now + memory.expires,
+        tenant=origin.tenant,
+        owner=origin.user,
+        created_at=now,
+    )
+
+
+def check_filter(memory: MemorySchema, filter: Json) -> None:
+    for name in filter.keys() - memory.filterable:
+        raise Invalid([(f"filter.{name}", f"is not an indexed field. {suggest(name, memory.filterable)}")])
+
+
 class Memory:
     def __init__(self, index: MemoryIndex, searcher: Searcher, conform: Conform) -> None:
         self.index = index
@@ -75,39 +118,10 @@ class Memory:
         self.cache: Cache[list[Entry]] = Cache("memory", CACHED_RECORDS, lambda entries: len(entries) + 1)
 
     def checked(self, version: Version, schema: str, data: object) -> Json:
-        """Raises `Invalid`, with the field named."""
-        memory = version.memory_schema(schema)
-        valid: Json = normalized(self._conform(version, memory.schema_, data))
-        if len(encode(valid)) > MAX_RECORD_BYTES:
-            raise Invalid([("", f"must be at most {MAX_RECORD_BYTES // 1000} kB of JSON")])
-        scope = dict.fromkeys(fields_of(version.schema_of(memory.schema_))) | valid
-        errors = [(name, "is part of the key, and so is needed") for name in memory.key if valid.get(name) is None]
-        for name, rule in memory.rules.items():
-            with suppress(Fault):  # A rule that cannot be applied is not met.
-                if holds(rule, scope):
-                    continue
-            errors.append((name, f"breaks the rule {rule}"))
-        if errors:
-            raise Invalid(errors)
-        return valid
+        return checked_record(version, self._conform, schema, data)
 
     def draft(self, version: Version, origin: Origin, holder_id: str, schema: str, data: object) -> Entry:
-        memory = version.memory_schema(schema)
-        valid = self.checked(version, schema, data)
-        now = time.time()
-        return Entry(
-            id=digest(holder_id, schema, origin.id),
-            holder_id=holder_id,
-            schema=schema,
-            record=record_id(holder_id, schema, memory.key, valid, origin.id),
-            data=valid,
-            text=as_lines([{name: valid.get(name) for name in memory.meaning or valid}])[0],
-            source=origin.source,
-            expires_at=memory.expires and now + memory.expires,
-            tenant=origin.tenant,
-            owner=origin.user,
-            created_at=now,
-        )
+        return draft_entry(version, self._conform, origin, holder_id, schema, data)
 
     async def write(self, holder: Holder, entry: Entry) -> Entry:
         with suppress(Unavailable):  # Recall embeds what has no vector.
@@ -123,8 +137,7 @@ class Memory:
         """Best first or, with no query, newest first."""
         memory = version.memory_schema(wanted.schema)
         holder = wanted.holder
-        for name in wanted.filter.keys() - memory.filterable:
-            raise Invalid([(f"filter.{name}", f"is not an indexed field. {suggest(name, memory.filterable)}")])
+        check_filter(memory, wanted.filter)
         if (state := await self._db.read(memories.state, holder.id)) is None:
             return []
         top_k = wanted.top_k or memory.top_k
@@ -133,7 +146,7 @@ class Memory:
             return [entry.public() | {"score": None} for entry in await self._db.read_bulk(_newest, wanted, top_k)]
         model = await self.index.library.active()
         indexed_to = state.indexed_to if state.model == model.key and not wanted.snapshot else 0
-        found = _fitting(await self._unindexed(wanted, (state.created_at, state.revision), indexed_to), wanted.filter)
+        found = fitting(await self._unindexed(wanted, (state.created_at, state.revision), indexed_to), wanted.filter)
         if not query or (not indexed_to and len(found) <= (0 if wanted.scored else top_k)):
             return [entry.public() | {"score": None} for entry in found[:top_k]]
         vector = await self._searcher.embedded(holder.tenant, holder.subject, model, query)
@@ -142,7 +155,7 @@ class Memory:
             await self._db.write_bulk(memories.keep_vectors, stale)
         if indexed_to:
             near = await self.index.nearest(holder, wanted.schema, wanted.filter, vector, top_k)
-            found += [entry for entry in _fitting(near, wanted.filter) if entry.born <= indexed_to]
+            found += [entry for entry in fitting(near, wanted.filter) if entry.born <= indexed_to]
         found = [entry for entry in found if entry.model == model.key]
         vectors = np.frombuffer(b"".join(entry.vector or b"" for entry in found), np.float32).reshape(-1, len(vector))
         cosines = vectors @ vector
@@ -193,7 +206,7 @@ def _put_new(tx: Tx, drafts: Sequence[Entry]) -> None:
         memories.put(tx, draft, replace=False)
 
 
-def _fitting(entries: Sequence[Entry], wanted: Json) -> list[Entry]:
+def fitting(entries: Sequence[Entry], wanted: Json) -> list[Entry]:
     now = time.time()
     groups = [set(group) for group in tags.of_filter(wanted)]
     unexpired = [entry for entry in entries if entry.expires_at is None or entry.expires_at > now]
@@ -208,7 +221,7 @@ def _newest(tx: Tx, wanted: Recall, count: int) -> list[Entry]:
     before = None
     size = 500 if wanted.filter else count
     while len(found) < count and (page := memories.newest(tx, wanted.holder.id, wanted.schema, 0, size, before)):
-        found = found + _fitting(page, wanted.filter)
+        found = found + fitting(page, wanted.filter)
         before = page[-1].born
     return found[:count]
 

@@ -1,15 +1,16 @@
 """From an app folder to a checked version and its tools."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from pydantic import ValidationError
 
 from perdure import plugins
-from perdure.runtime import remotes
+from perdure.runtime import remotes, unregistered
 from perdure.runtime.findings import BadApp, Finding, read_text
 from perdure.runtime.intent_examples import group, read_examples
 from perdure.runtime.skills import read_skills
@@ -36,16 +37,26 @@ class Loaded:
     warnings: list[Finding]
 
 
-def load_app(folder: Path, toolbox: Toolbox | None = None) -> Loaded:
-    """Raises `BadApp` with everything that is wrong. Pass a `toolbox` to keep tools that are already imported."""
-    folder = folder.resolve()
+def app_folder(path: Path) -> Path:
+    """The folder of the app that `path` names, by its folder or its app.yaml."""
+    folder = path.resolve()
     folder = folder.parent if folder.name == "app.yaml" else folder
     if not (folder / "app.yaml").is_file():
         fix = "Name the folder that holds it, or start one with `perdure init hello DIR`."
         raise BadApp(Finding(folder / "app.yaml", 1, "There is no app.yaml here.", fix))
+    return folder
+
+
+def load_app(folder: Path, toolbox: Toolbox | None = None, keep: Collection[str] = ()) -> Loaded:
+    """Raises `BadApp` with everything that is wrong.
+
+    Pass a `toolbox` to keep tools that are already imported, or `keep` to name the modules not to import again.
+    """
+    folder = app_folder(folder)
     source = YamlFile(folder / "app.yaml")
     app = _parse(source)
-    toolbox, findings = _toolbox_for(source, app, toolbox)
+    toolbox, findings = _toolbox_for(source, app, toolbox, keep)
+    findings += source.warnings
     remotes.resolve_names(app, toolbox)
     findings += _read_instructions(source, app)
     examples = {name: _examples(source, name, intents, findings) for name, intents in app.intents.items()}
@@ -65,10 +76,10 @@ def load_app(folder: Path, toolbox: Toolbox | None = None) -> Loaded:
     )
     # How an MCP server words its tools is not the app's to mend.
     foreign = {("tools", tool) for tool, server in toolbox.served.items() if server in app.mcp}
-    findings += [_placed(source, toolbox, p) for p in check(version) if not (p.warning and p.where in foreign)]
+    findings += [_placed(source, app, toolbox, p) for p in check(version) if not (p.warning and p.where in foreign)]
     for name, model in app.models.items():
         unknowns = unknown(("models", name, "provider"), "provider", model.provider, plugins.offered("providers"))
-        findings += [_placed(source, toolbox, problem) for problem in unknowns]
+        findings += [_placed(source, app, toolbox, problem) for problem in unknowns]
     findings.sort(key=lambda finding: (finding.warning, finding.file, finding.line))
     if any(not finding.warning for finding in findings):
         raise BadApp(*findings)
@@ -79,18 +90,20 @@ class OtherServices(BadApp):
     """The app names other services than those that its toolbox was made for."""
 
 
-def _toolbox_for(source: YamlFile, app: App, given: Toolbox | None) -> tuple[Toolbox, list[Finding]]:
+def _toolbox_for(
+    source: YamlFile, app: App, given: Toolbox | None, keep: Collection[str]
+) -> tuple[Toolbox, list[Finding]]:
     """With a toolbox given, no service is started or called, so an app sent over HTTP can reach none."""
     folder = source.path.parent
     wanted = remotes.fingerprint(app)
     if given and given.remotes != wanted:
         cause = "`services`, `mcp`, `tools` and `agents` can be changed only in the app folder on the server."
         raise OtherServices(Finding(source.path, source.line(("services",)), cause, "Change them there."))
-    toolbox = given or load_tools(folder)
+    toolbox, findings = (given, []) if given else load_tools(folder, keep)
     problems = list(check_services(app))
     if wanted and not given and not problems:
         toolbox.remotes, problems = wanted, list(remotes.add_remote_tools(app, folder, toolbox))
-    findings = [Finding(source.path, source.line(p.where), p.cause, p.fix, p.warning) for p in problems]
+    findings += [Finding(source.path, source.line(p.where), p.cause, p.fix, p.warning) for p in problems]
     if any(not finding.warning for finding in findings):
         raise BadApp(*findings)
     return toolbox, findings
@@ -109,17 +122,30 @@ def _schema_refs(app: App) -> Iterator[object]:
                 yield node.wait.schema_
 
 
-def _placed(source: YamlFile, toolbox: Toolbox, problem: Problem) -> Finding:
+def _placed(source: YamlFile, app: App, toolbox: Toolbox, problem: Problem) -> Finding:
+    problem = unregistered.explained(problem, source.path.parent, toolbox)
     if problem.where[0] == "tools" and (declared := toolbox.served.get(str(problem.where[1]))):
         part = next(part for part in ("tools", "agents", "mcp") if source.has((part, declared)))
         file = source.path
         line = source.line((part, declared))
     elif problem.where[0] == "tools":
         file, line = place_of(toolbox.tools[str(problem.where[1])], source.path.parent)
+    elif problem.line and (prompt := _prompt_file(source, app, problem.where)):
+        file = prompt
+        line = problem.line
     else:
         file = source.path
-        line = source.line(problem.where)
+        line = source.line(problem.where, problem.line)
     return Finding(file, line, problem.cause, problem.fix, problem.warning)
+
+
+def _prompt_file(source: YamlFile, app: App, where: Where) -> Path | None:
+    match where:
+        case ("roles", str(role), "instructions_file"):
+            # The file was not read if the role also has instructions of its own.
+            if not source.data["roles"][role].get("instructions"):
+                return _beside(source, where, app.roles[role].instructions_file or "")
+    return None
 
 
 def _parse(source: YamlFile) -> App:
@@ -131,7 +157,7 @@ def _parse(source: YamlFile) -> App:
     except ValidationError as error:
         # A value that fits no side of a union gives an error for each side. One is enough.
         findings = {finding[0]: finding[1] for finding in (_explained(source, item) for item in error.errors()[::-1])}
-        raise BadApp(*sorted(findings.values(), key=lambda finding: finding.line)) from None
+        raise BadApp(*sorted([*findings.values(), *source.warnings], key=lambda finding: finding.line)) from None
 
 
 def _explained(source: YamlFile, error: Any) -> tuple[Where, Finding]:
@@ -153,6 +179,9 @@ def _explained(source: YamlFile, error: Any) -> tuple[Where, Finding]:
     elif location[0] == "memory" and location[-1] == "[key]":
         cause = f"{location[1]!r} does not end in a version."
         fix = "Name it like preference_v1."
+    elif error["type"] == "string_type" and isinstance(error["input"], int | Decimal):
+        cause = f"{dotted(where)} must be text, and YAML does not read this value as text."
+        fix = "Put it in quotes."
     else:
         cause = f"{dotted(where)}: {error['msg'].removeprefix('Value error, ')}."
         fix = "Give it a value." if error["input"] is None else f"Replace {str(error['input'])[:60]!r}."

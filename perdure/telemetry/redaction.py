@@ -14,6 +14,8 @@ _SHAPES = re.compile(
     r"|()\b(?:pd_[0-9a-f]{32,}|sk-[\w-]{16,}|whsec_\S{16,}|eyJ(?:(?!-eyJ)[\w-])++\.[\w-]+\.[\w-]+)",
     re.IGNORECASE,
 )
+# It says where a secret is kept, and holds none.
+_VARIABLE = re.compile(r"\$\{\w+\}")
 _known: set[str] = set()
 
 
@@ -31,4 +33,9 @@ def _longest_first(count: int) -> list[str]:
 def redact(text: str) -> str:
     for secret in _longest_first(len(_known)):
         text = text.replace(secret, MASK)
-    return _SHAPES.sub(lambda match: f"{match[match.lastindex or 0]}{MASK}", text)
+    return _SHAPES.sub(_masked, text)
+
+
+def _masked(match: re.Match[str]) -> str:
+    lead = match[match.lastindex or 0]
+    return match[0] if _VARIABLE.fullmatch(match[0], len(lead)) else f"{lead}{MASK}"

@@ -5,25 +5,31 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from perdure.spec.values import Json, dumps, preview
+from perdure.spec.data.cases import RecordedRun
+from perdure.spec.values import dumps, preview
 
 NOTHING = "(nothing)"
 
 
 @dataclass(frozen=True)
 class Difference:
+    """One place where a replay decided otherwise than the recording."""
+
     case: Path
-    # Such as "turn 2 > pay > tool call".
+    """The case's file."""
     place: str
+    """Where in the case, such as `turn 2 > pay > tool call`."""
     recorded: Any
+    """What was decided then, or None if nothing was."""
     now: Any
+    """What is decided now, or None if nothing is."""
 
     def __str__(self) -> str:
         was, now = (NOTHING if value is None else preview(dumps(value), 400) for value in (self.recorded, self.now))
         return f"{self.case}: {self.place}\n  recorded: {was}\n  now:      {now}"
 
 
-def decisions_of(run: Json, place: str) -> dict[str, Any]:
+def decisions_of(run: RecordedRun, place: str) -> dict[str, Any]:
     """By place. Confidences, times and ids are left out, since they may move without anything being decided."""
     found: dict[str, Any] = {}
     for step in run["steps"]:
@@ -32,7 +38,8 @@ def decisions_of(run: Json, place: str) -> dict[str, Any]:
         output = step["output"]
         if "tool" in trace:
             number = step["key"].partition("/")[2].replace("/", ".") if step["outcome"] is None else ""
-            status = (trace["result"] or {"status": "success"})["status"]
+            result = trace["result"]
+            status = result["status"] if result else "success"
             found[f"{at} > tool call {number}".strip()] = {trace["tool"]: trace["arguments"], "status": status}
         if "intent" in trace:
             found[f"{at} > intent"] = trace["intent"] or "out of scope"
@@ -41,12 +48,13 @@ def decisions_of(run: Json, place: str) -> dict[str, Any]:
     for node in {review["node"] for review in run["reviews"]}:
         asked = [review for review in run["reviews"] if review["node"] == node and review["kind"] == "approval"]
         found[f"{place} > {node} > review"] = sorted(dumps(review["values"]) for review in asked) or None
-    for number, other in enumerate(run["runs"], 1):
-        found |= decisions_of(other, f"{place} > {other['flow']} {number}")
-    return found | {f"{place} > {name}": run[name] for name in ("status", "reply", "output")}
+    for position, other in enumerate(run["runs"], 1):
+        found |= decisions_of(other, f"{place} > {other['flow']} {position}")
+    ending = {"status": run["status"], "reply": run["reply"], "output": run["output"]}
+    return found | {f"{place} > {name}": value for name, value in ending.items()}
 
 
-def compare(case: Path, place: str, recorded: Json, now: Json) -> Iterator[Difference]:
+def compare(case: Path, place: str, recorded: RecordedRun, now: RecordedRun) -> Iterator[Difference]:
     before = decisions_of(recorded, place)
     after = decisions_of(now, place)
     for at in before | after:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import tempfile
 import time
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,18 +12,21 @@ from unittest import mock
 
 import httpx2
 
-from perdure.runtime.loader import Loaded, load_app
+from perdure.runtime.loader import Loaded
 from perdure.runtime.settings import Settings
+from perdure.spec.data.replies import Turn
 from perdure.spec.values import Json
 from perdure.testing.background import in_background
+from perdure.testing.imports import loaded_for_test
 from perdure.testing.model import ScriptedModel
+from perdure.testing.replacements import tools_replaced
 from perdure.workers.stack import Stack, running
 
 T = TypeVar("T")
 
 
 def until(condition: Callable[[], T | None], timeout: float = 30) -> T:
-    """Waits for `condition` to give something true, and returns that."""
+    """Waits for `condition` to give something true, and returns that. Fails the test after `timeout` seconds."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         if time.monotonic() > deadline:
@@ -37,16 +40,19 @@ class Api:
 
     def __init__(self, url: str, key: str) -> None:
         self.http = httpx2.Client(base_url=url, headers={"Authorization": f"Bearer {key}"}, timeout=120)
+        """An HTTP client that holds the server's address and the admin key."""
 
     def get(self, path: str, /, **query: Any) -> Any:
+        """Sends a GET with this query, and returns the JSON reply. An error status fails the test."""
         return _body(self.http.get(path, params=query))
 
     def post(self, path: str, /, **body: Any) -> Any:
+        """Sends a POST with this JSON body, and returns the JSON reply. An error status fails the test."""
         return _body(self.http.post(path, json=body))
 
-    def say(self, conversation: str, content: Any, **fields: Any) -> Json:
+    def say(self, conversation: str, content: Any, **fields: Any) -> Turn:
         """Sends a message, and returns the turn once it ends or waits."""
-        turn: Json = self.post(f"/v1/conversations/{conversation}/messages", content=content, **fields)
+        turn: Turn = self.post(f"/v1/conversations/{conversation}/messages", content=content, **fields)
         return turn
 
     def run(self, flow: str, input: Any = None, **fields: Any) -> Json:
@@ -54,17 +60,17 @@ class Api:
         run: Json = self.post("/v1/runs?wait=true", flow=flow, input=input or {}, **fields)
         return run
 
-    def reviews(self, run: Json) -> list[Json]:
+    def reviews(self, run: Mapping[str, Any]) -> list[Json]:
         """The open reviews of a turn or run."""
         return list(self.get("/v1/reviews", status="open", run_id=run["id"])["data"])
 
     def decide(self, review: Json, decision: str, **fields: Any) -> Json:
-        """Decides on the values that `review` holds."""
+        """Sends a decision, such as `approve` or `reject`, on the values that `review` holds."""
         fields = {"revision": review.get("revision")} | fields
         decided: Json = self.post(f"/v1/reviews/{review['id']}/decision", decision=decision, **fields)
         return decided
 
-    def settled(self, run: Json, timeout: float = 30) -> Json:
+    def settled(self, run: Mapping[str, Any], timeout: float = 30) -> Json:
         """The turn or run, with its steps, once it has ended or waits."""
 
         def at_rest() -> Json | None:
@@ -81,9 +87,12 @@ def _body(response: httpx2.Response) -> Any:
 
 
 class Served(Api):
+    """An app that `serve` is running, with short ways to make the usual HTTP calls as its admin."""
+
     def __init__(self, stack: Stack, loop: asyncio.AbstractEventLoop) -> None:
         super().__init__(stack.url, stack.key)
         self.stack = stack
+        """The running parts. `stack.url` is the server's address, and `stack.key` its admin key."""
         self._loop = loop
 
     def wait(self, work: Coroutine[Any, Any, T]) -> T:
@@ -92,10 +101,21 @@ class Served(Api):
 
 
 @contextmanager
-def serve(app: str | Path | Loaded, model: ScriptedModel | None = None, **settings: Any) -> Iterator[Served]:
+def serve(
+    app: str | Path | Loaded,
+    model: ScriptedModel | None = None,
+    *,
+    tools: Mapping[str, Callable[..., Any]] | None = None,
+    **settings: Any,
+) -> Iterator[Served]:
     """Runs the app in this process, on a Temporal server and a database of its own unless `settings` name others.
 
     `PERDURE_*` and `OPENAI_*` variables are set aside meanwhile, so that a test cannot reach real data or a paid model.
+    The app's modules that the test has imported are used as they are, so patches of them hold.
+
+    `tools` replaces tools by name. Each function, plain or async, is called with the tool's arguments by name, and with
+    the context if it has a parameter `ctx`. The tool keeps its schemas, permission and approval. Its real `undo` and
+    `reconcile` never run.
     """
     kept = {
         k: v for k, v in os.environ.items() if k == "PERDURE_CACHE_DIR" or not k.startswith(("PERDURE_", "OPENAI_"))
@@ -103,10 +123,9 @@ def serve(app: str | Path | Loaded, model: ScriptedModel | None = None, **settin
     with ExitStack() as parts:
         parts.enter_context(mock.patch.dict(os.environ, kept | (model.environment if model else {}), clear=True))
         chosen = Settings(**{"data_dir": parts.enter_context(tempfile.TemporaryDirectory()), **settings})
-        served = Served(
-            *parts.enter_context(
-                in_background(running(app if isinstance(app, Loaded) else load_app(Path(app)), chosen, port=0))
-            )
-        )
+        loaded = app if isinstance(app, Loaded) else parts.enter_context(loaded_for_test(app))
+        if tools:
+            parts.enter_context(tools_replaced(loaded, tools))
+        served = Served(*parts.enter_context(in_background(running(loaded, chosen, port=0))))
         with served.http:
             yield served

@@ -18,18 +18,24 @@ _HEAD = {"id": "chatcmpl-scripted", "created": 0, "model": NAME}
 
 
 class ScriptedModel:
-    """Use it as a context manager. It plays the moves given to `script`, and after those asks `respond`."""
+    """An OpenAI-compatible server on this machine, which runs inside a `with` block.
+
+    It plays the moves given to `script`, and after those asks `respond`. With `remember=False` it keeps no requests.
+    """
 
     def __init__(self, respond: Callable[[Json], Move] | None = None, remember: bool = True) -> None:
         self.respond = respond
+        """Given a request's body, returns the move to make once the script is used up."""
         self.url = ""
-        # Each request's body and headers, in order.
+        """The server's base URL, once it runs."""
         self.requests: list[Json] = []
+        """The body of each request since `script` was last called, in order."""
         self.headers: list[dict[str, str]] = []
-        # Why each refused transcript was refused.
+        """The headers of each of those requests, with names in lower case."""
         self.faults: list[str] = []
-        # How many streams the client closed before their end.
+        """For each transcript that a strict server would refuse, the reason."""
         self.abandoned = 0
+        """How many streams the client closed before their end."""
         self._remember = remember
         self._moves: deque[Move] = deque()
         self._exit = ExitStack()
@@ -55,6 +61,7 @@ class ScriptedModel:
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
+        """Runs the server on the current event loop, for use with `async with`."""
         app = web.Application(client_max_size=100_000_000)
         app.router.add_post("/v1/chat/completions", self._complete)
         runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)

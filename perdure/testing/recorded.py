@@ -1,9 +1,8 @@
 """Stand-ins for models, tools and the index that answer from a case, and so touch nothing outside."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from perdure.llm.client import Answer, Models, Request
 from perdure.llm.stream import Call
@@ -11,23 +10,30 @@ from perdure.memory.records import Recall
 from perdure.rag.search.hybrid import Found, Query
 from perdure.runtime.loader import Loaded
 from perdure.spec.app import App
-from perdure.spec.data.results import ToolResult, success
+from perdure.spec.data.cases import RecordedRun
+from perdure.spec.data.results import ToolResult, Trace, success
 from perdure.spec.errors import Fault
 from perdure.spec.nodes import WaitNode
 from perdure.spec.tools import SEARCH_KNOWLEDGE
 from perdure.spec.values import Json, normalized
 from perdure.spec.version import Version
 from perdure.store.work.runs import NO_USAGE
+from perdure.testing.replacements import harmless_undo
 from perdure.tools.context import Denied, ToolContext, ToolError
 from perdure.tools.define import Tool
 from perdure.tools.middleware import Middleware
 from perdure.tools.toolbox import Toolbox
 
 
-def every_run(runs: list[Json]) -> Iterator[Json]:
+def every_run(runs: list[RecordedRun]) -> Iterator[RecordedRun]:
     for run in runs:
         yield run
         yield from every_run(run["runs"])
+
+
+class _Traced(NamedTuple):
+    trace: Trace
+    output: Any = None
 
 
 class Recording(Models):
@@ -35,16 +41,18 @@ class Recording(Models):
 
     def __init__(self) -> None:
         super().__init__()
-        self._steps: list[Json] = []
+        self._steps: list[_Traced] = []
 
-    def play(self, run: Json) -> None:
+    def play(self, run: RecordedRun) -> None:
         runs = list(every_run([run]))
-        self._steps = [{"trace": each["reading"]} for each in runs if each["reading"]]
-        self._steps += [step for each in runs for step in each["steps"] if step["trace"]]
+        self._steps = [_Traced(each["reading"]) for each in runs if each["reading"]]
+        self._steps += [
+            _Traced(step["trace"], step["output"]) for each in runs for step in each["steps"] if step["trace"]
+        ]
 
-    def _take(self, *tests: Callable[[Json], bool]) -> Json | None:
+    def _take(self, *tests: Callable[[Trace], bool]) -> _Traced | None:
         """The first step to pass the first test that any passes."""
-        found = next((step for test in tests for step in self._steps if test(step["trace"])), None)
+        found = next((step for test in tests for step in self._steps if test(step.trace)), None)
         if found:
             self._steps.remove(found)
         return found
@@ -54,7 +62,7 @@ class Recording(Models):
         step = self._take(lambda trace: trace.get("model") == cue, lambda trace: trace.get("model", [])[:2] == cue[:2])
         if step is None:
             raise Fault("not_recorded", f"The case holds no answer from role {request.prompt.role}.")
-        trace = step["trace"]
+        trace = step.trace
         if "error" in trace:
             raise Fault(**trace["error"])
         calls = [Call(index, "", name, arguments) for index, (name, arguments) in enumerate(trace["calls"])]
@@ -68,15 +76,17 @@ class Recording(Models):
         )
         if step is None:
             raise Fault("not_recorded", f"The case holds no search for {query!r}.")
-        passages = (
-            step["output"].get("results", []) if "search" in step["trace"] else step["trace"]["result"].get("data", [])
-        )
+        if "search" in step.trace:
+            passages = step.output.get("results", [])
+        else:
+            result = step.trace["result"]
+            passages = result["data"] if result and result["status"] == "success" else []
         return Found(passages[: asked.top_k] if asked.scope is not None else [])
 
     async def recall(self, version: Version, wanted: Recall) -> list[Json]:
         """Only a node's recall is recorded. A role's went into a prompt, whose answer is."""
         step = self._take(lambda trace: wanted.scored and trace.get("recall") == [wanted.schema, wanted.query])
-        return list(step["output"].get("results", [])) if step else []
+        return list(step.output.get("results", [])) if step else []
 
     def tool(self, real: Tool) -> Tool:
         """It checks its arguments as the real one does. Its undo does nothing."""
@@ -86,21 +96,17 @@ class Recording(Models):
             step = self._take(lambda trace: (trace.get("tool"), trace.get("arguments")) == wanted)
             if step is None:
                 raise ToolError("not_recorded", f"The case holds no such call of {real.spec.name}.")
-            result: ToolResult = step["trace"]["result"] or success(step["output"])
+            result: ToolResult = step.trace["result"] or success(step.output)
             if result["status"] != "success":
                 raise (Denied if result["status"] == "denied" else ToolError)(
                     result["error"]["code"], result["error"]["message"]
                 )
             return result["data"]
 
-        async def nothing(given: Json, ctx: ToolContext) -> None:
-            return None
-
         def parse(given: Any) -> tuple[Json, Json]:
             return real.parse(given)[0], given
 
-        undo = real.undo and replace(real.undo, function=nothing, invoke=nothing)
-        return Tool(real.spec, answer, parse, answer, normalized, undo)
+        return Tool(real.spec, answer, parse, answer, normalized, harmless_undo(real))
 
     def stand_in_for(self, loaded: Loaded, empty_folder: Path) -> Loaded:
         """The app with no hooks, no knowledge to index, no real tools, and no time to wait out."""

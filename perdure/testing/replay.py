@@ -4,6 +4,7 @@ import asyncio
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import cast
 from unittest import mock
 
 import msgspec
@@ -13,17 +14,20 @@ from perdure.engine import cases
 from perdure.engine.journal import writing
 from perdure.engine.reviews import transitions
 from perdure.engine.runs import endings, external_events, lifecycle, waits
-from perdure.runtime.loader import load_app
+from perdure.runtime.loader import Loaded
 from perdure.runtime.services import Services
+from perdure.spec.data.cases import Case, RecordedReview, RecordedRun
 from perdure.spec.data.reviews import Decision
 from perdure.spec.errors import Fault
-from perdure.spec.values import Json, decode, normalized
+from perdure.spec.values import decode, normalized
+from perdure.spec.version import Version
 from perdure.store.transaction import Tx, new_id
 from perdure.store.work import reviews, runs, threads
 from perdure.store.work.reviews import Review
 from perdure.store.work.runs import Requester, Run
 from perdure.testing.differences import Difference, compare
 from perdure.testing.harness import serve
+from perdure.testing.imports import loaded_for_test
 from perdure.testing.recorded import Recording, every_run
 
 __all__ = ["Difference", "case_files", "replay"]
@@ -38,19 +42,23 @@ def case_files(paths: Sequence[str | Path]) -> list[Path]:
     return files
 
 
-def _read(file: Path) -> Json:
+def _read(file: Path) -> Case:
     try:
         case = decode(file.read_text("utf-8-sig"))
     except (OSError, UnicodeError, DecodeError) as error:
         raise Fault("bad_case", f"{file} cannot be read as a case: {error}") from None
     if not isinstance(case, dict) or case.get("format") != cases.FORMAT:
         raise Fault("bad_case", f"{file} is not a case from `perdure replay export`.")
-    return case
+    return cast(Case, case)
 
 
 def replay(app: str | Path, *paths: str | Path) -> list[Difference]:
     """Where the app now decides differently from each case. `paths` are case files, or folders of them."""
-    loaded = load_app(Path(app))
+    with loaded_for_test(app) as loaded:
+        return _replay_all(loaded, paths)
+
+
+def _replay_all(loaded: Loaded, paths: Sequence[str | Path]) -> list[Difference]:
     recording = Recording()
     read = [(file, _read(file)) for file in case_files(paths)]
     differences: list[Difference] = []
@@ -67,12 +75,12 @@ def replay(app: str | Path, *paths: str | Path) -> list[Difference]:
     return differences
 
 
-def _batches(read: list[tuple[Path, Json]]) -> Iterator[list[tuple[Path, Json]]]:
+def _batches(read: list[tuple[Path, Case]]) -> Iterator[list[tuple[Path, Case]]]:
     """Runs keep their ids, since outputs may hold them. So cases that share one need stores of their own."""
     while read:
         seen: set[str] = set()
-        batch: list[tuple[Path, Json]] = []
-        later: list[tuple[Path, Json]] = []
+        batch: list[tuple[Path, Case]] = []
+        later: list[tuple[Path, Case]] = []
         for file, case in read:
             ids = {case["name"], *(run["id"] for run in every_run(case["runs"]))}
             (later if ids & seen else batch).append((file, case))
@@ -81,20 +89,26 @@ def _batches(read: list[tuple[Path, Json]]) -> Iterator[list[tuple[Path, Json]]]
         yield batch
 
 
-async def _play(services: Services, recording: Recording, file: Path, case: Json) -> list[Difference]:
+async def _play(services: Services, recording: Recording, file: Path, case: Case) -> list[Difference]:
     db = services.db
     version = services.current
     thread = await db.write(threads.find_or_begin, case["tenant"], case["kind"], case["name"], case["user"])
     differences: list[Difference] = []
     for number, recorded in enumerate(case["runs"], 1):
         chatting = case["kind"] == "conversation"
-        place, flow = (f"turn {number}", version.app.chat_target) if chatting else (recorded["flow"], recorded["flow"])
+        place = f"turn {number}" if chatting else recorded["flow"]
+        flow = recorded["flow"] if not chatting or _was_addressed(recorded, version) else version.app.chat_target
         if flow is None or flow not in version.flows:
             return [Difference(file, f"{place} > flow", recorded["flow"], None)]
         if recorded["held"]:
             continue  # A person had the conversation, so the app decided nothing.
         recording.play(recorded)
-        requester = Requester(locale=recorded["locale"], attributes=recorded["attributes"], level=recorded["level"])
+        requester = Requester(
+            locale=recorded["locale"],
+            attributes=recorded["attributes"],
+            level=recorded["level"],
+            by_end_user=recorded.get("by_end_user", False),
+        )
         run = Run.new(recorded["id"], thread, flow, version.id, requester, recorded["input"], recorded["metadata"])
         run.created_at = float(recorded["created_at"])
         await db.write(lifecycle.accept, thread, run)
@@ -104,13 +118,22 @@ async def _play(services: Services, recording: Recording, file: Path, case: Json
     return differences
 
 
-async def _see_through(services: Services, recorded: Json) -> Json:
+def _was_addressed(turn: RecordedRun, version: Version) -> bool:
+    """Cases of the first release do not say. There, a turn counts as addressed if anyone may reach its flow by name."""
+    if "addressed" in turn:
+        return turn["addressed"]
+    flow = version.flows.get(turn["flow"])
+    busy = version.app.limits.busy
+    return bool(flow and flow.public) or bool(busy and busy.chat == turn["flow"])
+
+
+async def _see_through(services: Services, recorded: RecordedRun) -> RecordedRun:
     """Gives the run the recorded decisions and events, until it ends or waits for something that never came."""
     db = services.db
     async with asyncio.timeout(TURN_SECONDS):
         while True:
             await asyncio.sleep(0.02)
-            now: Json = normalized(await db.read(lambda tx: cases.recorded(tx, runs.get(tx, recorded["id"]))))
+            now: RecordedRun = normalized(await db.read(lambda tx: cases.recorded(tx, runs.get(tx, recorded["id"]))))
             states = [run["status"] for run in every_run([now])]
             if "queued" in states or "running" in states:
                 continue
@@ -118,26 +141,29 @@ async def _see_through(services: Services, recorded: Json) -> Json:
                 return now
 
 
-def _nudge(tx: Tx, recorded: Json, now: Json) -> bool:
+def _nudge(tx: Tx, recorded: RecordedRun, now: RecordedRun) -> bool:
     """False if there is nothing more to give to the runs that wait."""
     before = {run["id"]: run for run in every_run([recorded])}
     waiting = [runs.get(tx, run["id"]) for run in every_run([now]) if run["status"] == "waiting"]
     for run in waiting:
-        past = before.get(run.id, {"reviews": [], "events": [], "status": None})
         if any(wait.kind == "timer" for wait in waits.of_run(tx, run.id)):
             return True
+        past = before.get(run.id)
+        if past is None:
+            continue
         if events := past["events"][len(external_events.of_run(tx, run.id)) :]:
             external_events.post(tx, run, new_id(), events[0]["name"], events[0]["data"])
             return True
         if any(_decide_as_before(tx, run, review, past["reviews"]) for review in reviews.of_run(tx, run.id)):
             return True
-    cancelled = [run for run in waiting if before.get(run.id, {}).get("status") == "cancelled" and not run.halted]
+    were_cancelled = {id for id, run in before.items() if run["status"] == "cancelled"}
+    cancelled = [run for run in waiting if run.id in were_cancelled and not run.halted]
     for run in cancelled:
         endings.request_cancel(tx, run)
     return bool(cancelled)
 
 
-def _decide_as_before(tx: Tx, run: Run, review: Review, earlier: list[Json]) -> bool:
+def _decide_as_before(tx: Tx, run: Run, review: Review, earlier: list[RecordedReview]) -> bool:
     """A review has the same id only if it asks the same, so no decision is applied to what no one saw."""
     past = next((past for past in earlier if past["id"] == review.id), None)
     if review.status != "open" or past is None or past["status"] in ("open", "cancelled"):
@@ -149,6 +175,6 @@ def _decide_as_before(tx: Tx, run: Run, review: Review, earlier: list[Json]) -> 
     return True
 
 
-def _leave(tx: Tx, now: Json) -> None:
+def _leave(tx: Tx, now: RecordedRun) -> None:
     """A turn that is left waiting would hold up the next."""
     endings.request_cancel(tx, runs.get(tx, now["id"]))

@@ -12,11 +12,14 @@ from perdure.spec.values import Json, dumps
 
 @dataclass
 class Say:
-    """Answers with text, a word at a time. `pause` is the seconds before each word."""
+    """Answers with text, a word at a time."""
 
     text: str
+    """The whole answer."""
     pause: float = 0
+    """The seconds to wait before each word."""
     finish_reason: str = "stop"
+    """Why the answer ended. `length` imitates one that was cut short."""
 
 
 class Call:
@@ -24,7 +27,9 @@ class Call:
 
     def __init__(self, name: str, /, **arguments: Any) -> None:
         self.name = name
+        """The tool's name."""
         self.arguments = arguments
+        """The arguments that the model passes."""
 
 
 @dataclass
@@ -32,8 +37,11 @@ class Refuse:
     """Answers with an HTTP error."""
 
     status: int
+    """The HTTP status, such as 429."""
     message: str = "The script refuses."
+    """The error's message."""
     headers: dict[str, str] = field(default_factory=dict)
+    """Headers of the reply, such as `Retry-After`."""
 
 
 @dataclass
@@ -41,7 +49,9 @@ class Chunks:
     """Streams these chunks exactly as given, to imitate a particular server."""
 
     chunks: Sequence[Json]
+    """The body of each event, in OpenAI's streaming format."""
     pause: float = 0
+    """The seconds to wait before each chunk that has content."""
 
 
 Move = str | Say | Call | list[Call] | Refuse | Chunks

@@ -14,8 +14,11 @@ class ToolError(Exception):
     def __init__(self, code: str, message: str, retryable: bool = False) -> None:
         super().__init__(message)
         self.code = code
+        """A short, stable name for the error, such as `no_order`."""
         self.message = message
+        """What went wrong, in words that the model may repeat to the user."""
         self.retryable = retryable
+        """Whether the call should be made again, up to the tool's `retries`."""
 
 
 class Unsure(Exception):
@@ -24,7 +27,9 @@ class Unsure(Exception):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code = code
+        """A short, stable name for the error."""
         self.message = message
+        """What went wrong."""
 
 
 class Denied(ToolError):
@@ -33,10 +38,16 @@ class Denied(ToolError):
 
 @dataclass(frozen=True)
 class UserFile:
+    """An uploaded file."""
+
     id: str
+    """The id that the upload was given."""
     name: str
+    """The file's name."""
     media_type: str
+    """Its media type, such as `application/pdf`."""
     data: bytes = field(repr=False)
+    """Its contents."""
 
 
 class UserFiles:
@@ -46,6 +57,7 @@ class UserFiles:
         self._fetch = fetch
 
     async def get(self, file_id: str) -> UserFile:
+        """Returns the upload. Raises `ToolError` if there is none that the user may read."""
         return await self._fetch(file_id)
 
 
@@ -53,19 +65,28 @@ class Memories(Protocol):
     """The records of the current user, role or tenant, as each schema's scope says."""
 
     async def write(self, schema: str, data: Any) -> dict[str, Any]:
-        """Raises `ToolError` if the data breaks the schema or a validator."""
+        """Stores a record and returns it. Raises `ToolError` if the data breaks the schema or a validator."""
 
     async def search(
         self, schema: str, query: str = "", filter: dict[str, Any] | None = None, top_k: int | None = None
-    ) -> list[dict[str, Any]]: ...
+    ) -> list[dict[str, Any]]:
+        """Returns up to `top_k` records, nearest in meaning to `query` first or, with no query, newest first.
+
+        `filter` keeps the records whose indexed fields have these values. A record's own fields are under `data`.
+        """
 
 
 class WorkspaceFiles(Protocol):
     """The files of the conversation, or of a run that has none."""
 
-    async def paths(self) -> list[str]: ...
-    async def read(self, path: str) -> bytes: ...
-    async def write(self, path: str, data: bytes) -> None: ...
+    async def paths(self) -> list[str]:
+        """Returns the path of every file."""
+
+    async def read(self, path: str) -> bytes:
+        """Returns a file's contents. Raises `ToolError` if there is no such file."""
+
+    async def write(self, path: str, data: bytes) -> None:
+        """Creates or replaces a file. Raises `ToolError` if the path is not relative or the workspace is full."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,28 +94,40 @@ class ToolContext:
     """Who the call is for. A parameter of this type is hidden from the model, which cannot set any of it."""
 
     tenant: str
-    # The same for every attempt at this call, and for no other call.
+    """The tenant that the call is made for."""
     idempotency_key: str
+    """The same for every attempt at this call, and for no other call."""
     files: UserFiles
+    """The uploads that the user may read."""
     memory: Memories
+    """Writes and searches the app's memory."""
     workspace: WorkspaceFiles
+    """The files of the conversation, or of a run that has none."""
     entities: dict[str, str | None]
+    """The conversation's value for each entity of app.yaml, or None where it has none yet."""
     locale: str
+    """The user's locale, such as `en`."""
     attributes: dict[str, Any]
+    """The attributes that the caller's token or key carries."""
     metadata: dict[str, Any]
+    """The metadata sent with the message or run. The caller sets it, so it proves nothing."""
     conversation_id: str | None
+    """The conversation that the call came from, if any."""
     run_id: str
+    """The turn or run. In a sub-flow, it is the outermost one."""
     _user: str | None
     _loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop, repr=False)
 
     @property
     def user(self) -> str:
+        """The user that the call is for. Where there is none, reading it denies the call."""
         if self._user is None:
             raise Denied("no_user", "This needs a signed-in user, and the request names none.")
         return self._user
 
     @property
     def user_if_any(self) -> str | None:
+        """The user that the call is for, or None."""
         return self._user
 
     def wait(self, call: Coroutine[Any, Any, T]) -> T:

@@ -82,6 +82,7 @@ def test_the_readme_app_passes_the_examples_of_testing_the_client_and_openai(
         perdure("replay", "export", "cases", "--conversation", "c1", *remote, check=True)
     exec("\n".join(code("testing", "python")), tests := {})
     tests["test_an_order_is_looked_up"](), tests["test_real_conversations_go_as_before"]()
+    tests["test_an_order_is_late"](), tests["test_an_upload_is_kept"]()
 
 
 def test_the_examples_of_tools_and_middleware_load(tmp_path, monkeypatch):

@@ -1,10 +1,11 @@
+import json
 import shutil
 
 import pytest
 
 from perdure.spec.errors import Fault
 from perdure.testing import Call, Refuse, replay, until
-from tests.support import DESK, perdure
+from tests.support import DESK, perdure, write_app
 
 
 @pytest.fixture(scope="module")
@@ -75,3 +76,32 @@ def test_a_file_that_is_no_case_is_named(tmp_path):
     (tmp_path / "x.json").write_text("{}")
     with pytest.raises(Fault, match="is not a case"):
         replay(DESK, tmp_path)
+
+
+ROLES = """name: a
+chat: front
+roles:
+  front: {instructions: Greet.}
+  expert: {instructions: Explain., public: true}
+  auditor: {instructions: Audit.}
+"""
+
+
+def test_a_turn_is_replayed_on_the_role_that_it_was_addressed_to(start, model, tmp_path):
+    app = write_app(tmp_path / "app", ROLES)
+    model.respond = lambda request: "Hello."
+    with start(app) as served:
+        for role in ("expert", "auditor"):
+            turn = served.post("/v1/chat/completions", model=role, messages=[{"role": "user", "content": "Hi"}])
+            case = served.get(f"/v1/runs/{turn['id'].removeprefix('chatcmpl-')}/export")
+            (tmp_path / f"{role}.json").write_text(json.dumps(case))
+        served.say("c", "Hi")
+        (tmp_path / "front.json").write_text(json.dumps(served.get("/v1/conversations/c/export")))
+    # The first release did not note how a turn was addressed.
+    released = json.loads((tmp_path / "expert.json").read_text())
+    for name in ("addressed", "by_end_user"):
+        del released["runs"][0][name]
+    (tmp_path / "released.json").write_text(json.dumps(released))
+    assert replay(app, tmp_path) == []
+    write_app(app, ROLES.replace("chat: front", "chat: expert"))
+    assert {difference.case.stem for difference in replay(app, tmp_path)} == {"front"}

@@ -1,12 +1,12 @@
 """Checks of everything outside flows: the chat entry, models, roles and tools."""
 
-import re
 from collections.abc import Iterator
 
 from perdure.spec.app import ROLE_NAMES, Role
 from perdure.spec.check.expressions import Expressions, ambient
 from perdure.spec.check.memory import above_memory, data_shape
 from perdure.spec.check.problems import Problem, Where, above_level, bad_schema, missing_deadline, unknown
+from perdure.spec.check.scopes import check_scope
 from perdure.spec.check.shapes import ANY, Shape
 from perdure.spec.check.teams import check_abilities
 from perdure.spec.errors import Fault
@@ -65,11 +65,7 @@ def _role(where: Where, version: Version, name: str, role: Role) -> Iterator[Pro
     if SEARCH_KNOWLEDGE.name in role.tools and role.knowledge_scope is None:
         cause = f"Role {name!r} has no knowledge_scope, so search_knowledge will find nothing."
         yield Problem((*where, "tools"), cause, "Add a scope such as `knowledge_scope: ^/kb/`.", warning=True)
-    try:
-        re.compile(role.knowledge_scope or "")
-    except re.error as error:
-        cause = f"The knowledge scope is not a regular expression: {error}."
-        yield Problem((*where, "knowledge_scope"), cause, "Write one such as ^/kb/customer/.")
+    yield from check_scope((*where, "knowledge_scope"), role)
     yield from _instructions((*where, "instructions_file" if role.instructions_file else "instructions"), version, name)
 
 

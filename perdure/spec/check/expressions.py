@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from jinja2 import nodes
+from jinja2 import TemplateSyntaxError, nodes
 
 from perdure.spec.app import App
 from perdure.spec.check.problems import Problem, Where
@@ -47,6 +47,8 @@ class Expressions:
         self._explain = explain
         self._where: Where = ()
         self._free: frozenset[str] = frozenset()
+        # Jinja counts lines from the first that is not blank.
+        self._blank_lines = 0
 
     def condition(self, where: Where, source: str) -> None:
         if self.value(where, condition_source(source)).types() == {"string"} and "{{" in source:
@@ -63,18 +65,22 @@ class Expressions:
                 return self._template(where, value)
         return Shape.of_value(value)
 
-    def _problem(self, cause: str, fix: str) -> None:
-        self._report(Problem(self._where, cause, fix))
+    def _problem(self, cause: str, fix: str, line: int | None = None) -> None:
+        self._report(Problem(self._where, cause, fix, line=line and line + self._blank_lines))
 
     def _template(self, where: Where, source: str) -> Shape:
         self._where = where
+        self._blank_lines = source.removesuffix(source.lstrip()).count("\n")
         try:
-            program = compiled(source)
+            program = compiled(source.lstrip())
         except Fault as fault:
-            self._problem(fault.message, "Correct it, or put literal braces inside {% raw %} and {% endraw %}.")
+            line = fault.__context__.lineno if isinstance(fault.__context__, TemplateSyntaxError) else 1
+            self._problem(fault.message, "Correct it, or put literal braces inside {% raw %} and {% endraw %}.", line)
             return ANY
         for name in sorted(program.names - self._scope.keys()):
-            self._problem(*(self._explain(name) or (f"Unknown name {name!r}.", suggest(name, self._scope))))
+            cause, fix = self._explain(name) or (f"Unknown name {name!r}.", suggest(name, self._scope))
+            uses = (use.lineno for use in program.tree.find_all(nodes.Name) if use.name == name)
+            self._problem(cause, fix, min(uses, default=1))
         assigned = {name.name for name in program.tree.find_all(nodes.Name) if name.ctx != "load"}
         self._free = program.names - assigned
         shape = self._shape(program.expression or program.tree)
@@ -116,7 +122,7 @@ class Expressions:
                 return Shape.of_type("string")
             case nodes.Add() | nodes.Sub() | nodes.Div() if parts[0].clashes(parts[1]):
                 cause = f"Type mismatch: {node.operator} cannot join {parts[0]} and {parts[1]}."
-                self._problem(cause, "Convert one side with | decimal or | string.")
+                self._problem(cause, "Convert one side with | decimal or | string.", node.lineno)
         return ANY
 
     def _field(self, base: nodes.Expr, name: str) -> Shape:
@@ -125,7 +131,7 @@ class Expressions:
             return found
         fields = shape.field_names()
         fix = suggest(name, fields) if fields else f"It is of type {shape}, which has no fields."
-        self._problem(f"{_spelled(base)} cannot produce a field {name!r}.", fix)
+        self._problem(f"{_spelled(base)} cannot produce a field {name!r}.", fix, base.lineno)
         return ANY
 
     def _compare(self, left: nodes.Expr, operand: nodes.Operand) -> None:
@@ -143,9 +149,9 @@ class Expressions:
             theirs = self._shape(other)
             if shape.clashes(theirs):
                 cause = f"Type mismatch: {_spelled(left)} is of type {shape}, and is compared with type {theirs}."
-                self._problem(cause, "Compare values of one type; | decimal and | string convert.")
+                self._problem(cause, "Compare values of one type; | decimal and | string convert.", left.lineno)
             elif isinstance(other, nodes.Const) and names and other.value not in (*names, None) and is_equality:
-                self._problem(f"{_spelled(left)} is never {other.value!r}.", suggest(other.value, names))
+                self._problem(f"{_spelled(left)} is never {other.value!r}.", suggest(other.value, names), left.lineno)
 
 
 def _spelled(node: nodes.Expr) -> str:

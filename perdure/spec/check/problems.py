@@ -19,18 +19,22 @@ class Problem:
     cause: str
     fix: str
     warning: bool = False
+    # In a template, the line of its own text.
+    line: int | None = None
+    # The kind and the name of something that is not defined, for the loader to look for in the app's code.
+    missing: tuple[str, str] | None = None
 
 
 def unknown(where: Where, kind: str, name: str | None, known: Iterable[str]) -> Iterator[Problem]:
     if name is not None and name not in known:
-        yield Problem(where, f"Unknown {kind} {name!r}.", suggest(name, known))
+        yield Problem(where, f"Unknown {kind} {name!r}.", suggest(name, known), missing=(kind, name))
 
 
 def bad_schema(where: Where, ref: SchemaRef | None, version: Version) -> Iterator[Problem]:
     if isinstance(ref, str):
         if ref not in version.schemas:
             fix = "Define a class of that name in tools.py, or write a JSON Schema here."
-            yield Problem(where, f"Unknown Pydantic model {ref!r}.", fix)
+            yield Problem(where, f"Unknown Pydantic model {ref!r}.", fix, missing=("Pydantic model", ref))
     elif ref is not None and (fault := schema_fault(ref)):
         yield Problem(where, f"This is not a valid JSON Schema: {fault}.", "Write one such as {type: number}.")
 

@@ -7,6 +7,11 @@ from sqlalchemy import select
 from perdure.spec.version import Version
 from perdure.store.database import Database
 from perdure.store.tables import versions
+from perdure.store.transaction import Tx
+
+
+def read(tx: Tx, version_id: str) -> Version:
+    return Version.model_validate(tx.rows(select(versions.c.body).where(versions.c.id == version_id))[0].body)
 
 
 class Versions:
@@ -22,8 +27,7 @@ class Versions:
 
     async def get(self, version_id: str) -> Version:
         if version_id not in self._loaded:
-            query = select(versions.c.body).where(versions.c.id == version_id)
-            version = await self._db.read_bulk(lambda tx: Version.model_validate(tx.rows(query)[0].body))
+            version = await self._db.read_bulk(read, version_id)
             # A later release may add defaults, and so hash the same app differently.
             vars(version)["id"] = version_id
             self._loaded[version_id] = version

@@ -1,9 +1,10 @@
 """`perdure api` and `perdure worker` as processes that can be stopped, and a client that outlasts that."""
 
 import asyncio
+import signal
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import aiohttp
 
@@ -27,6 +28,14 @@ class Process:
     def kill(self):
         self._child.kill()
         self._child.wait()
+
+    @contextmanager
+    def frozen(self):
+        self._child.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._child.send_signal(signal.SIGCONT)
 
     async def drain(self):
         self._child.terminate()

@@ -3,10 +3,9 @@
 from collections import defaultdict
 from typing import Any
 
-from perdure import protocols
 from perdure.api import probes
 from perdure.api.app import ROUTERS
-from perdure.api.wire import Route, action_of
+from perdure.api.routing import Route, action_of
 from perdure.service import policy
 from perdure.service.actions import Action
 from perdure.service.callers import Caller
@@ -47,6 +46,11 @@ FURTHER = """
 - A key makes and revokes only keys that are no wider than itself, in level and in queues. A new key that names no
   queues gets those of its maker.
 - A key for some queues cannot take over, pause or resume work that waits for a review in another queue.
+- A review shows its values to anyone who works its queue, whatever their level, since no one can consent to values that
+  they have not seen. Choose the queue with that in mind.
+- A key for some queues is not shown what another queue reviewed. In a run that asked another queue, the node that asked,
+  every node after it and the run's output are hidden from that key: in the run, its timeline and its decisions, and in
+  the tool calls of the transcript and of the events. What the app says to its user is not hidden.
 - No one decides a review, or corrects a decision, on a request whose user is their own `subject`.
 - A token reaches a file that has no owner only through the app's tools, or by attaching it again, and only after a key
   has attached that file for the token's user.
@@ -67,7 +71,7 @@ would be, unless it is an admin key.
 
 
 def routes() -> list[Route]:
-    routers = (*ROUTERS, *protocols.ROUTERS, probes.routes)
+    routers = (*ROUTERS, probes.routes)
     return [route for router in routers for route in router.routes if isinstance(route, Route)]
 
 

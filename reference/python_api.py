@@ -72,6 +72,17 @@ def _default(value: ast.expr | None) -> str:
     return _default(next(iter(value.args), options.get("default")))
 
 
+def _without_doc(annotation: ast.expr) -> tuple[str, str]:
+    """A reply's field is described within its type, as `Annotated[int, Doc("...")]`."""
+    match annotation:
+        case ast.Subscript(value=ast.Name(id="NotRequired"), slice=inner):
+            kind, description = _without_doc(inner)
+            return f"NotRequired[{kind}]", description
+        case ast.Subscript(slice=ast.Tuple(elts=[inner, ast.Call(func=ast.Name(id="Doc"), args=[text])])):
+            return ast.unparse(inner), ast.literal_eval(text)
+    return ast.unparse(annotation), ""
+
+
 def _field_row(member: Definition) -> list[str] | None:
     match member.node:
         case ast.AnnAssign(target=ast.Attribute(), annotation=annotation):
@@ -79,7 +90,8 @@ def _field_row(member: Definition) -> list[str] | None:
         case ast.Assign(targets=[ast.Attribute()]):
             return [f"`{member.name}`", "", "", member.doc]
         case ast.AnnAssign(annotation=annotation, value=value):
-            return [f"`{member.name}`", f"`{ast.unparse(annotation)}`", _default(value), member.doc]
+            shown, description = _without_doc(annotation)
+            return [f"`{member.name}`", f"`{shown}`", _default(value), description or member.doc]
         case ast.Assign(value=value):
             return [f"`{member.name}`", "", _default(value), member.doc]
         case ast.FunctionDef(decorator_list=[ast.Name(id="property" | "cached_property")], returns=ast.expr() as kind):
@@ -131,7 +143,7 @@ def _is_type(definition: Definition) -> bool:
     """A class or an alias, as against a constant, a type variable or a part of the server."""
     is_named_so = definition.name[0].isupper() and not definition.name.isupper()
     is_server = definition.module.startswith(("perdure.runtime", "perdure.workers"))
-    return is_named_so and not is_server and definition.name != "Json"
+    return is_named_so and not is_server and definition.name not in ("Json", "Doc", "JsonNumber")
 
 
 def supporting_types(exported: list[Definition]) -> list[Definition]:

@@ -9,62 +9,51 @@ from fastapi.routing import APIRoute
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from perdure.api import (
+from perdure.api import docs, probes, problems, protocols
+from perdure.api.routes import (
     access,
     audit,
-    browsing,
-    cases,
-    codec,
     conversations,
-    corrections,
-    decisions,
     directory,
-    erasing,
+    documents,
+    exports,
     files,
-    indexing,
+    learning,
     memory,
-    operations,
-    probes,
-    problems,
+    overviews,
+    privacy,
     reviews,
     runs,
     search,
-    sessions,
-    snapshots,
+    steering,
     teams,
-    timeline,
     versions,
     workspaces,
 )
-from perdure.api.wire import Parts
-from perdure.runtime.services import Services
+from perdure.service.process import Process
 
-_MODULES = (
-    conversations,
-    browsing,
-    runs,
-    timeline,
-    operations,
-    reviews,
-    versions,
-    cases,
-    files,
-    indexing,
-    search,
-    workspaces,
-    teams,
-    directory,
-    memory,
-    snapshots,
-    decisions,
-    corrections,
-    access,
-    sessions,
-    audit,
-    erasing,
-    codec,
-)
-ROUTERS = [module.routes for module in _MODULES] + [workspaces.open_routes]
+ROUTERS = [
+    conversations.routes,
+    overviews.routes,
+    runs.routes,
+    steering.routes,
+    reviews.routes,
+    versions.routes,
+    exports.routes,
+    files.routes,
+    documents.routes,
+    search.routes,
+    workspaces.routes,
+    teams.routes,
+    directory.routes,
+    memory.routes,
+    learning.routes,
+    access.routes,
+    audit.routes,
+    privacy.routes,
+    workspaces.open_routes,
+    *protocols.ROUTERS,
+]
 
 
 def _operation_id(route: APIRoute) -> str:
@@ -97,22 +86,24 @@ def _is_untraced(scope: Any) -> bool:
     return not scope["path"].startswith(("/v1/", "/mcp", "/a2a", "/ag-ui")) or scope["path"].startswith("/v1/users/")
 
 
-def create_app(services: Services, parts: Parts, routers: Sequence[APIRouter]) -> FastAPI:
+def create_app(process: Process, routers: Sequence[APIRouter]) -> FastAPI:
     """With no routers, it serves only health and metrics."""
     app = Api(
         title="Perdure",
         version=version("perdure"),
-        # The stock documentation pages load their scripts from other hosts.
+        # The stock documentation pages load their scripts from other hosts, so `docs` has our own.
         docs_url=None,
         redoc_url=None,
         generate_unique_id_function=_operation_id,
         telemetry={"metrics": False, "logs": False, "operation_spans": False, "exclude": _is_untraced},
     )
-    app.state.services = services
-    app.state.parts = parts
+    app.state.process = process
+    settings = process.services.settings
     problems.install(app)
-    if services.settings.encryption_key and services.settings.temporal_ui_url:
-        app.add_middleware(_CodecCors, services.settings.temporal_ui_url)
+    if settings.encryption_key and settings.temporal_ui_url:
+        app.add_middleware(_CodecCors, settings.temporal_ui_url)
     for routes in (*routers, probes.open_routes, probes.routes):
         app.include_router(routes)
+    if routers:
+        app.include_router(docs.routes)
     return app

@@ -232,7 +232,7 @@ def schema(of: Literal["app", "message", "stored-message"] = "app") -> None:
     """
     import json
 
-    from perdure.api.directory import schema_named
+    from perdure.service.directory import schema_named
 
     print(json.dumps(schema_named(of), indent=2, ensure_ascii=False))
 

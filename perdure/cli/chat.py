@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from perdure.client import Client
-from perdure.client.types import ReviewView
+from perdure.spec.data.replies.reviews import ReviewView
 from perdure.spec.data.reviews import DECISIONS
 from perdure.spec.errors import Fault
 from perdure.spec.values import Json, decode, dumps

@@ -61,7 +61,7 @@ def run_parts(
         error_text = command == "dev" and sys.stdout.isatty()
 
     async def serve() -> None:
-        from perdure.api.sessions import login_link
+        from perdure.service.access.logins import login_link
         from perdure.workers.stack import EVERYTHING, Part, running
 
         _stop_on_signals()
@@ -71,7 +71,7 @@ def run_parts(
             printer.spinner = None
             if command == "dev":
                 (settings.data_dir / "api.url").write_text(stack.url)
-                link = await login_link(stack.services.db, await stack.parts.authenticator.of_secret(stack.key))
+                link = await login_link(stack.services.db, await stack.process.authenticator.of_secret(stack.key))
                 _banner(
                     loaded,
                     settings,

@@ -6,11 +6,19 @@ from typing import Any, Literal, cast
 from urllib.parse import quote, urlencode
 
 from perdure.client.connection import ApiError, Connection, Dropped
-from perdure.client.types import Event, FileView, Passage, RecordView, ReviewView, RunDetail, StoredMessage, Turn
+from perdure.spec.data.replies import Turn
+from perdure.spec.data.replies.conversations import StoredMessage
+from perdure.spec.data.replies.files import FileView
+from perdure.spec.data.replies.knowledge import Passage
+from perdure.spec.data.replies.memory import RecordView
+from perdure.spec.data.replies.reviews import ReviewView
+from perdure.spec.data.replies.runs import RunDetail
 from perdure.spec.errors import Fault
 
 __all__ = ["ApiError", "Client", "Dropped", "Event", "RunDetail", "Turn"]
 
+# Each has `type`, `seq` and `turn_id`, and the fields of its type.
+Event = dict[str, Any]
 Content = str | list[dict[str, Any]]
 _AT_REST = ("turn.completed", "turn.failed", "turn.cancelled", "turn.waiting", "turn.queued", "turn.delayed")
 
@@ -33,7 +41,8 @@ class Client(Connection):
         turn_id = None
         endings = _AT_REST[:3] if through_waits else _AT_REST
         for event in self.send_and_follow(_path("conversations", conversation), {"content": content, **fields}):
-            own = event["turn_id"] == (turn_id := turn_id or event["turn_id"])
+            turn_id = turn_id or event["turn_id"]
+            own = event["turn_id"] == turn_id
             if own or event["type"] == "notice":
                 yield event
             if own and event["type"] in endings:

@@ -82,7 +82,8 @@ class Connection:
             try:
                 return self.call("POST", path, body, headers)
             except Dropped as error:
-                self._pause(error, since := since or time.monotonic())
+                since = since or time.monotonic()
+                self._pause(error, since)
 
     def pages(self, path: str) -> Iterator[Json]:
         """Every item of a list. `path` ends in its query, or in a question mark."""
@@ -124,5 +125,6 @@ class Connection:
                     after = event["seq"]
                     yield event
             except Dropped as error:
-                self._pause(error, since := since or time.monotonic())
+                since = since or time.monotonic()
+                self._pause(error, since)
         yield from self.follow(conversation, after)

@@ -1,4 +1,4 @@
-"""The console: server-rendered pages over the HTTP API, and so under exactly its permissions."""
+"""The console: server-rendered pages over the use cases, and so under the same policy as the HTTP API."""
 
 from perdure.console import assets, pages, signing_in
 

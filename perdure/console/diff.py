@@ -15,7 +15,8 @@ def _as_lines(definition: Json) -> list[str]:
     plain = json.loads(dumps(definition))
     yaml.width = 100
     walk_tree(plain)  # Writes prompts as blocks, so that they differ line by line.
-    yaml.dump(plain, out := io.StringIO())
+    out = io.StringIO()
+    yaml.dump(plain, out)
     return out.getvalue().splitlines()
 
 

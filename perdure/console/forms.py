@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
+from typing_extensions import TypedDict
+
 from perdure.spec.app import OUT_OF_SCOPE
+from perdure.spec.data.replies.learning import Explanation
 from perdure.spec.schemas import fields_of
 from perdure.spec.templates.language import as_text
 from perdure.spec.values import Json, dumps
@@ -13,7 +16,17 @@ from perdure.spec.version import Version
 _KINDS = {bool: "boolean", int: "number", Decimal: "number", str: "string", type(None): "string"}
 
 
-def _field(name: str, schema: Any, value: Any, root: Json) -> Json:
+class FormField(TypedDict):
+    name: str
+    kind: str
+    # Each as JSON, and as it is shown.
+    choices: list[tuple[str, str]]
+    hint: str | None
+    is_date: bool
+    value: str
+
+
+def _field(name: str, schema: Any, value: Any, root: Json) -> FormField:
     schema = schema if isinstance(schema, dict) else {}
     schema = next((side for side in schema.get("anyOf", ()) if side.get("type") != "null"), {}) | schema
     schema = root.get("$defs", {}).get(str(schema.get("$ref")).rpartition("/")[2], {}) | schema
@@ -34,21 +47,21 @@ def _field(name: str, schema: Any, value: Any, root: Json) -> Json:
     }
 
 
-def fields_for(schema: Json | None, names: Sequence[str] | None, values: Json) -> list[Json]:
+def fields_for(schema: Json | None, names: Sequence[str] | None, values: Json) -> list[FormField]:
     """With no names, all that the schema has. A field that it lacks goes by the type of its value."""
     declared = fields_of(schema or {})
     return [_field(n, declared.get(n), values.get(n), schema or {}) for n in (declared if names is None else names)]
 
 
-def correction_fields(version: Version, decision: Json) -> list[Json]:
+def correction_fields(version: Version, explanation: Explanation) -> list[FormField]:
     """A field with no name is the whole of what was right."""
-    kind = decision["kind"]
-    subject = decision["subject"]
-    was = decision["output"]
+    kind = explanation["kind"]
+    subject = explanation["subject"]
+    was = explanation["output"]
     if kind == "intent":
         return [_field("", {"enum": [*version.intents_of(subject), OUT_OF_SCOPE]}, was or OUT_OF_SCOPE, {})]
     if kind == "route":
-        targets = list(dict.fromkeys(condition["to"] for condition in decision["why"]["conditions"]))
+        targets = list(dict.fromkeys(condition["to"] for condition in explanation["why"]["conditions"]))
         return [_field("", {"enum": targets}, was[0] if len(was) == 1 else None, {})]
     ref = version.tools[subject].returns if kind == "tool" else version.app.roles[subject].output
     if ref is None:

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Sequence
 from itertools import pairwise
 from statistics import fmean
 
+from perdure.spec.data.replies.timeline import EdgeView, NodeView
 from perdure.spec.flows import INPUT
-from perdure.spec.values import Json
 
 BOX_WIDTH = 132
 BOX_HEIGHT = 44
@@ -15,7 +15,7 @@ GAP = 14
 ROW_HEIGHT = 76
 
 
-def lay_out(nodes: Sequence[Json], edges: Sequence[Json]) -> Json:
+def lay_out(nodes: Sequence[NodeView], edges: Sequence[EdgeView]) -> dict[str, object]:
     """`nodes` are in topological order. An edge that skips a row gets a lane in it, and so crosses no box."""
     depth: dict[Hashable, int] = {INPUT: 0}
     sources = defaultdict(list)
@@ -56,12 +56,12 @@ def lay_out(nodes: Sequence[Json], edges: Sequence[Json]) -> Json:
             parts.append(f"V{y[upper] + BOX_HEIGHT}C{x[upper]} {middle} {x[lower]} {middle} {x[lower]} {y[lower]}")
         return "".join(parts)
 
-    boxes = [{"name": INPUT, "label": "", "status": "completed"}, *nodes]
-    drawn = [edge | {"path": path(route)} for edge, route in zip(edges, routes, strict=True)]
+    boxes: list[NodeView] = [{"name": INPUT, "label": "", "status": "completed"}, *nodes]
+    drawn = [{**edge, "path": path(route)} for edge, route in zip(edges, routes, strict=True)]
     return {
         "width": round(max(x[place] + half[place] for place in x)) + 2,
         "height": max(y.values()) + BOX_HEIGHT + 2,
         "box": {"width": BOX_WIDTH, "height": BOX_HEIGHT},
-        "nodes": [box | {"x": x[box["name"]] - BOX_WIDTH // 2, "y": y[box["name"]]} for box in boxes],
-        "edges": sorted(drawn, key=lambda edge: edge["fired"]),
+        "nodes": [{**box, "x": x[box["name"]] - BOX_WIDTH // 2, "y": y[box["name"]]} for box in boxes],
+        "edges": sorted(drawn, key=lambda edge: bool(edge["fired"])),
     }

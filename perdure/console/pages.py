@@ -1,64 +1,75 @@
-"""The pages. Each reads from the API, and its forms post to the API."""
+"""The pages. Each reads through the use cases, and its forms post to the HTTP API."""
 
 import asyncio
-import re
 import secrets
-from contextlib import suppress
-from typing import Annotated, Any
-from urllib.parse import quote
+from typing import Annotated
 
 from fastapi import Depends, Request, Response
 from fastapi.responses import RedirectResponse
+from pydantic import TypeAdapter
 
-from perdure.api.wire import services_of
+from perdure.api.parameters import PathId, Seq
 from perdure.console.diff import differences
 from perdure.console.forms import correction_fields, fields_for
-from perdure.console.visit import Refused, Visit, page_router
+from perdure.console.page_request import PageRequest, page_router
+from perdure.service import audit, reviews, teams, versions
+from perdure.service.access import keys
+from perdure.service.calls import Call
+from perdure.service.knowledge import documents, search
+from perdure.service.learning import corrections, explanations
+from perdure.service.memory import records, snapshots
+from perdure.service.work import conversations, overviews, runs, timeline, workspaces
 from perdure.spec.builtins import NEW_SKILL, PROPOSAL_FLOWS, PROPOSALS
+from perdure.spec.data.replies import Status
+from perdure.spec.data.replies.reviews import ReviewStatus
+from perdure.spec.data.replies.runs import RunDetail
+from perdure.spec.data.replies.teams import AgentMessageStatus
+from perdure.spec.data.reviews import Kind
 from perdure.spec.errors import NotFound
-from perdure.spec.values import Json
+from perdure.spec.schemas import parse
+from perdure.spec.values import normalized
+from perdure.store.work.overviews import Standing
 
 routes = page_router()
-
 PAGE = 50
-_FILE_ID = re.compile(r"[0-9a-f]{27}|[0-9a-f]{32}")
+_SEARCH = TypeAdapter(search.Search)
 
 
-async def _visit(request: Request) -> Visit:
-    visit: Visit = request.state.visit
-    return visit
+async def _view(request: Request) -> PageRequest:
+    view: PageRequest = request.state.view
+    return view
 
 
-Visitor = Annotated[Visit, Depends(_visit)]
-
-
-def _part(text: str) -> str:
-    return quote(text, safe="")
+View = Annotated[PageRequest, Depends(_view)]
 
 
 @routes.get("")
-async def overview(visit: Visitor) -> Response:
-    if not visit.may("audit"):
-        first = "reviews" if visit.may("review") else "chat" if visit.may("chat") else "knowledge"
+async def overview_page(view: View) -> Response:
+    if not view.may("audit"):
+        first = "reviews" if view.may("review") else "chat" if view.may("chat") else "knowledge"
         return RedirectResponse(f"/console/{first}", 303)
-    paused = [role["name"] for role in (await visit.api("roles"))["data"] if role["paused"]]
-    return visit.page("overview.html", stats=await visit.api("stats", **visit.asked("window")), paused=paused)
+    roles = await teams.list_roles(view.call)
+    stats = await overviews.get_stats(view.call, view.param("window", overviews.Window, "1h"))
+    return view.page("overview.html", stats=stats, paused=[role["name"] for role in roles["data"] if role["paused"]])
 
 
-async def _talk(visit: Visit, id: str) -> Json:
-    path = f"conversations/{_part(id)}"
-    conversation = await visit.api(path)
-    messages = await visit.api(f"{path}/messages", newest_first=True, limit=200, **visit.asked("cursor"))
-    waiting = conversation["status"] == "waiting" and visit.may("review", "audit")
-    reviews = (await visit.api("reviews", status="open", conversation_id=id))["data"] if waiting else []
-    last = next(iter((await visit.api(f"{path}/turns", limit=1))["data"]), None)
-    plans = (await visit.api(f"runs/{last['id']}"))["plans"] if last else []
+async def _transcript(view: PageRequest, id: str) -> dict[str, object]:
+    """What the chat and a conversation's page both show."""
+    call = view.call
+    conversation = await conversations.get_conversation(call, id)
+    messages = await conversations.list_messages(call, id, 200, view.param("cursor", Seq, 0), newest_first=True)
+    waiting = []
+    if conversation["status"] == "waiting" and view.may("review", "audit"):
+        waiting = (await reviews.list_reviews(call, status="open", conversation_id=id))["data"]
+    turns = await overviews.list_turns(call, id, limit=1)
+    last = next(iter(turns["data"]), None)
+    plans = (await runs.get_run(call, last["id"]))["plans"] if last else []
     return {
         "plans_made": plans,
         "id": id,
         "conversation": conversation,
         "messages": messages,
-        "reviews": reviews,
+        "reviews": waiting,
         "last_turn": last,
     }
 
@@ -69,160 +80,178 @@ async def new_chat() -> Response:
 
 
 @routes.get("/chat/{id}")
-async def chat(visit: Visitor, id: str) -> Response:
+async def chat_page(view: View, id: PathId) -> Response:
     try:
-        return visit.page("chat.html", **await _talk(visit, id))
-    except Refused as refusal:
-        if refusal.status != 404:
-            raise
-    return visit.page("chat.html", id=id, conversation=None, messages={"data": []}, reviews=[])
+        return view.page("chat.html", **await _transcript(view, id))
+    except NotFound:
+        return view.page("chat.html", id=id, conversation=None, messages={"data": []}, reviews=[])
 
 
 @routes.get("/conversations")
-async def conversations(visit: Visitor) -> Response:
-    found = await visit.api("conversations", limit=PAGE, **visit.asked("q", "status", "cursor"))
-    return visit.page("conversations.html", found=found)
+async def conversations_page(view: View) -> Response:
+    status = view.param("status", Standing | None)
+    found = await overviews.list_conversations(
+        view.call, view.param("q"), status, limit=PAGE, cursor=view.param("cursor")
+    )
+    return view.page("conversations.html", found=found)
 
 
 @routes.get("/conversations/{id}")
-async def conversation(visit: Visitor, id: str) -> Response:
-    talk = await _talk(visit, id)
-    before = {"cursor": visit.query["before"]} if "before" in visit.query else {}
-    turns = await visit.api(f"conversations/{_part(id)}/turns", limit=20, **before)
-    files = (await visit.api(f"conversations/{_part(id)}/files"))["data"]
-    return visit.page("conversation.html", **talk, turns=turns, files=files)
+async def conversation_page(view: View, id: PathId) -> Response:
+    transcript = await _transcript(view, id)
+    turns = await overviews.list_turns(view.call, id, 20, view.param("before", Seq, 0))
+    files = await workspaces.list_workspace(view.call, id)
+    return view.page("conversation.html", **transcript, turns=turns, files=files["data"])
 
 
 @routes.get("/runs")
-async def runs(visit: Visitor) -> Response:
-    return visit.page(
-        "runs.html", found=await visit.api("runs", limit=PAGE, **visit.asked("flow", "status", "user", "cursor"))
-    )
+async def runs_page(view: View) -> Response:
+    status = view.param("status", Status | None)
+    found = await runs.list_runs(view.call, view.param("flow"), status, view.param("user"), PAGE, view.param("cursor"))
+    return view.page("runs.html", found=found)
+
+
+async def _correctable(call: Call, run: RunDetail) -> list[dict[str, object]]:
+    """Each explanation that can be corrected, with its form's fields and its earlier corrections."""
+    found = await explanations.list_explanations(call, run_id=run["id"])
+    marks = await corrections.list_corrections(call, run_id=run["id"])
+    version = await call.services.versions.get(run["version"])
+    return [
+        {
+            **explanation,
+            "fields": correction_fields(version, explanation),
+            "marks": [mark for mark in marks["data"] if mark["decision_id"] == explanation["id"]],
+        }
+        for explanation in found["data"]
+        if explanation["final"] and explanation["kind"] != "review" and not explanation["hidden"]
+    ]
 
 
 @routes.get("/runs/{id}")
-async def run(visit: Visitor, id: str) -> Response:
-    found = await visit.api(f"runs/{_part(id)}")
-    staff = visit.may("review", "audit")
-    timeline = await visit.api(f"runs/{_part(id)}/timeline") if staff else None
-    reviews = (await visit.api("reviews", status="open", run_id=id))["data"] if staff else []
-    decisions = (await visit.api("decisions", run_id=id))["data"] if staff else []
-    marks = (await visit.api("corrections", run_id=id))["data"] if staff else []
-    version = await services_of(visit.request).versions.get(found["version"])
-    judged = [
-        decision
-        | {
-            "fields": correction_fields(version, decision),
-            "marks": [m for m in marks if m["decision_id"] == decision["id"]],
-        }
-        for decision in decisions
-        if decision["final"] and decision["kind"] != "review" and not decision["hidden"]
-    ]
-    letters = (await visit.api("messages", run_id=id))["data"] if staff else []
-    return visit.page("run.html", letters=letters, run=found, timeline=timeline, reviews=reviews, decisions=judged)
+async def run_page(view: View, id: PathId) -> Response:
+    call = view.call
+    run = await runs.get_run(call, id)
+    if not view.may("review", "audit"):
+        return view.page("run.html", run=run, timeline=None, reviews=[], explanations=[], agent_messages=[])
+    return view.page(
+        "run.html",
+        run=run,
+        timeline=await timeline.get_timeline(call, id),
+        reviews=(await reviews.list_reviews(call, status="open", run_id=id))["data"],
+        explanations=await _correctable(call, run),
+        agent_messages=(await teams.list_agent_messages(call, run_id=id))["data"],
+    )
 
 
 @routes.get("/messages")
-async def messages(visit: Visitor) -> Response:
-    return visit.page("messages.html", found=await visit.api("messages", limit=PAGE, **visit.asked("status", "cursor")))
+async def messages_page(view: View) -> Response:
+    status = view.param("status", AgentMessageStatus | None)
+    found = await teams.list_agent_messages(view.call, status, limit=PAGE, cursor=view.param("cursor"))
+    return view.page("messages.html", found=found)
 
 
 @routes.get("/skills")
-async def skills(visit: Visitor) -> Response:
-    waiting = (await visit.api("reviews", status="open", queue=PROPOSALS))["data"]
-    proposed = [review for review in waiting if review["flow"] == NEW_SKILL]
-    return visit.page("skills.html", found=await visit.api("skills"), proposed=proposed)
+async def skills_page(view: View) -> Response:
+    waiting = await reviews.list_reviews(view.call, status="open", queue=PROPOSALS)
+    proposed = [review for review in waiting["data"] if review["flow"] == NEW_SKILL]
+    return view.page("skills.html", found=await teams.list_skills(view.call), proposed=proposed)
 
 
 @routes.get("/memory")
-async def memory(visit: Visitor) -> Response:
-    whose = visit.asked("user") or visit.asked("role")
-    shown = visit.query.get("snapshot")
-    found = await visit.api("memory", limit=PAGE, **whose, **visit.asked("past", "cursor"))
-    diff = (await visit.api(f"snapshots/{_part(shown)}/diff"))["data"] if shown else None
-    return visit.page(
-        "memory.html", whose=whose, found=found, snapshots=await visit.api("snapshots", **whose), diff=diff
-    )
+async def memory_page(view: View) -> Response:
+    call = view.call
+    user = view.param("user")
+    role = None if user else view.param("role")
+    past = view.param("past", bool, False)
+    found = await records.list_memory(call, user, role, past, PAGE, view.param("cursor", Seq, 0))
+    compared = view.param("snapshot")
+    diff = (await snapshots.compare_snapshot(call, compared))["data"] if compared else None
+    taken = await snapshots.list_snapshots(call, user, role)
+    whose = view.asked("user") or view.asked("role")
+    return view.page("memory.html", whose=whose, found=found, snapshots=taken, diff=diff)
 
 
 @routes.get("/memory/{schema}/{id}")
-async def record(visit: Visitor, schema: str, id: str) -> Response:
-    return visit.page("record.html", found=await visit.api(f"memory/{_part(schema)}/{_part(id)}/history"))
+async def record_page(view: View, schema: PathId, id: PathId) -> Response:
+    return view.page("record.html", found=await records.record_history(view.call, schema, id))
 
 
 @routes.get("/reviews")
-async def reviews(visit: Visitor) -> Response:
-    wanted = {"status": "open"} | visit.asked("status", "queue", "kind", "order", "cursor")
-    return visit.page("reviews.html", found=await visit.api("reviews", limit=PAGE, **wanted), wanted=wanted)
-
-
-async def _files_among(visit: Visit, review: Json) -> Json:
-    """The values that are ids of files which the review's user may use."""
-    files = services_of(visit.request).files
-    found = {}
-    for name, value in review["values"].items():
-        if visit.caller and isinstance(value, str) and _FILE_ID.fullmatch(value):
-            with suppress(NotFound):
-                found[name] = await files.usable_by(visit.caller.tenant, review["user"], value)
-    return found
+async def reviews_page(view: View) -> Response:
+    found = await reviews.list_reviews(
+        view.call,
+        status=view.param("status", ReviewStatus, "open"),
+        kind=view.param("kind", Kind | None),
+        queue=view.param("queue"),
+        order=view.param("order", reviews.ReviewOrder, "age"),
+        limit=PAGE,
+        cursor=view.param("cursor"),
+    )
+    wanted = {"status": "open"} | view.asked("status", "queue", "kind", "order", "cursor")
+    return view.page("reviews.html", found=found, wanted=wanted)
 
 
 @routes.get("/reviews/{id}")
-async def review(visit: Visitor, id: str) -> Response:
-    found = await visit.api(f"reviews/{_part(id)}")
-    approving = found["kind"] == "approval"
-    fields = fields_for(found["json_schema"], *((found["editable"], found["values"]) if approving else (None, {})))
-    lessons = (
-        await visit.api("corrections", proposal=found["run_id"], limit=1000) if found["flow"] in PROPOSAL_FLOWS else {}
-    )
-    return visit.page(
-        "review.html", review=found, fields=fields, files=await _files_among(visit, found), lessons=lessons
-    )
+async def review_page(view: View, id: PathId) -> Response:
+    review = await reviews.get_review(view.call, id)
+    if review["kind"] == "approval":
+        fields = fields_for(review["json_schema"], review["editable"], review["values"])
+    else:
+        fields = fields_for(review["json_schema"], None, {})
+    lessons: object = {}
+    if review["flow"] in PROPOSAL_FLOWS:
+        lessons = await corrections.list_corrections(view.call, proposal=review["run_id"], limit=1000)
+    files = await reviews.files_in_review(view.call, id)
+    return view.page("review.html", review=review, fields=fields, files=files, lessons=lessons)
 
 
 @routes.get("/knowledge")
-async def knowledge(visit: Visitor) -> Response:
-    listing = (
-        visit.api("rag/documents", limit=PAGE, **visit.asked("prefix", "cursor")) if visit.may("knowledge") else None
-    )
-    found = listing and await listing
-    return visit.page("knowledge.html", found=found, health=await visit.api("rag/health"))
+async def knowledge_page(view: View) -> Response:
+    found = None
+    if view.may("knowledge"):
+        prefix = view.param("prefix", documents.DocumentPath | None)
+        cursor = view.param("cursor", documents.DocumentPath | None)
+        found = await documents.list_documents(view.call, prefix, limit=PAGE, cursor=cursor)
+    return view.page("knowledge.html", found=found, health=await search.knowledge_health(view.call))
 
 
 @routes.get("/knowledge/search")
-async def playground(visit: Visitor) -> Response:
-    asked = visit.asked("query", "role", "user", "top_k", "min_confidence")
-    return visit.page("search.html", found=await visit.api("rag/search", asked) if "query" in asked else None)
+async def search_page(view: View) -> Response:
+    asked = view.asked("query", "role", "user", "top_k", "min_confidence")
+    found = await search.search(view.call, parse(_SEARCH, asked)) if "query" in asked else None
+    return view.page("search.html", found=found)
 
 
 @routes.get("/knowledge/document")
-async def document(visit: Visitor) -> Response:
-    return visit.page("document.html", found=await visit.api("rag/chunks", limit=PAGE, **visit.asked("path", "cursor")))
+async def document_page(view: View) -> Response:
+    path = view.param("path", documents.DocumentPath)
+    found = await documents.list_chunks(view.call, path, limit=PAGE, cursor=view.param("cursor", Seq, 0))
+    return view.page("document.html", found=found)
 
 
 @routes.get("/versions")
-async def versions(visit: Visitor) -> Response:
-    listed = (await visit.api("versions"))["data"]
+async def versions_page(view: View) -> Response:
+    listed = (await versions.list_versions(view.call))["data"]
     ids = [version["id"] for version in listed]
-    new = visit.query.get("show", ids[0])
-    old = visit.query.get("against") or next(iter(ids[ids.index(new) + 1 :] if new in ids else ()), None)
-    diff: Any = None
+    new = view.query.get("show", ids[0])
+    earlier = ids[ids.index(new) + 1 :] if new in ids else []
+    old = view.query.get("against") or next(iter(earlier), None)
+    diff = None
     if old:
-        before, after = [await visit.api(f"versions/{_part(id)}") for id in (old, new)]
+        before, after = [normalized(await versions.get_version(view.call, id)) for id in (old, new)]
         diff = await asyncio.to_thread(differences, before, after)
-    return visit.page("versions.html", listed=listed, old=old, new=new, diff=diff)
+    return view.page("versions.html", listed=listed, old=old, new=new, diff=diff)
 
 
 @routes.get("/keys")
-async def keys(visit: Visitor) -> Response:
-    return visit.page("keys.html", found=await visit.api("keys", limit=PAGE, **visit.asked("cursor")))
+async def keys_page(view: View) -> Response:
+    return view.page("keys.html", found=await keys.list_keys(view.call, limit=PAGE, cursor=view.param("cursor")))
 
 
 @routes.get("/audit")
-async def audit(visit: Visitor) -> Response:
-    return visit.page(
-        "audit.html", found=await visit.api("audit", limit=PAGE, newest_first=True, **visit.asked("cursor"))
-    )
+async def audit_page(view: View) -> Response:
+    found = await audit.list_audit_entries(view.call, PAGE, view.param("cursor", Seq, 0), newest_first=True)
+    return view.page("audit.html", found=found)
 
 
 @routes.get("/{rest:path}")

@@ -13,6 +13,7 @@ from markupsafe import Markup
 from msgspec.json import format as indented
 
 from perdure.console import charts, graph
+from perdure.spec.data.replies.conversations import StoredMessage
 from perdure.spec.templates.language import as_text
 from perdure.spec.values import Json, decode, digest, dumps, preview
 
@@ -45,7 +46,7 @@ def _markdown() -> Any:
     return parser
 
 
-def markdown(message: Json) -> Markup:
+def markdown(message: StoredMessage) -> Markup:
     env = {"id": int(message["id"]), "cited": {citation["number"] for citation in message["citations"]}}
     # Tables align their cells by a style attribute, which the content security policy forbids.
     return Markup(

@@ -12,9 +12,10 @@ from perdure.spec.data import events
 from perdure.spec.data.events import Event
 from perdure.spec.data.messages import Message, ToolCall
 from perdure.spec.data.replies import ErrorInfo, Turn
+from perdure.spec.data.replies.conversations import StoredMessage, ToolCallView
 from perdure.spec.errors import extended
 from perdure.spec.scalars import TOP_LEVEL
-from perdure.spec.values import Json, decode
+from perdure.spec.values import decode
 from perdure.spec.wording import choose
 
 # The field of a stored error that holds what a customer may be told. An error with none is internal.
@@ -30,6 +31,10 @@ class Audience:
     def sees_tool_values(self, level: int, show_user: bool) -> bool:
         """`level` is that of the role which made the call, and `show_user` the tool's own option."""
         return level <= self.level and (show_user or not self.is_customer)
+
+    def without_values(self) -> "Audience":
+        """Below every role's level, so that it is shown no tool's values and no plan."""
+        return Audience(self.is_customer, level=-1)
 
 
 CUSTOMER = Audience(is_customer=True)
@@ -71,20 +76,28 @@ def event(audience: Audience, stored: Event) -> Event:
     return Event(stored.seq, stored.run_id, body)
 
 
-def message(audience: Audience, stored: Message) -> Json:
-    def shown(call: ToolCall) -> Json:
+def message(audience: Audience, stored: Message) -> StoredMessage:
+    def shown(call: ToolCall) -> ToolCallView:
         is_open = audience.sees_tool_values(stored.level, call.show_user)
         return {"id": call.id, "name": call.name, "arguments": decode(call.arguments) if is_open else {}}
 
+    assert stored.type != "draft" and stored.type != "repair"  # These are for the model alone.
     is_tools = stored.type in ("tool_calls", "tool_result")
     hidden = is_tools and not audience.sees_tool_values(stored.level, stored.show_user)
-    same = ("role", "type", "sender", "tool_call_id", "citations", "partial", "metadata", "created_at")
-    return {name: getattr(stored, name) for name in same} | {
+    return {
         "id": stored.seq,
         "turn_id": stored.run_id,
+        "role": stored.role,
+        "type": stored.type,
+        "sender": stored.sender,
         "content": "" if hidden else stored.content,
         "tool_calls": [shown(call) for call in stored.tool_calls],
+        "tool_call_id": stored.tool_call_id,
+        "citations": stored.citations,
+        "partial": stored.partial,
         "hidden": hidden,
+        "metadata": stored.metadata,
+        "created_at": stored.created_at,
     }
 
 

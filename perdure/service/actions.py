@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from perdure.service.callers import Scope
+from perdure.spec.data.replies.access import Scope
 from perdure.spec.scalars import TOP_LEVEL
 
 

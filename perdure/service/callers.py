@@ -1,19 +1,16 @@
 """Who is asking. The tenant comes from the credential, never from the request."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Literal, get_args
+from typing import get_args
 
 from perdure.engine.projection import Audience
 from perdure.engine.reviews.consent import UNNAMED
+from perdure.spec.data.replies.access import OperatorScope
 from perdure.spec.errors import Forbidden
 from perdure.spec.scalars import TOP_LEVEL
 from perdure.spec.values import Json
 from perdure.store.work.runs import Requester
 
-# These see across tenants, so `admin` does not include them, and only the first admin key grants them.
-OperatorScope = Literal["metrics", "decrypt"]
-TenantScope = Literal["chat", "review", "search", "knowledge", "audit", "admin"]
-Scope = Literal[TenantScope, OperatorScope]
 ROOT = "root"
 
 

@@ -7,7 +7,8 @@ and files and, until an hour after it closes, its conversation and its user's me
 from typing import get_args
 
 from perdure.service.actions import Action
-from perdure.service.callers import ROOT, Caller, OperatorScope
+from perdure.service.callers import ROOT, Caller
+from perdure.spec.data.replies.access import OperatorScope
 from perdure.spec.errors import Forbidden
 from perdure.store.access.credentials import Key
 from perdure.store.memory.memories import Holder

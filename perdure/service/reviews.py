@@ -1,8 +1,12 @@
-"""What reviewers do: claim, comment and decide."""
+"""Reviews: list, claim, comment on and decide them."""
 
+import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Annotated, Any, Literal, cast
+
+from pydantic import Field
 
 from perdure.engine.reviews import consent
 from perdure.engine.reviews.edits import edited
@@ -10,16 +14,156 @@ from perdure.runtime.services import Services
 from perdure.service import policy
 from perdure.service.actions import Action
 from perdure.service.callers import Caller
+from perdure.service.calls import AllowedCall, requires
+from perdure.service.idempotency import receipt
+from perdure.service.inputs import Body, Text
 from perdure.spec.builtins import PROPOSAL_FLOWS
-from perdure.spec.data.reviews import Comment, Decision
-from perdure.spec.errors import Conflict, Fault, Invalid
+from perdure.spec.data.replies import Page
+from perdure.spec.data.replies.reviews import CommentView, DecisionView, ReviewStatus, ReviewView
+from perdure.spec.data.reviews import Comment, Decision, Kind, Word
+from perdure.spec.errors import Conflict, Fault, Invalid, NotFound
 from perdure.spec.values import Json
+from perdure.store.storage.files import File
 from perdure.store.transaction import Tx
 from perdure.store.work import reviews, runs, threads
 from perdure.store.work.reviews import Review
 
 # A claim lapses, so that someone who goes home does not keep a review from the others.
 CLAIM_SECONDS = 1800
+
+
+_FILE_ID = re.compile(r"[0-9a-f]{27}|[0-9a-f]{32}")
+ReviewOrder = Literal["age", "deadline", "newest"]
+
+
+class NewDecision(Body):
+    decision: Word
+    edits: Json | None = None
+    result: Any = Field(None, description="With `done`: what the tool would have returned.")
+    comment: str | None = Field(None, max_length=10_000)
+    revision: int | None = Field(None, ge=1, description="That of the values which were read. Needed after an edit.")
+
+
+class NewComment(Body):
+    text: Annotated[Text, Field(max_length=10_000)]
+
+
+def _shown_decision(made: Decision) -> DecisionView:
+    return {
+        "decision": made.decision,
+        "by": made.by,
+        "edits": made.edits,
+        "result": made.result,
+        "comment": made.comment,
+        "at": made.at,
+        "revision": made.revision,
+        "void": made.void,
+    }
+
+
+def _shown_comment(comment: Comment) -> CommentView:
+    shown: CommentView = {"id": comment.id, "by": comment.by, "text": comment.text, "at": comment.at}
+    if comment.not_taken:
+        shown["not_taken"] = comment.not_taken
+    return shown
+
+
+def _shown(review: Review) -> ReviewView:
+    return {
+        "id": review.id,
+        "kind": review.kind,
+        "status": cast(ReviewStatus, review.status),
+        "queue": review.queue,
+        "conversation_id": review.conversation,
+        "run_id": review.root_id,
+        "sub_run_id": None if review.run_id == review.root_id else review.run_id,
+        "flow": review.flow,
+        "node": review.node,
+        "user": review.owner,
+        "tool": review.tool,
+        "reason": review.reason,
+        "values": review.values,
+        "revision": review.revision,
+        "editable": review.editable,
+        "json_schema": review.schema,
+        "approvals": review.approvals,
+        "decisions": [_shown_decision(made) for made in review.decisions],
+        "comments": [_shown_comment(comment) for comment in review.comments],
+        "claimed_by": review.claimant,
+        "due_at": review.due_at,
+        "created_at": review.created_at,
+    }
+
+
+async def _find(call: AllowedCall, review_id: str) -> Review:
+    review = await call.reach(await call.db.read(reviews.find, review_id), "review", review_id)
+    policy.require_queue(call.caller, review)
+    return review
+
+
+@requires(Action.READ_REVIEWS)
+async def list_reviews(
+    call: AllowedCall,
+    status: ReviewStatus | None = None,
+    kind: Kind | None = None,
+    queue: str | None = None,
+    run_id: str | None = None,
+    conversation_id: str | None = None,
+    order: ReviewOrder = "age",
+    limit: int = 100,
+    cursor: str | None = None,
+) -> Page[ReviewView]:
+    filters = {"status": status, "queue": queue, "root_id": run_id, "kind": kind, "conversation": conversation_id}
+    db = call.db
+    found, after = await db.read_bulk(
+        reviews.listing, call.caller.tenant, call.caller.queues, filters, order, cursor, limit
+    )
+    return {"data": [_shown(review) for review in found], "next": after}
+
+
+@requires(Action.READ_REVIEWS)
+async def get_review(call: AllowedCall, id: str) -> ReviewView:
+    return _shown(await _find(call, id))
+
+
+@requires(Action.DECIDE)
+async def decide(call: AllowedCall, id: str, body: NewDecision, idempotency_key: str | None = None) -> ReviewView:
+    services = call.services
+    review = await _find(call, id)
+    if review.status == "open":
+        thread = await services.db.read(lambda tx: threads.get(tx, runs.get(tx, review.run_id).thread_id))
+        await call.process.temporal.observe(thread)
+    await receipt(call, idempotency_key)
+    decision = Decision(
+        decision=body.decision,
+        by=call.caller.name,
+        edits=body.edits or {},
+        result=body.result,
+        comment=body.comment,
+        revision=body.revision,
+    )
+    return _shown(await _decide(services, call.caller, review, decision))
+
+
+@requires(Action.DECIDE)
+async def claim_review(call: AllowedCall, id: str) -> ReviewView:
+    review = await _find(call, id)
+    return _shown(await call.db.write(_claim, call.caller, review))
+
+
+@requires(Action.DECIDE)
+async def release_review(call: AllowedCall, id: str) -> ReviewView:
+    review = await _find(call, id)
+    return _shown(await call.db.write(_release, call.caller, review))
+
+
+@requires(Action.DECIDE)
+async def comment_on_review(
+    call: AllowedCall, id: str, body: NewComment, idempotency_key: str | None = None
+) -> ReviewView:
+    review = await _find(call, id)
+    noted = await receipt(call, idempotency_key)
+    return _shown(await call.db.write(_comment, call.caller, review, noted.id, body.text))
 
 
 @contextmanager
@@ -30,7 +174,7 @@ def _changing(tx: Tx, seen: Review) -> Iterator[Review]:
     reviews.save(tx, review)
 
 
-def claim(tx: Tx, caller: Caller, seen: Review) -> Review:
+def _claim(tx: Tx, caller: Caller, seen: Review) -> Review:
     with _changing(tx, seen) as review:
         if obstacle := consent.obstacle_to(review, caller.name):
             raise obstacle
@@ -39,7 +183,7 @@ def claim(tx: Tx, caller: Caller, seen: Review) -> Review:
         return review
 
 
-def release(tx: Tx, caller: Caller, seen: Review) -> Review:
+def _release(tx: Tx, caller: Caller, seen: Review) -> Review:
     with _changing(tx, seen) as review:
         by = review.claimant if policy.permits(caller, Action.ADMINISTER) else None
         if obstacle := consent.obstacle_to(review, by or caller.name):
@@ -48,7 +192,7 @@ def release(tx: Tx, caller: Caller, seen: Review) -> Review:
         return review
 
 
-def comment(tx: Tx, caller: Caller, seen: Review, comment_id: str, text: str) -> Review:
+def _comment(tx: Tx, caller: Caller, seen: Review, comment_id: str, text: str) -> Review:
     with _changing(tx, seen) as review:
         if len(review.comments) >= consent.MAX_COMMENTS:
             raise Conflict("too_many_comments", f"A review takes at most {consent.MAX_COMMENTS} comments.")
@@ -57,7 +201,7 @@ def comment(tx: Tx, caller: Caller, seen: Review, comment_id: str, text: str) ->
         return review
 
 
-async def decide(services: Services, caller: Caller, review: Review, decision: Decision) -> Review:
+async def _decide(services: Services, caller: Caller, review: Review, decision: Decision) -> Review:
     edits = decision.edits
     if edits and decision.decision != "approve":
         raise Invalid([("edits", "go only with approve; with done, give the tool's `result`")])
@@ -81,3 +225,15 @@ def _check_with_tool(services: Services, review: Review, values: Json) -> None:
         raise Invalid(error.errors).under("edits") from None
     except Fault:
         pass  # The tool has gone, which its step will report.
+
+
+@requires(Action.READ_REVIEWS)
+async def files_in_review(call: AllowedCall, id: str) -> dict[str, File]:
+    """The values that are ids of files which the review's user may use."""
+    review = await _find(call, id)
+    found = {}
+    for name, value in review.values.items():
+        if isinstance(value, str) and _FILE_ID.fullmatch(value):
+            with suppress(NotFound):
+                found[name] = await call.services.files.usable_by(review.tenant, review.owner, value)
+    return found

@@ -16,22 +16,24 @@ from filelock import FileLock, Timeout
 from pydantic import SecretStr
 from temporalio.client import Client
 
-from perdure import console, protocols
+from perdure import console
 from perdure.activities.in_flight import InFlightTasks
 from perdure.activities.registry import activities
 from perdure.api.app import ROUTERS, create_app
-from perdure.api.watchdog import Watchdog
-from perdure.api.wire import Parts
 from perdure.rag.index.maintenance import IndexMaintainer
 from perdure.runtime.deployment import deploy
 from perdure.runtime.loader import Loaded
 from perdure.runtime.services import Services
 from perdure.runtime.settings import Settings
+from perdure.service.process import Process
 from perdure.spec.data.steps import WorkerKind
 from perdure.spec.errors import Fault
 from perdure.workers.client import connect, secured
+from perdure.workers.janitor import Janitor
+from perdure.workers.outbox import OutboxDispatcher
 from perdure.workers.reloading import reload_on_change
 from perdure.workers.temporal_server import HOST, TemporalServer
+from perdure.workers.watchdog import Watchdog
 from perdure.workers.worker import create_worker
 
 log = logging.getLogger(__name__)
@@ -45,7 +47,7 @@ class Stack:
     key: str
     services: Services
     temporal: Client
-    parts: Parts
+    process: Process
     # Parts that should run until the stack stops. One that ends before that has failed.
     tasks: list["asyncio.Task[None]"]
 
@@ -106,25 +108,30 @@ async def running(
         client = await connect(settings.temporal_address, settings.temporal_namespace, 10, **secured(settings))
         await tasks.pop(0)
 
-        shared = Parts(services, client)
-        background(shared.courier.run())
+        process = Process(services, client)
+        background(OutboxDispatcher(services, client).run())
         if kinds:
             await parts.enter_async_context(_working(services, client, kinds, patience, tasks))
-        if "workflows" in kinds:
-            background(shared.janitor.run())
-            background(Watchdog(services.db, shared.courier).run())
-        if "retrieval" in kinds:
-            background(IndexMaintainer(services.knowledge.library).run())
-            background(services.memory.index.keep())
+        for loop in _maintenance(process, kinds):
+            background(loop)
         if Part.RELOAD in wanted:
             background(reload_on_change(services, loaded))
         if listener:
-            app = create_app(
-                services, shared, [*ROUTERS, *protocols.ROUTERS, *console.ROUTERS] if Part.API in wanted else ()
-            )
+            app = create_app(process, [*ROUTERS, *console.ROUTERS] if Part.API in wanted else ())
             await parts.enter_async_context(_serving(app, listener, 1 if Part.EMBEDDED in wanted else patience, tasks))
         key = settings.api_key.get_secret_value() if settings.api_key else ""
-        yield Stack(url, key, services, client, shared, tasks)
+        yield Stack(url, key, services, client, process, tasks)
+
+
+def _maintenance(process: Process, kinds: Collection[WorkerKind]) -> Iterator[Coroutine[Any, Any, None]]:
+    """The background loops that go with these kinds of work."""
+    services = process.services
+    if "workflows" in kinds:
+        yield Janitor(services, process.purger).run()
+        yield Watchdog(services.db, process.temporal).run()
+    if "retrieval" in kinds:
+        yield IndexMaintainer(services.knowledge.library).run()
+        yield services.memory.index.keep()
 
 
 async def _cancel(task: "asyncio.Task[None]") -> None:
@@ -180,7 +187,8 @@ async def _working(
     in_flight = InFlightTasks()
     work = activities(services, in_flight, kinds)
     workers = [create_worker(services, client, work, kind, patience) for kind in set(kinds)]
-    tasks += (polling := [asyncio.create_task(worker.run()) for worker in workers])
+    polling = [asyncio.create_task(worker.run()) for worker in workers]
+    tasks += polling
     try:
         yield
     finally:
@@ -206,12 +214,13 @@ async def _serving(
         timeout_keep_alive=75,
     )
     server = _Server(config)
-    tasks.append(task := asyncio.create_task(server.serve([listener])))
+    task = asyncio.create_task(server.serve([listener]))
+    tasks.append(task)
     while not server.started and not task.done():  # noqa: ASYNC110
         await asyncio.sleep(0.005)
     try:
         yield
     finally:
-        app.state.parts.drain(patience)
+        app.state.process.drain(patience)
         server.should_exit = True
         await task

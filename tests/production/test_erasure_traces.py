@@ -222,6 +222,6 @@ def test_retention_leaves_no_row_of_a_user_whose_work_has_all_expired(start, mod
 
         while app.wait(app.stack.services.db.write_bulk(erasure.forget_some_expired, ended_at + 1)):
             pass
-        assert app.wait(app.stack.parts.janitor.finish("retention", 60))
+        assert app.wait(app.stack.process.purger.finish("retention", 60))
         assert files_holding(tmp_path, "quetzal") == files_holding(tmp_path, "ingrid") == []
         assert app.reviews(still_open) and app.http.get(f"/v1/files/{file}").is_success

@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from perdure.api import oidc
+from perdure.service.access import oidc
 from perdure.testing import Call
 from perdure.testing.background import in_background
 from tests.support import bearer, events_of, fresh, key, results_in, steps_of, write_app

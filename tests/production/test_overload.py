@@ -3,8 +3,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from perdure.api.admission import STALE_SECONDS
 from perdure.limits.caps import Cap
+from perdure.service.work.admission import STALE_SECONDS
 from perdure.testing import Refuse, Say, until
 from tests.support import fresh, key, write_app
 
@@ -95,7 +95,7 @@ def test_a_burst_is_not_refused_for_one_that_is_long_over(serving):
     app = serving("{backlog: 10}")
 
     async def burst():
-        return len(await asyncio.gather(*(app.stack.parts.admission.admit("default", None, None) for _ in range(8))))
+        return len(await asyncio.gather(*(app.stack.process.admission.admit("default", None, None) for _ in range(8))))
 
     assert app.wait(burst()) == 8
     app.wait(asyncio.sleep(STALE_SECONDS + 0.1))

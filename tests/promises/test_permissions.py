@@ -5,9 +5,9 @@ import re
 import pytest
 from fastapi import APIRouter
 
-from perdure import console, protocols
+from perdure import console
 from perdure.api.app import ROUTERS
-from perdure.api.wire import Route
+from perdure.api.routing import Route
 from perdure.testing import Call
 from reference.permissions import CREDENTIALS, routes
 from tests.support import ROOT, approve_open, bearer, fresh, key, refusal, token, upload
@@ -30,7 +30,7 @@ def credential(bank, kind):
 
 def test_the_table_lists_every_call_but_those_that_need_no_credential():
     assert len(CALLS) == sum(len(route.methods) for route in routes()) > 80
-    others = {route.path for r in (*ROUTERS, *protocols.ROUTERS) for route in r.routes if not isinstance(route, Route)}
+    others = {route.path for r in ROUTERS for route in r.routes if not isinstance(route, Route)}
     assert others == {"/downloads/{token}/{name}", "/.well-known/agent-card.json"}
     assert all(route.path.startswith("/console") for router in console.ROUTERS for route in router.routes)
 

@@ -90,7 +90,7 @@ def test_an_answer_that_can_never_be_stored_fails_its_turn_and_frees_the_convers
 
 @pytest.mark.parametrize("how, status", [("terminate", "failed"), ("cancel", "cancelled")])
 def test_a_run_that_is_ended_in_temporal_is_undone_with_no_one_looking(start, monkeypatch, how, status):
-    monkeypatch.setattr("perdure.api.watchdog.ROUND_SECONDS", 1)
+    monkeypatch.setattr("perdure.workers.watchdog.ROUND_SECONDS", 1)
     with start(BANK) as bank:
         run = bank.run("errand", {"tag": "t"})
         handle = bank.stack.temporal.get_workflow_handle(run["temporal_url"].rpartition("/")[2].replace("%3A", ":"))
@@ -108,7 +108,7 @@ def test_a_message_does_not_revive_a_turn_that_was_terminated(bank):
 
 
 def test_timers_and_reviews_go_on_after_temporal_has_lost_its_data(tmp_path, monkeypatch):
-    monkeypatch.setattr("perdure.api.watchdog.ROUND_SECONDS", 1)
+    monkeypatch.setattr("perdure.workers.watchdog.ROUND_SECONDS", 1)
     server = TemporalServer(tmp_path / "temporal", Settings().cache_dir)
     with in_background(server.running()) as (_, loop), serve(BANK, temporal_address=server.address) as bank:
         turn = bank.say("c", "refund it", user="u1")

@@ -8,8 +8,10 @@ import jsonschema_rs
 import pytest
 from ruamel.yaml import YAML
 
+from perdure import client as client_module
 from perdure.cli.examples import EXAMPLES
-from perdure.client import ApiError, Client, Dropped, types
+from perdure.client import ApiError, Client, Dropped
+from perdure.spec.data import replies
 from perdure.testing import Call, Say
 from perdure.workers.temporal_server import free_port
 from tests.support import DESK, ROOT, Dev, fresh, perdure, text_shown
@@ -25,7 +27,10 @@ def test_it_imports_none_of_the_server():
 
 def test_its_types_name_only_fields_that_the_api_describes(desk):
     described = desk.get("/openapi.json")["components"]["schemas"]
-    shapes = {name: shape for name, shape in vars(types).items() if hasattr(shape, "__required_keys__")}
+    named = vars(client_module) | {
+        name: getattr(replies, name) for name in ("Citation", "EffectReport", "ErrorInfo", "Reply", "Usage")
+    }
+    shapes = {name: shape for name, shape in named.items() if hasattr(shape, "__required_keys__")}
     assert len(shapes) > 10
     for name, shape in shapes.items():
         assert shape.__annotations__.keys() <= described[name]["properties"].keys()

@@ -99,7 +99,7 @@ def test_with_temporal_down_a_message_and_a_decision_are_kept(tmp_path, model):
 
 
 def test_a_signal_that_lands_after_its_conversation_was_erased_leaves_no_workflow_open(desk, monkeypatch):
-    from perdure.api.delivery import Courier
+    from perdure.workers.outbox import OutboxDispatcher
 
     late = []
 
@@ -108,18 +108,18 @@ def test_a_signal_that_lands_after_its_conversation_was_erased_leaves_no_workflo
         return False
 
     with monkeypatch.context() as patch:
-        patch.setattr(Courier, "_signal_with_start", timed_out)
+        patch.setattr(OutboxDispatcher, "_signal_with_start", timed_out)
         send_only(desk, "erased", "hi", user="gone")
         desk.http.delete("/v1/users/gone?wait=true")
-    courier, entry = late[0]
-    assert desk.wait(courier.deliver(entry))
-    assert desk.wait(asyncio.wait_for(courier.client.get_workflow_handle(entry.workflow_id).result(), 20)) is None
+    dispatcher, entry = late[0]
+    assert desk.wait(dispatcher.deliver(entry))
+    assert desk.wait(asyncio.wait_for(dispatcher.client.get_workflow_handle(entry.workflow_id).result(), 20)) is None
     assert desk.http.get("/v1/conversations/erased").status_code == 404
 
 
 def test_a_burst_is_delivered_a_few_at_a_time_and_an_outage_fails_its_whole_line(desk):
-    from perdure.api.delivery import MAX_SENDING, Courier
     from perdure.store.work.outbox import Entry
+    from perdure.workers.outbox import MAX_SENDING, OutboxDispatcher
 
     tried = []
 
@@ -129,16 +129,16 @@ def test_a_burst_is_delivered_a_few_at_a_time_and_an_outage_fails_its_whole_line
         raise RPCError("down", RPCStatusCode.UNAVAILABLE, b"")
 
     async def burst():
-        courier = Courier(desk.stack.services, SimpleNamespace(start_workflow=down))
+        dispatcher = OutboxDispatcher(desk.stack.services, SimpleNamespace(start_workflow=down))
         entries = [Entry(f"e{n}", "flow", "t", f"w{n}", "message", "r", "default", None) for n in range(200)]
-        return await asyncio.gather(*map(courier.deliver, entries))
+        return await asyncio.gather(*map(dispatcher.deliver, entries))
 
     assert desk.wait(burst()) == [False] * 200 and len(tried) == MAX_SENDING
 
 
 @pytest.mark.parametrize("kind", ["message", "decision"])
 def test_what_a_crash_left_undelivered_is_swept_up(start, model, tmp_path, monkeypatch, kind):
-    from perdure.api.delivery import Courier
+    from perdure.workers.outbox import OutboxDispatcher
 
     async def lost(self, entry):
         return True
@@ -146,7 +146,7 @@ def test_what_a_crash_left_undelivered_is_swept_up(start, model, tmp_path, monke
     model.script(*([Call("pay", tag="paid", amount=500)] if kind == "decision" else []), "Done.")
     with start(DESK, data_dir=tmp_path) as desk, monkeypatch.context() as patch:
         turn = desk.say("c", "pay me") if kind == "decision" else None
-        patch.setattr(Courier, "_signal_with_start", lost)
+        patch.setattr(OutboxDispatcher, "_signal_with_start", lost)
         if turn:
             desk.decide(desk.reviews(turn)[0], "approve")
         turn = turn or send_only(desk, "c", "hi")

@@ -7,12 +7,11 @@ from sqlalchemy import bindparam, select
 
 from perdure.engine.journal import Journal, writing
 from perdure.spec.data import events
+from perdure.spec.data.replies.runs import WaitKind
 from perdure.store import tables as t
 from perdure.store.transaction import AnyRow, Tx, ownership
 from perdure.store.work import outbox, runs, threads
 from perdure.store.work.runs import Run
-
-Kind = Literal["review", "event", "timer", "flow", "pause"]
 
 _OF_RUN = t.waits.c.run_id == bindparam("run")
 _LISTED = select(t.waits).where(_OF_RUN)
@@ -28,7 +27,7 @@ def of_run(tx: Tx, run_id: str) -> Sequence[AnyRow]:
     return tx.rows(_LISTED, run=run_id)
 
 
-def park(journal: Journal, key: str, kind: Kind, subject: str) -> None:
+def park(journal: Journal, key: str, kind: WaitKind, subject: str) -> None:
     """Call this in the transaction that found that the step must wait, so that no wake-up can fall between."""
     run = journal.run
     journal.tx.run(_DROP, run=run.id, step=key)

@@ -43,9 +43,9 @@ def _forget_threads(tx: Tx, batch: str, found: Sequence[Thread]) -> int:
 
 def _forget_undelivered(tx: Tx, thread: Thread) -> None:
     """A message between roles goes with its recipient's run. These never had one."""
-    letter = t.agent_messages.c
-    of_it = (letter.tenant == thread.tenant, letter.owner == thread.owner, letter.conversation == thread.name)
-    tx.run(t.agent_messages.delete().where(*of_it, letter.run_id.is_(None)))
+    message = t.agent_messages.c
+    of_it = (message.tenant == thread.tenant, message.owner == thread.owner, message.conversation == thread.name)
+    tx.run(t.agent_messages.delete().where(*of_it, message.run_id.is_(None)))
 
 
 def _forget_files(tx: Tx, batch: str, *wanted: Any) -> int:

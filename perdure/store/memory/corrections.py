@@ -1,17 +1,16 @@
 """Decisions that people marked as wrong, and the proposals that come of them."""
 
 from collections.abc import Collection
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct, structs
 from sqlalchemy import select
 
+from perdure.spec.data.replies.learning import CorrectionStatus
 from perdure.store.access import audit
 from perdure.store.paging import page
 from perdure.store.tables import corrections
 from perdure.store.transaction import Condition, Tx
-
-Status = Literal["noted", "proposed", "adopted", "rejected", "remembered"]
 
 
 class Correction(Struct, kw_only=True):
@@ -25,7 +24,7 @@ class Correction(Struct, kw_only=True):
     right: Any
     comment: str | None
     by: str
-    status: Status = "noted"
+    status: CorrectionStatus = "noted"
     # The run that asks for it to be adopted.
     proposal: str | None = None
     tenant: str
@@ -73,6 +72,6 @@ def add(tx: Tx, correction: Correction) -> None:
         audit.note(tx, correction.tenant, "decision.corrected", correction.by, **facts)
 
 
-def mark(tx: Tx, ids: Collection[str], status: Status, proposal: str | None) -> None:
+def mark(tx: Tx, ids: Collection[str], status: CorrectionStatus, proposal: str | None) -> None:
     for id in ids:
         tx.update(corrections, id, status=status, proposal=proposal)

@@ -1,18 +1,15 @@
 """Messages between roles and flows, and what became of each."""
 
 import time
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct, structs
 from sqlalchemy import select
 
+from perdure.spec.data.replies.teams import AgentMessageKind, AgentMessageStatus, DeadLetterReason
 from perdure.store.paging import page
 from perdure.store.tables import agent_messages
 from perdure.store.transaction import Condition, Tx
-
-Kind = Literal["delegate", "handoff", "team", "publish"]
-Status = Literal["open", "done", "cancelled", "dead", "resent"]
-Reason = Literal["no_subscriber", "hop_limit", "too_many", "invalid", "timeout", "failed"]
 
 
 class AgentMessage(Struct, kw_only=True):
@@ -23,7 +20,7 @@ class AgentMessage(Struct, kw_only=True):
     # What the first message of its line came from.
     chain: str
     conversation: str | None
-    kind: Kind
+    kind: AgentMessageKind
     type: str
     sender: str
     recipient: str | None
@@ -33,15 +30,15 @@ class AgentMessage(Struct, kw_only=True):
     level: int
     # Of whoever began the work. It caps every recipient's, also when the message is resent.
     caller_level: int
-    status: Status = "open"
-    reason: Reason | None = None
+    status: AgentMessageStatus = "open"
+    reason: DeadLetterReason | None = None
     detail: str | None = None
     due_at: float | None = None
     tenant: str
     owner: str | None
     created_at: float
 
-    def die(self, reason: Reason, detail: str) -> None:
+    def die(self, reason: DeadLetterReason, detail: str) -> None:
         self.status = "dead"
         self.reason = reason
         self.detail = detail

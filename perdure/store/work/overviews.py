@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from sqlalchemy import Integer, Text, case, cast, exists, func, or_, select, type_coerce
 
-from perdure.spec.values import Json, dumps
+from perdure.spec.data.replies.overviews import Interval
+from perdure.spec.values import dumps
 from perdure.store import tables as t
 from perdure.store.paging import page
 from perdure.store.transaction import AnyRow, Condition, Tx
@@ -53,12 +54,12 @@ def conversations(
     return page(tx, query.where(*wanted, *within), t.threads, cursor, limit, newest_first=True, by="active_at")
 
 
-def activity(tx: Tx, tenant: str, start: float, width: float, count: int) -> list[Json]:
-    """For each stretch of time from `start`, the turns and runs that ended in it, and how many were open at its end."""
+def activity(tx: Tx, tenant: str, start: float, width: float, count: int) -> list[Interval]:
+    """For each interval from `start`, the turns and runs that ended in it, and how many were open at its end."""
 
-    def stretch(moment: Any) -> Any:
+    def interval(moment: Any) -> Any:
         offset = (moment - start) / width
-        return cast(offset if tx.dialect == "sqlite" else func.floor(offset), Integer).label("stretch")
+        return cast(offset if tx.dialect == "sqlite" else func.floor(offset), Integer).label("slot")
 
     took = _run.ended_at - _run.created_at
     own = (_run.tenant == tenant, _run.parent_id.is_(None))
@@ -68,19 +69,28 @@ def activity(tx: Tx, tenant: str, start: float, width: float, count: int) -> lis
         "tokens": func.sum(case((_run.parent_id.is_(None), _run.tokens), else_=0)),
     }
     mean = func.avg(case((_run.parent_id.is_(None) & (took < WAITED_SECONDS), took)))
-    query = select(stretch(_run.ended_at), mean, *figures.values()).where(own[0], _run.ended_at >= start)
-    ended = {row[0]: row for row in tx.rows(query.group_by("stretch"))}
+    query = select(interval(_run.ended_at), mean, *figures.values()).where(own[0], _run.ended_at >= start)
+    ended = {row[0]: row for row in tx.rows(query.group_by("slot"))}
     statuses = _run.status.in_(("queued", "running", "waiting", "completed", "failed", "cancelled"))  # For the index.
-    query = select(stretch(_run.created_at), func.count()).where(statuses, *own, _run.created_at >= start)
-    begun = {row[0]: row[1] for row in tx.rows(query.group_by("stretch"))}
+    query = select(interval(_run.created_at), func.count()).where(statuses, *own, _run.created_at >= start)
+    begun = {row[0]: row[1] for row in tx.rows(query.group_by("slot"))}
     ((still_open,),) = tx.rows(select(func.count()).where(*own, _run.ended_at.is_(None)))
-    found = []
+    found: list[Interval] = []
     for at in reversed(range(count)):
         _, seconds, *totals = ended.get(at, (at, None, 0, 0, 0))
-        counted = dict(zip(figures, map(int, totals), strict=True))
+        ended_runs, failed, tokens = map(int, totals)
         mean_ms = None if seconds is None else round(seconds * 1000)
-        found.append({"at": start + at * width, **counted, "mean_ms": mean_ms, "open": still_open})
-        still_open += counted["runs"] - begun.get(at, 0)
+        found.append(
+            {
+                "at": start + at * width,
+                "runs": ended_runs,
+                "failed": failed,
+                "tokens": tokens,
+                "mean_ms": mean_ms,
+                "open": still_open,
+            }
+        )
+        still_open += ended_runs - begun.get(at, 0)
     return found[::-1]
 
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from sqlalchemy import Text, exists, or_, select, type_coerce
 
+from perdure.spec.data.steps import node_of
 from perdure.store import tables as t
 from perdure.store.storage.files import File
 from perdure.store.transaction import Condition, Tx
@@ -106,3 +107,17 @@ def open_queues(tx: Tx, thread: Thread) -> set[str]:
     family = select(t.threads.c.id).where(t.threads.c.family == thread.family)
     query = select(_review.queue).where(_OF_ITS_RUN, _IS_OPEN, _reviewed.thread_id.in_(family))
     return {row.queue for row in tx.rows(query)}
+
+
+def nodes_asking_elsewhere(tx: Tx, run_id: str, queues: list[str]) -> dict[str, set[str]]:
+    """For each run in this one's tree, the nodes that asked any other queue for a review, or whose sub-flows did."""
+    run = t.runs.c
+    of_the_tree = select(run.root_id).where(run.id == run_id).scalar_subquery()
+    query = select(_review.run_id, _review.node).where(_review.root_id == of_the_tree, _review.queue.not_in(queues))
+    found: dict[str, set[str]] = {}
+    for asker, node in tx.rows(query):
+        while asker:
+            found.setdefault(asker, set()).add(node)
+            asker, key = tx.rows(select(run.parent_id, run.parent_key).where(run.id == asker))[0]
+            node = node_of(str(key))
+    return found

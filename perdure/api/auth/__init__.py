@@ -1,0 +1,1 @@
+"""Reading a request's credential, and naming the action that a route needs."""

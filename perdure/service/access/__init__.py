@@ -1,0 +1,1 @@
+"""Who is calling, and the keys, tokens and logins that say so."""

@@ -1,0 +1,1 @@
+"""Explaining what a run decided, correcting it, and learning from that."""

@@ -1,0 +1,1 @@
+"""Remembered records, and snapshots of them."""

@@ -1,0 +1,1 @@
+"""Conversations and runs: beginning, reading, following and steering them."""

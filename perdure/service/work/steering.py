@@ -1,0 +1,144 @@
+"""Steering work that is under way: pause, resume, retry, fork, outside events, and taking over a conversation."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import Field
+
+from perdure.engine.runs import control, external_events, retries
+from perdure.service import policy
+from perdure.service.actions import Action
+from perdure.service.calls import AllowedCall, requires
+from perdure.service.idempotency import once, receipt
+from perdure.service.inputs import Body, Text
+from perdure.service.work.conversations import describe, find_conversation
+from perdure.service.work.run_views import detail_of
+from perdure.service.work.runs import find_run
+from perdure.spec.data.replies.conversations import Conversation
+from perdure.spec.data.replies.runs import RunDetail
+from perdure.spec.errors import Conflict, Invalid, suggest
+from perdure.spec.nodes import OutsideEvent, WaitNode
+from perdure.spec.scalars import ExternalId
+from perdure.store.transaction import Tx
+from perdure.store.work import runs, threads
+from perdure.store.work.threads import Thread
+
+
+class Fork(Body):
+    id: ExternalId | None = Field(None, description="The new conversation's id. With none, one is made.")
+    turn: int | ExternalId | None = Field(None, description="The number or id of the last turn to keep.")
+
+
+class StaffReply(Body):
+    content: Text
+
+
+async def _steer(call: AllowedCall, key: str | None, thread: Thread, work: Callable[[Tx], object]) -> None:
+    def allowed(tx: Tx) -> None:
+        threads.lock(tx, thread.id)
+        policy.require_no_other_queue(tx, call.caller, call.action, thread)
+        work(tx)
+
+    await once(call, key, allowed)
+
+
+async def _pause_conversation(call: AllowedCall, id: str, key: str | None, paused: bool) -> Conversation:
+    thread = await find_conversation(call, id)
+    await _steer(call, key, thread, lambda tx: control.set_paused(tx, thread, paused))
+    return await describe(call, thread)
+
+
+@requires(Action.STEER)
+async def pause_conversation(call: AllowedCall, id: str, idempotency_key: str | None = None) -> Conversation:
+    return await _pause_conversation(call, id, idempotency_key, True)
+
+
+@requires(Action.STEER)
+async def resume_conversation(call: AllowedCall, id: str, idempotency_key: str | None = None) -> Conversation:
+    return await _pause_conversation(call, id, idempotency_key, False)
+
+
+@requires(Action.CONVERSE)
+async def fork_conversation(
+    call: AllowedCall, id: str, body: Fork | None = None, idempotency_key: str | None = None
+) -> Conversation:
+    db = call.db
+    source = await find_conversation(call, id)
+    body = body or Fork(id=None, turn=None)
+    turns = await db.read_bulk(runs.of_thread, source.id)
+    meant = [
+        t for t in turns if body.turn in (t.number, t.id) or (body.turn is None and t.progress.ended_at is not None)
+    ]
+    if not meant:
+        raise Invalid([("turn", f"must be the number or id of a turn that has ended; there are {len(turns)} in all")])
+    noted = await receipt(call, idempotency_key)
+    thread = await db.write_bulk(control.fork, source, meant[-1], body.id or f"fork-{noted.id[-16:]}", noted.id)
+    return await describe(call, thread)
+
+
+@requires(Action.TAKE_OVER)
+async def take_over(call: AllowedCall, id: str, idempotency_key: str | None = None) -> Conversation:
+    thread = await find_conversation(call, id)
+    await _steer(call, idempotency_key, thread, lambda tx: control.take_over(tx, thread, call.caller.name))
+    return await describe(call, thread)
+
+
+@requires(Action.TAKE_OVER)
+async def reply_as_person(
+    call: AllowedCall, id: str, body: StaffReply, idempotency_key: str | None = None
+) -> Conversation:
+    thread = await find_conversation(call, id)
+    await once(call, idempotency_key, lambda tx: control.reply_as_person(tx, thread, call.caller.name, body.content))
+    return await describe(call, thread)
+
+
+@requires(Action.TAKE_OVER)
+async def hand_back(call: AllowedCall, id: str, idempotency_key: str | None = None) -> Conversation:
+    thread = await find_conversation(call, id)
+    force = policy.permits(call.caller, Action.ADMINISTER)
+    await once(call, idempotency_key, lambda tx: control.hand_back(tx, thread, call.caller.name, force))
+    return await describe(call, thread)
+
+
+async def _pause_run(call: AllowedCall, id: str, key: str | None, paused: bool) -> RunDetail:
+    run, thread = await find_run(call, id)
+    if run.has_ended and paused:
+        raise Conflict("run_closed", f"The run is {run.progress.status}, so there is nothing to pause.")
+    await _steer(call, key, thread, lambda tx: control.set_paused(tx, thread, paused))
+    return await detail_of(call, thread, id)
+
+
+@requires(Action.STEER)
+async def pause_run(call: AllowedCall, id: str, idempotency_key: str | None = None) -> RunDetail:
+    return await _pause_run(call, id, idempotency_key, True)
+
+
+@requires(Action.STEER)
+async def resume_run(call: AllowedCall, id: str, idempotency_key: str | None = None) -> RunDetail:
+    return await _pause_run(call, id, idempotency_key, False)
+
+
+@requires(Action.STEER)
+async def retry_run(call: AllowedCall, id: str, idempotency_key: str | None = None) -> RunDetail:
+    run, thread = await find_run(call, id)
+    await call.process.temporal.observe(thread)
+    version = await call.services.versions.get(run.version)
+    await _steer(call, idempotency_key, thread, lambda tx: retries.retry(tx, run, version))
+    return await detail_of(call, thread, id)
+
+
+@requires(Action.ACT_FOR_USERS)
+async def post_event(call: AllowedCall, id: str, name: str, data: Any, idempotency_key: str | None = None) -> RunDetail:
+    services = call.services
+    run, thread = await find_run(call, id)
+    version = await services.versions.get(run.version)
+    awaited = [n.wait for n in version.within(run.flow) if isinstance(n, WaitNode) and isinstance(n.wait, OutsideEvent)]
+    if all(wait.event != name for wait in awaited):
+        raise Invalid([("name", f"this run awaits no event {name!r}. {suggest(name, {w.event for w in awaited})}")])
+
+    for wait in awaited:
+        if wait.event == name and wait.schema_:
+            data = services.toolbox.conform(version, wait.schema_, data)
+    noted = await receipt(call, idempotency_key)
+    await services.db.write(external_events.post, run, noted.id, name, data)
+    return await detail_of(call, thread, id)

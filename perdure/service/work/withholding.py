@@ -1,0 +1,53 @@
+"""Keeping a review's values and comments to the keys that work its queue.
+
+A key for some queues can reach a run that also asked another queue. From the node that asked onwards, that run's values
+are withheld from it, since any later node may have been given them.
+"""
+
+from collections.abc import Sequence
+
+from perdure.engine import projection
+from perdure.engine.projection import Audience
+from perdure.service import policy
+from perdure.service.calls import AllowedCall
+from perdure.spec.data.events import Event, PlanUpdated, ToolCalled
+from perdure.spec.data.messages import Message
+from perdure.spec.data.replies.conversations import StoredMessage
+from perdure.spec.data.steps import node_of
+from perdure.spec.flows import INPUT
+from perdure.store.work import reach, runs
+
+
+async def withheld_nodes(call: AllowedCall, run_id: str) -> set[str]:
+    queues = policy.confining_queues(call.caller, call.action)
+    if queues is None:
+        return set()
+    asking = await call.db.read(reach.nodes_asking_elsewhere, run_id, queues)
+    if not asking:
+        return set()
+    return asking.get(run_id, set()) | await _nodes_after(call, run_id, asking)
+
+
+async def _nodes_after(call: AllowedCall, run_id: str, asking: dict[str, set[str]]) -> set[str]:
+    """Those that come after a node which asked. That is all of a sub-flow which began after one."""
+    run = await call.db.read(runs.get, run_id)
+    flow = (await call.services.versions.get(run.version)).flows[run.flow]
+    if run.parent_id and node_of(str(run.parent_key)) in await _nodes_after(call, run.parent_id, asking):
+        return {INPUT, *flow.nodes}
+    asked = asking.get(run_id, set())
+    return {name for name, ancestors in flow.ancestors.items() if asked.intersection(ancestors)}
+
+
+async def shown_messages(call: AllowedCall, messages: Sequence[Message]) -> list[StoredMessage]:
+    withheld = {id: await withheld_nodes(call, id) for id in {message.run_id for message in messages}}
+    audience = call.caller.audience
+    return [
+        projection.message(audience.without_values() if message.node in withheld[message.run_id] else audience, message)
+        for message in messages
+    ]
+
+
+async def shown_event(call: AllowedCall, audience: Audience, event: Event) -> Event:
+    if isinstance(event.body, ToolCalled | PlanUpdated) and await withheld_nodes(call, event.run_id):
+        audience = audience.without_values()
+    return projection.event(audience, event)

@@ -1,0 +1,40 @@
+"""Replies about conversations."""
+
+from typing import Annotated, Literal
+
+from perdure.spec.data.replies import Citation, Closed, Doc, Number, Status
+from perdure.spec.values import Json
+
+
+class Conversation(Closed):
+    id: str
+    user: str | None
+    status: Status | Literal["idle", "terminated", "paused", "taken_over"]
+    held_by: str | None
+    turns: int
+    follow_after: Annotated[int, Doc("Follow the events after this one to see all of the open turn.")]
+    summary: Annotated[str | None, Doc("Of the turns that have left the window.")]
+    entities: dict[str, str | None]
+    temporal_url: str | None
+
+
+class ToolCallView(Closed):
+    id: str
+    name: str
+    arguments: Json
+
+
+class StoredMessage(Closed):
+    id: int
+    turn_id: str
+    role: Literal["user", "assistant", "tool"]
+    type: Literal["input", "reply", "tool_calls", "tool_result", "notice"]
+    sender: str | None
+    content: str | list[Json]
+    tool_calls: list[ToolCallView]
+    tool_call_id: str | None
+    citations: list[Citation]
+    partial: bool
+    hidden: Annotated[bool, Doc("The reader may not see the tool's values, so they are left out.")]
+    metadata: Json
+    created_at: Number

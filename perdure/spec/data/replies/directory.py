@@ -1,0 +1,20 @@
+"""Replies about remote services."""
+
+from typing import Literal
+
+from perdure.spec.data.replies import Closed
+from perdure.spec.remotes import ServiceKind
+
+
+class ServiceView(Closed):
+    name: str
+    kind: ServiceKind
+    description: str
+    status: Literal["ok", "down"]
+    detail: str | None
+
+
+class Health(Closed):
+    status: str
+    app: str
+    version: str

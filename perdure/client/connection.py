@@ -87,11 +87,12 @@ class Connection:
 
     def pages(self, path: str) -> Iterator[Json]:
         """Every item of a list. `path` ends in its query, or in a question mark."""
-        cursor: str | None = ""
-        while cursor is not None:
-            page = self.call("GET", f"{path}&limit=1000{cursor}")
+        page = self.call("GET", path)
+        yield from page["data"]
+        # A list that always fits one page takes no `limit`, so only later pages ask for one.
+        while page["next"] is not None:
+            page = self.call("GET", f"{path}&{urlencode({'limit': 1000, 'cursor': page['next']})}")
             yield from page["data"]
-            cursor = page["next"] and f"&{urlencode({'cursor': page['next']})}"
 
     def send_form(self, path: str, files: list[tuple[str, tuple[str, bytes]]], fields: Json) -> Json:
         with self._open("POST", path, None, {}, files=files, data=fields) as response:

@@ -36,6 +36,14 @@ def test_its_types_name_only_fields_that_the_api_describes(desk):
         assert shape.__annotations__.keys() <= described[name]["properties"].keys()
 
 
+def test_it_pages_through_long_lists_and_through_those_that_take_no_limit(desk):
+    tenant = fresh()
+    made = {desk.post("/v1/keys", tenant=tenant, scopes=["chat"])["id"] for _ in range(101)}
+    with Client(desk.stack.url, desk.stack.key) as client:
+        assert {key["id"] for key in client.pages(f"/v1/keys?tenant={tenant}")} == made
+        assert list(client.pages("/v1/roles?")) == desk.get("/v1/roles")["data"]
+
+
 def test_it_talks_decides_and_names_errors(desk, model):
     model.script(Call("pay", tag="t", amount=Decimal("500.10")), "Paid.")
     with Client(desk.stack.url, desk.stack.key) as client:

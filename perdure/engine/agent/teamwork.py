@@ -7,7 +7,6 @@ from perdure.engine.agent import message_rules, messaging
 from perdure.engine.runs import notes
 from perdure.engine.steps.context import RunContext, StepContext
 from perdure.spec.data.messages import Message
-from perdure.spec.data.replies.teams import AgentMessageKind
 from perdure.spec.data.results import ToolResult, failure, success
 from perdure.spec.data.steps import StepResult, Wait, Waiting
 from perdure.spec.errors import Fault
@@ -15,7 +14,7 @@ from perdure.spec.nodes import RoleNode
 from perdure.spec.tools import ToolSpec
 from perdure.spec.values import Json, decode, digest
 from perdure.store.work import agent_messages
-from perdure.store.work.agent_messages import AgentMessage
+from perdure.store.work.agent_messages import AgentMessage, Kind
 
 
 def conformed_input(ctx: RunContext, flow: str, data: Any) -> Any:
@@ -23,9 +22,7 @@ def conformed_input(ctx: RunContext, flow: str, data: Any) -> Any:
     return ctx.services.toolbox.conform(ctx.version, schema, data) if schema else data
 
 
-async def call_role(
-    ctx: StepContext, kind: AgentMessageKind, sender: str, role: str, data: Any, position: int, level: int
-) -> Any:
+async def call_role(ctx: StepContext, kind: Kind, sender: str, role: str, data: Any, position: int, level: int) -> Any:
     """The role's output, or a wait. It runs as a workflow of its own, at no more than `level`."""
     run = ctx.run
     key = ctx.step.key

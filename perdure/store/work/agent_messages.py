@@ -11,6 +11,8 @@ from perdure.store.paging import page
 from perdure.store.tables import agent_messages
 from perdure.store.transaction import Condition, Tx
 
+Kind = AgentMessageKind
+
 
 class AgentMessage(Struct, kw_only=True):
     # Also the id of the run that takes it, if one does.
@@ -20,7 +22,7 @@ class AgentMessage(Struct, kw_only=True):
     # What the first message of its line came from.
     chain: str
     conversation: str | None
-    kind: AgentMessageKind
+    kind: Kind
     type: str
     sender: str
     recipient: str | None

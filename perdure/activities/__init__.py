@@ -1,1 +1,1 @@
-"""One module for each kind of step."""
+"""The activities that workflows call."""

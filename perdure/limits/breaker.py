@@ -15,6 +15,7 @@ class Breaker:
         self._failures = 0
         self._pause = FIRST_PAUSE
         self._closed_until = 0.0
+        self._last_failure = 0.0
 
     def allows(self) -> bool:
         if self._failures < FAILURES:
@@ -25,7 +26,12 @@ class Breaker:
         self._closed_until = now + self._pause
         return True
 
-    def note(self, failed: bool) -> None:
+    def note(self, failed: bool, began: float | None = None) -> None:
+        """With `began`, calls in flight together fail as one, since a stalled worker times them all out."""
+        if failed and began is not None and began < self._last_failure:
+            return
+        if failed:
+            self._last_failure = time.monotonic()
         self._failures = self._failures + 1 if failed else 0
         if self._failures == FAILURES:
             self._pause = FIRST_PAUSE

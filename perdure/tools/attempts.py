@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
 from perdure.limits.retries import retrying
-from perdure.spec.data.results import FailureStatus, ToolResult, failure, success
+from perdure.spec.data.results import FailureStatus, ToolResult, error_code, failure, success
 from perdure.spec.errors import Invalid
 from perdure.spec.values import Json, encode
 from perdure.telemetry.redaction import redact
@@ -17,6 +19,8 @@ from perdure.tools.toolbox import Slot
 log = logging.getLogger(__name__)
 
 MAX_RESULT_BYTES = 32_000_000
+# How long a call waits for a loop that another call is blocking.
+BUSY_SECONDS = 60
 
 
 @dataclass
@@ -39,6 +43,10 @@ class Attempt:
     @property
     def succeeded(self) -> bool:
         return self.result["status"] == "success"
+
+    @property
+    def never_began(self) -> bool:
+        return error_code(self.result) == "worker_busy"
 
     @property
     def refused(self) -> bool:
@@ -72,8 +80,21 @@ def read_ending(tool: Tool, task: "asyncio.Future[Any]") -> Attempt:
     return Attempt(success(data))
 
 
-async def run(tool: Tool, slot: Slot, values: Json, ctx: ToolContext, limits: Limits) -> Attempt:
+async def run(
+    tool: Tool,
+    slot: Slot,
+    values: Json,
+    ctx: ToolContext,
+    limits: Limits,
+    before_repeat: Callable[[], Awaitable[None]] | None = None,
+) -> Attempt:
+    is_first = True
+
     async def attempt() -> Attempt:
+        nonlocal is_first
+        if before_repeat and not is_first:
+            await before_repeat()
+        is_first = False
         task = slot.start(values, ctx, limits.timeout)
         try:
             await asyncio.wait([task], timeout=limits.timeout)
@@ -86,7 +107,14 @@ async def run(tool: Tool, slot: Slot, values: Json, ctx: ToolContext, limits: Li
         late = failure("timeout", f"Tool {tool.spec.name} did not answer within {limits.timeout:g} s.")
         return Attempt(late, certain=False, retryable=True, running=task)
 
-    def is_safe_to_repeat(last: Attempt) -> bool:
-        return last.retryable and (last.certain or limits.repeatable)
+    async def attempt_that_begins() -> Attempt:
+        patience_ends = time.monotonic() + BUSY_SECONDS
+        last = await attempt()
+        while last.never_began and time.monotonic() < patience_ends:
+            last = await attempt()
+        return last
 
-    return await retrying(attempt, limits.retries, on_result=is_safe_to_repeat)
+    def is_safe_to_repeat(last: Attempt) -> bool:
+        return last.retryable and not last.never_began and (last.certain or limits.repeatable)
+
+    return await retrying(attempt_that_begins, limits.retries, on_result=is_safe_to_repeat)

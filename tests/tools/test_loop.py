@@ -2,11 +2,17 @@
 
 import asyncio
 import threading
+import time
 
 import pytest
 
+from perdure import tool
+from perdure.limits.breaker import FAILURES, Breaker
+from perdure.testing import tool_context
+from perdure.tools import attempts
 from perdure.tools.context import ToolError
 from perdure.tools.loop import ToolLoop
+from perdure.tools.toolbox import Slot
 from tests.support import write_app
 
 APP = """
@@ -79,3 +85,33 @@ async def test_a_call_that_needs_the_blocked_loops_connections_is_refused_before
         await loop.run(connect, timeout=1)
     assert (refusal.value.code, refusal.value.retryable, len(kept)) == ("worker_busy", True, 2)
     server.close()
+
+
+async def test_a_call_that_never_began_uses_no_retry(blocked):
+    loop, block = blocked
+    loop.holds_connections = True
+    repeats = []
+
+    @tool
+    async def pay() -> str:
+        """Pays."""
+        return "paid"
+
+    async def note_repeat():
+        repeats.append(True)
+        if len(repeats) == 2:
+            loop.holds_connections = False
+
+    block()
+    limits = attempts.Limits(timeout=2, retries=0, repeatable=False)
+    attempt = await attempts.run(pay, Slot(pay, loop, lambda: None), {}, tool_context(), limits, note_repeat)
+    assert (attempt.succeeded, len(repeats)) == (True, 2)
+
+
+def test_calls_that_time_out_together_count_as_one_failure():
+    together, in_turn = Breaker("together"), Breaker("in turn")
+    began = time.monotonic()
+    for _ in range(FAILURES):
+        together.note(True, began)
+        in_turn.note(True, time.monotonic())
+    assert (together.allows(), in_turn.allows()) == (True, False)

@@ -6,8 +6,9 @@ from typing import Any
 from sqlalchemy import func, select
 
 from perdure.spec.abilities import Messaging
+from perdure.spec.data.replies.teams import AgentMessageKind
 from perdure.store.transaction import Tx, ownership
-from perdure.store.work.agent_messages import AgentMessage, Kind, c, find, save
+from perdure.store.work.agent_messages import AgentMessage, c, find, save
 from perdure.store.work.runs import Run
 
 # Hops bound how deep messages go, and this how widely they spread.
@@ -15,7 +16,7 @@ MAX_IN_CHAIN = 500
 
 
 def draft(
-    run: Run, id: str, kind: Kind, sender: str, recipient: str | None, data: Any, level: int, type: str = ""
+    run: Run, id: str, kind: AgentMessageKind, sender: str, recipient: str | None, data: Any, level: int, type: str = ""
 ) -> AgentMessage:
     chain = run.notes["message"]["chain"] if "message" in run.notes else run.root_id
     place: dict[str, Any] = {

@@ -24,7 +24,7 @@ def _deliver(
         recipient = str(message.recipient)
         attached = message.kind != "publish"
         child_runs.start_child_run(
-            tx, sender, key, position, recipient, message.data, attached, child_runs.Sent(origin, level)
+            tx, message.id, sender, key, position, recipient, message.data, attached, child_runs.Sent(origin, level)
         )
 
 

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from perdure.engine.agent import message_rules, messaging
-from perdure.engine.runs import notes
+from perdure.engine.runs import child_runs, notes, notices
 from perdure.engine.steps.context import RunContext, StepContext
 from perdure.spec.data.messages import Message
+from perdure.spec.data.replies.teams import AgentMessageKind
 from perdure.spec.data.results import ToolResult, failure, success
 from perdure.spec.data.steps import StepResult, Wait, Waiting
 from perdure.spec.errors import Fault
@@ -14,7 +15,7 @@ from perdure.spec.nodes import RoleNode
 from perdure.spec.tools import ToolSpec
 from perdure.spec.values import Json, decode, digest
 from perdure.store.work import agent_messages
-from perdure.store.work.agent_messages import AgentMessage, Kind
+from perdure.store.work.agent_messages import AgentMessage
 
 
 def conformed_input(ctx: RunContext, flow: str, data: Any) -> Any:
@@ -22,14 +23,16 @@ def conformed_input(ctx: RunContext, flow: str, data: Any) -> Any:
     return ctx.services.toolbox.conform(ctx.version, schema, data) if schema else data
 
 
-async def call_role(ctx: StepContext, kind: Kind, sender: str, role: str, data: Any, position: int, level: int) -> Any:
+async def call_role(
+    ctx: StepContext, kind: AgentMessageKind, sender: str, role: str, data: Any, position: int, level: int
+) -> Any:
     """The role's output, or a wait. It runs as a workflow of its own, at no more than `level`."""
     run = ctx.run
     key = ctx.step.key
     version = ctx.version
     shown_from = max(version.level_of(name) for name in (sender, role) if name in version.app.roles)
     message = message_rules.draft(
-        run, digest(run.first_ran(key), key, position), kind, sender, role, conformed_input(ctx, role, data), shown_from
+        run, child_runs.child_id(run, key, position), kind, sender, role, conformed_input(ctx, role, data), shown_from
     )
     found = await ctx.services.db.write(messaging.call, run, key, position, message, version.app.messages, level)
     if isinstance(found, AgentMessage):
@@ -38,7 +41,10 @@ async def call_role(ctx: StepContext, kind: Kind, sender: str, role: str, data: 
         return Waiting(f"waiting for {role}", wait=Wait(key))
     if found.progress.status != "completed":
         error = found.result.error or {"code": "cancelled", "message": "It was cancelled."}
-        raise Fault(error["code"], f"{role} did not finish: {error['message']}", run_id=found.id)
+        cause = f"{role} did not finish: {error['message']}"
+        if standing := notices.what_stands(found):
+            cause += f" {standing} Do not ask for that again."
+        raise Fault(error["code"], cause, run_id=found.id)
     return found.result.output
 
 

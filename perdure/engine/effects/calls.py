@@ -188,7 +188,10 @@ class CheckedCall:
         draft = transitions.draft(
             ctx.run, ctx.step.key, "approval", approval.queue, values or {}, self.arguments, **terms
         )
-        earlier = await ctx.services.db.read(reviews.of_run, ctx.run.id)
+        if ctx.step.call is None:
+            earlier = await ctx.services.db.read(reviews.of_run, ctx.run.id)
+        else:  # A model may not get round a rejection by asking a delegate.
+            earlier = await ctx.services.db.read(reviews.of_family, ctx.run.root_id)
         if all(review.id != draft.id for review in earlier):
             rejected = [review for review in earlier if review.tool == spec.name and review.status == "rejected"]
             if same := [review for review in rejected if review.values == values]:

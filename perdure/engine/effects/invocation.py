@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from perdure.engine.agent.workspace_tools import ToolWorkspace
-from perdure.engine.effects import ledger
+from perdure.engine.effects import ledger, repeats
 from perdure.engine.nodes.memory import StepMemory
 from perdure.engine.reviews.asking import waiting_for
 from perdure.engine.steps import presence
@@ -15,6 +15,7 @@ from perdure.engine.steps.context import StepContext
 from perdure.spec.data.results import ToolResult, error_code, success
 from perdure.spec.data.steps import STOPPED, StepResult
 from perdure.spec.errors import Fault, NotFound
+from perdure.spec.nodes import ToolNode
 from perdure.spec.tools import ToolSpec
 from perdure.spec.values import Json, digest, with_floats
 from perdure.store.work import effects
@@ -106,10 +107,28 @@ class Invocation:
         )
 
     async def run(self, arguments: Json) -> ToolResult | StepResult:
+        while self._may_be_a_repeat and (earlier := await self._done_otherwise(arguments)):
+            choice = await repeats.choose(self.ctx, earlier.arguments, arguments, self.spec.name)
+            if isinstance(choice, StepResult):
+                return choice
+            if choice == "keep":
+                arguments = earlier.arguments
+            else:
+                self.key += ledger.FURTHER_CALL
         # If the code's promise has weakened since the run began, the weaker one holds.
         if self.spec.effect == "once" or self.tool().spec.effect == "once":
             return await self._at_most_once(arguments)
         return await self._repeatable(arguments)
+
+    @property
+    def _may_be_a_repeat(self) -> bool:
+        return self.ctx.run.progress.retries > 0 and isinstance(self.ctx.flow.nodes.get(self.ctx.step.node), ToolNode)
+
+    async def _done_otherwise(self, arguments: Json) -> Effect | None:
+        """This step's earlier call, if it may have taken effect and had other arguments."""
+        earlier = ledger.live(await self._generations())
+        stands = earlier is not None and earlier.state not in ("refused", "failed")
+        return earlier if earlier and stands and earlier.arguments != arguments else None
 
     async def _repeatable(self, arguments: Json) -> ToolResult | StepResult:
         ctx = self.ctx
@@ -133,8 +152,15 @@ class Invocation:
     async def _attempt(self, tool: Tool, slot: Slot, values: Json, effect: Effect, repeatable: bool) -> Attempt:
         limits = Limits(self.timeout, self.retries, repeatable)
         name = tool.spec.name
+        began = time.monotonic()
+
+        async def prolong() -> None:
+            # A later attempt may be under way for longer than the first could.
+            if tool.spec.effect != "read":
+                await self.ctx.services.db.write(ledger.prolong, effect, time.time() + self.timeout)
+
         with tracing.operation("execute_tool", name, {"tool.name": name, "tool.type": "function"}) as span:
-            attempt = await attempts.run(tool, slot, values, self._context(effect.generation), limits)
+            attempt = await attempts.run(tool, slot, values, self._context(effect.generation), limits, prolong)
             if code := error_code(attempt.result):
                 tracing.fail(span, code)
             tracing.add_content(
@@ -142,7 +168,7 @@ class Invocation:
             )
         TOOL_CALLS.labels(name, attempt.result["status"] if attempt.certain else "failed").inc()
         # Only time-outs count: an exception may be one caller's doing, and must not shut the others out.
-        self.ctx.services.toolbox.breaker(name).note(attempt.running is not None)
+        self.ctx.services.toolbox.breaker(name).note(attempt.running is not None, began)
         return attempt
 
     async def _at_most_once(self, arguments: Json) -> ToolResult | StepResult:

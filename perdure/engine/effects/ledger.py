@@ -23,6 +23,8 @@ from perdure.store.work.effects import UNKNOWN, Effect, State
 from perdure.store.work.reviews import Review
 from perdure.store.work.runs import Run
 
+# Appended to a step's key for a call that a person has allowed beside one that stands.
+FURTHER_CALL = "+"
 Event = Literal["succeed", "refuse", "fail", "end_unanswered", "allow_repeat", "undo", "keep"]
 _SETTLING: dict[Event, State] = {"succeed": "succeeded", "refuse": "refused", "fail": "failed", "allow_repeat": "spent"}
 # An event that a state does not list changes nothing. A late success is believed over any word that it had failed.
@@ -86,7 +88,7 @@ def advance(tx: Tx, seen: Effect, event: Event, result: ToolResult | None = None
         effect.result = result or effect.result
         effects.change(tx, effect, state=state, result=effect.result)
         for member in runs.lineage(tx, runs.get(tx, run.id)):
-            if member.progress.status in ("failed", "cancelled"):
+            if member.has_ended:
                 tx.update(tables.runs, member.id, effects=report(tx, member))
     return effect
 
@@ -183,6 +185,16 @@ def next_to_undo(tx: Tx, run: Run) -> Effect | None:
     """The newest effect that happened or may have, and has yet to be undone."""
     due = [effect for effect in _of_family(tx, run) if effect.undoable and effect.state in (*UNKNOWN, "succeeded")]
     return due[-1] if due else None
+
+
+def prolong(tx: Tx, effect: Effect, deadline: float) -> None:
+    effect.deadline = deadline
+    effects.change(tx, effect, deadline=deadline)
+
+
+def standing(tx: Tx, run: Run) -> list[Effect]:
+    """What the run and its sub-flows have done, or may have, that has not been undone."""
+    return [effect for effect in _of_family(tx, run) if _REPORTED.get(effect.state) in ("stands", "unknown")]
 
 
 def report(tx: Tx, run: Run) -> list[EffectReport]:

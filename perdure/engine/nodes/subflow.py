@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from perdure.engine import projection
+from perdure.engine.effects import repeats
 from perdure.engine.runs import child_runs, endings
+from perdure.engine.runs.realignment import realign
 from perdure.engine.steps.context import StepContext
 from perdure.engine.steps.handlers import handles
 from perdure.engine.steps.records import Record
@@ -24,10 +26,18 @@ async def _input_for(ctx: StepContext, node: FedNode, flow: str, **own: Any) -> 
     return ctx.services.toolbox.conform(ctx.version, schema, given) if schema else given
 
 
+def _input_of_run(tx: Tx, id: str) -> Any:
+    run = runs.find(tx, id)
+    return run.input if run else None
+
+
 @handles(StartNode)
 async def start(ctx: StepContext, node: StartNode) -> Record | StepResult:
     given = await _input_for(ctx, node, node.start)
-    run_id = await ctx.services.db.write(child_runs.start, ctx.run, ctx.step.key, node.start, given)
+    id = await repeats.id_to_use(ctx, child_runs.child_id(ctx.run, ctx.step.key, 0), given, _input_of_run)
+    if isinstance(id, StepResult):
+        return id
+    run_id = await ctx.services.db.write(child_runs.start, id, ctx.run, ctx.step.key, node.start, given)
     if run_id is None:
         return STOPPED
     ctx.started.append(run_id)
@@ -42,6 +52,8 @@ async def sub_flow(ctx: StepContext, node: RepeatableNode) -> Record | StepResul
     key = ctx.step.key
     flow = ctx.version.called_by(run.flow, ctx.step.node)
     assert flow is not None
+    if run.progress.retries and (waiting := await _realign(ctx, node, flow)):
+        return waiting
     while not run.halted:
         passes = await db.read(child_runs.passes, run, key)
         ended = sum(row.ended_at is not None for row in passes)
@@ -60,6 +72,24 @@ async def sub_flow(ctx: StepContext, node: RepeatableNode) -> Record | StepResul
     return STOPPED
 
 
+async def _realign(ctx: StepContext, node: RepeatableNode, flow: str) -> StepResult | None:
+    passes = await ctx.services.db.read(child_runs.passes, ctx.run, ctx.step.key)
+    if any(row.ended_at is None for row in passes):
+        return None  # This attempt has begun passes of its own, so it is done already.
+    if node.for_each is None:
+        first = {"previous": None, "index": 0} if node.loop else {}
+        return await realign(ctx, [await _input_for(ctx, node, flow, **first)], is_loop=True)
+    items = await _items(ctx, node)
+    return await realign(ctx, [await _input_for(ctx, node, flow, item=item, index=at) for at, item in enumerate(items)])
+
+
+async def _items(ctx: StepContext, node: RepeatableNode) -> list[Any]:
+    items = render(node.for_each, await ctx.inputs())
+    if not isinstance(items, list) or len(items) > MAX_REPEATS:
+        raise Invalid([("for_each", f"must give a list of at most {MAX_REPEATS}, but gave {preview(repr(items), 60)}")])
+    return items
+
+
 def _cancel(tx: Tx, passes: Sequence[AnyRow]) -> None:
     for row in passes:
         if row.ended_at is None:
@@ -74,9 +104,7 @@ def _failure(node: RepeatableNode, failed: Sequence[AnyRow]) -> Fault:
 
 
 async def _each(ctx: StepContext, node: RepeatableNode, flow: str, passes: Sequence[AnyRow]) -> dict[int, Any] | Record:
-    items = render(node.for_each, await ctx.inputs())
-    if not isinstance(items, list) or len(items) > MAX_REPEATS:
-        raise Invalid([("for_each", f"must give a list of at most {MAX_REPEATS}, but gave {preview(repr(items), 60)}")])
+    items = await _items(ctx, node)
     begun = {row.position for row in passes}
     ended = sum(row.ended_at is not None for row in passes)
     if ended >= len(items):

@@ -77,12 +77,13 @@ def _fits(review: Review) -> bool:
     return True
 
 
-def use_up(tx: Tx, run: Run, nodes: set[str], refusal: str) -> None:
-    """Notes that a tool refused what these nodes' reviews approved, so that they ask again."""
-    for review in reviews.of_run(tx, run.id):
-        if review.node in nodes and review.status == "approved" and review.refusal is None:
-            review.refusal = refusal
-            reviews.save(tx, review)
+def use_up(tx: Tx, run: Run, node: str, refusal: str) -> bool:
+    """Notes that a tool refused what this node's review approved, so that it asks again. False if there was none."""
+    approved = [review for review in reviews.of_run(tx, run.id) if (review.node, review.status) == (node, "approved")]
+    for review in approved:
+        review.refusal = review.refusal or refusal
+        reviews.save(tx, review)
+    return bool(approved)
 
 
 def decide(tx: Tx, seen: Review, decision: Decision) -> Review | Conflict:

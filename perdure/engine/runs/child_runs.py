@@ -13,11 +13,14 @@ from perdure.spec.values import digest
 from perdure.store.tables import runs
 from perdure.store.transaction import AnyRow, Tx
 from perdure.store.work import threads
-from perdure.store.work.runs import Run, find
+from perdure.store.work.runs import Run, children, find
 
+# The position of a pass that a retry no longer wants. It stays its parent's, to be reported and undone.
+SET_ASIDE = -1
 _PASSES = (
     select(runs.c.id, runs.c.position, runs.c.status, runs.c.ended_at, runs.c.error)
     .where(runs.c.parent_id == bindparam("run"), runs.c.parent_key == bindparam("key"), ~runs.c.redo)
+    .where(runs.c.position >= 0)
     .order_by(runs.c.position)
 )
 _OUTPUTS = _PASSES.with_only_columns(runs.c.output).where(runs.c.position >= bindparam("start"))
@@ -47,16 +50,25 @@ def inherited(parent: Run) -> Notes:
     return notes.only(parent.notes, "entities", "snapshot", "message")
 
 
-def start_child_run(
-    tx: Tx, parent: Run, key: str, position: int, flow: str, input: Any, attached: bool, sent: Sent | None = None
-) -> str:
-    """It has its parent's user, version and metadata, and an id that a second attempt would give it too.
+def child_id(parent: Run, key: str, position: int) -> str:
+    """A second attempt at the step gives the same one."""
+    return digest(parent.first_ran(key), key, position)
 
-    An `attached` run is a sub-flow, which its parent waits for.
-    """
-    id = digest(parent.first_ran(key), key, position)
+
+def start_child_run(
+    tx: Tx,
+    id: str,
+    parent: Run,
+    key: str,
+    position: int,
+    flow: str,
+    input: Any,
+    attached: bool,
+    sent: Sent | None = None,
+) -> str:
+    """It has its parent's user, version and metadata. An `attached` run is a sub-flow, which its parent waits for."""
     if (earlier := find(tx, id)) and earlier.progress.redo:
-        lifecycle.requeue(tx, earlier, input=input, paused=parent.progress.paused)
+        lifecycle.requeue(tx, earlier, paused=parent.progress.paused)
     if earlier:
         return id
     family = threads.get(tx, parent.thread_id).family if attached else ""
@@ -82,10 +94,27 @@ def start_child_run(
     return id
 
 
-def start(tx: Tx, parent: Run, key: str, flow: str, input: Any) -> str | None:
+def start(tx: Tx, id: str, parent: Run, key: str, flow: str, input: Any) -> str | None:
     """The id of the background run, or None if the parent takes no more steps."""
     with writing(tx, parent):
-        return None if parent.halted else start_child_run(tx, parent, key, 0, flow, input, attached=False)
+        return None if parent.halted else start_child_run(tx, id, parent, key, 0, flow, input, attached=False)
+
+
+def of_step(tx: Tx, parent: Run, key: str) -> list[Run]:
+    """With those that are to run again."""
+    return [child for child in children(tx, parent.id) if child.parent_key == key and child.position != SET_ASIDE]
+
+
+def move(tx: Tx, positions: Mapping[str, int]) -> None:
+    for id, position in positions.items():
+        tx.update(runs, id, position=position)
+
+
+def _unused_id(tx: Tx, parent: Run, key: str, position: int) -> str:
+    id = child_id(parent, key, position)
+    while parent.progress.retries and find(tx, id):  # The pass that had it has moved, or been set aside.
+        id = digest(id)
+    return id
 
 
 def launch(tx: Tx, parent: Run, key: str, flow: str, inputs: Mapping[int, Any], seen_ended: int) -> bool:
@@ -93,8 +122,10 @@ def launch(tx: Tx, parent: Run, key: str, flow: str, inputs: Mapping[int, Any], 
     with writing(tx, parent) as journal:
         if parent.halted or sum(row.ended_at is not None for row in passes(tx, parent, key)) != seen_ended:
             return False
+        earlier = {child.position: child.id for child in of_step(tx, parent, key)} if parent.progress.retries else {}
         for position, input in inputs.items():
-            start_child_run(tx, parent, key, position, flow, input, attached=True)
+            id = earlier.get(position) or _unused_id(tx, parent, key, position)
+            start_child_run(tx, id, parent, key, position, flow, input, attached=True)
         waits.park(journal, key, "flow", f"flow {parent.id} {key}")
         return True
 

@@ -28,7 +28,8 @@ async def conclude(ctx: RunContext, outline: Sequence[AnyRow], failed: str | Non
     # Once the `ask` that this turn answered has ended, its question is closed, however the rest goes.
     if run.answer and any(step.node == run.answer.node and step.outcome != "asked" for step in outline):
         ending.question = None
-    if run.halted:
+    ending.is_abandoned = ending.question is None and _is_dropped(ctx) and not failed and run.result.error is None
+    if run.halted and (run.progress.cancelled_at or not ending.is_abandoned):
         return replace(ending, status="cancelled" if run.progress.cancelled_at else "failed", error=run.result.error)
     if failed:
         error = (await ctx.scope([failed], ctx.flow.nodes))[failed]["error"]
@@ -50,6 +51,12 @@ async def conclude(ctx: RunContext, outline: Sequence[AnyRow], failed: str | Non
     elif isinstance(state, SideQuestion):
         reply = _followed_by(reply, state.aside.question)
     return replace(ending, reply=reply, output=output)
+
+
+def _is_dropped(ctx: RunContext) -> bool:
+    """The user gave up on a question, and the flow has no edge for that."""
+    answer = ctx.run.answer
+    return bool(answer and answer.dropped and all(e.outcome != "rejected" for _, e in ctx.flow.outgoing[answer.node]))
 
 
 def _followed_by(reply: Message | None, text: str) -> Message:

@@ -33,6 +33,8 @@ class Ending:
     error: ErrorInfo | None = None
     # The conversation's open question from now on. None closes it.
     question: OpenQuestion | Literal["unchanged"] | None = "unchanged"
+    # It completes, but its work is not wanted after all.
+    is_abandoned: bool = False
 
 
 def request_cancel(tx: Tx, run: Run) -> None:
@@ -47,7 +49,7 @@ def request_cancel(tx: Tx, run: Run) -> None:
 
 def end(tx: Tx, run: Run, ending: Ending) -> Step | None:
     """Ends the run, or returns the step that must come first. Call it again once that is over."""
-    if ending.status != "completed":
+    if ending.status != "completed" or ending.is_abandoned:
         with writing(tx, run) as journal:
             if run.has_ended:
                 return None
@@ -71,6 +73,7 @@ def _finish(tx: Tx, run: Run, ending: Ending) -> None:
     with writing(tx, run) as journal:
         if run.has_ended:
             return
+        journal.change(effects=ledger.report(tx, run))
         if ending.status != "completed":
             ending = _cut_short(journal, ending)
         _close(journal, ending)
@@ -91,7 +94,6 @@ def _cut_short(journal: Journal, ending: Ending) -> Ending:
     run = journal.run
     _call_off(journal)
     _answer_open_calls(journal)
-    journal.change(effects=ledger.report(journal.tx, run))
     # The turn has taken over the effects of those before it, so their question cannot be answered again.
     question = None if run.result.effects and run.answer else ending.question
     if run.progress.cancelled_at:
@@ -108,7 +110,8 @@ def _close(journal: Journal, ending: Ending) -> None:
     if reply:
         reply.metadata = run.metadata
         journal.say(reply)
-    if run.conversation and (standing := notices.what_stands(run)):
+    is_cut_short = ending.status != "completed" or ending.is_abandoned
+    if run.conversation and is_cut_short and (standing := notices.what_stands(run)):
         if ending.error:
             ending.error = projection.followed_by(ending.error, standing)
         else:
@@ -136,7 +139,7 @@ def _call_off(journal: Journal) -> None:
     tx.announcements.append((stop_topic(run.id), None))
     waits.clear(journal)
     for review in reviews.of_run(tx, run.id):
-        if review.status == "open" and review.kind in ("approval", "tool_changed", "step_crashed"):
+        if review.status == "open" and review.kind in ("approval", "tool_changed", "step_crashed", "already_done"):
             transitions.close(journal, review, "cancelled")
     with journal.aside():
         for child in runs.children(tx, run.id):

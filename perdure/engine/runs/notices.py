@@ -39,7 +39,7 @@ def what_stands(run: Run) -> str:
 
 def report_ending(tx: Tx, run: Run) -> None:
     """Tells the conversation that a run came from how it ended. A subscriber speaks only if it has something to say."""
-    standing = what_stands(run)
+    standing = "" if run.progress.status == "completed" else what_stands(run)
     thread = threads.with_id(tx, run.origin_id)
     own_words = run.result.reply["content"] if run.result.reply and not run.result.reply["partial"] else ""
     if thread is None or (run.hops and not own_words and not standing):

@@ -1,17 +1,21 @@
 """Taking a failed run up again."""
 
+from collections.abc import Collection
+
 from perdure.engine.effects import ledger
 from perdure.engine.reviews import consent
 from perdure.engine.runs import lifecycle, usage
 from perdure.spec.data.steps import node_of
 from perdure.spec.errors import Conflict
 from perdure.spec.flows import Flow
-from perdure.spec.nodes import ReviewNode, ToolNode
+from perdure.spec.nodes import AskNode, GroupNode, Node, PipelineNode, ReviewNode, RoleNode, ToolNode
 from perdure.spec.templates.language import names_in
+from perdure.spec.values import dumps, preview
 from perdure.spec.version import Version
 from perdure.store import tables as t
 from perdure.store.transaction import AnyRow, Tx
 from perdure.store.work import effects, runs, steps, threads
+from perdure.store.work.effects import Effect
 from perdure.store.work.runs import Run
 
 
@@ -47,24 +51,57 @@ def _return_to_reviews(tx: Tx, run: Run, version: Version) -> str | None:
 
     unclaimed = None
     for name, refusal in refusals.items():
-        asking = {other for other in _sources_of(flow, name) if isinstance(flow.nodes[other], ReviewNode)}
+        reason = f"{refusal}{_already_done(tx, run)}"
+        reopened = _reopen(tx, run, version, _sources_of(flow, [name], flow.nodes[name].templates()), reason)
         refuser = flow.nodes[name]
         if isinstance(refuser, ToolNode) and version.tools[refuser.tool].approval:
-            asking.add(name)
-        consent.use_up(tx, run, asking, refusal)
-        _forget(tx, run, flow, {f"{node}/0" for node in asking - {name}})
-        unclaimed = unclaimed if asking else refusal
+            reopened |= consent.use_up(tx, run, name, reason)
+        unclaimed = unclaimed if reopened else refusal
     return unclaimed
+
+
+def _already_done(tx: Tx, run: Run) -> str:
+    calls = [f"{effect.tool} {dumps(effect.arguments)}" for effect in ledger.standing(tx, runs.get(tx, run.root_id))]
+    return f" This was already done, and still stands: {preview('; '.join(calls), 2000)}" if calls else ""
+
+
+def _reopen(tx: Tx, run: Run, version: Version, nodes: set[str], reason: str) -> bool:
+    """Has the reviews among these nodes, or behind their sub-flows' outputs, ask again. False if there are none."""
+    flow = version.flows[run.flow]
+    asking = {name for name in nodes if isinstance(flow.nodes[name], ReviewNode)}
+    for name in asking:
+        consent.use_up(tx, run, name, reason)
+    for child in runs.children(tx, run.id):
+        inner = version.flows[child.flow]
+        name = node_of(str(child.parent_key))
+        if name in nodes and _reopen(tx, child, version, _sources_of(inner, inner.nodes, inner.output), reason):
+            tx.update(t.runs, child.id, redo=True)
+            asking.add(name)
+    _forget(tx, run, flow, {f"{name}/0" for name in asking})
+    return bool(asking)
+
+
+def _step_of(effect: Effect) -> str:
+    return effect.key.rstrip(ledger.FURTHER_CALL)
 
 
 def _ended_the_run(step: AnyRow) -> bool:
     return step.outcome == "error" and not step.result.get("fired")
 
 
-def _sources_of(flow: Flow, name: str) -> set[str]:
-    """The nodes whose outputs go into this one's input, at any remove."""
-    direct = flow.ancestors[name] & names_in(flow.nodes[name].templates())
-    return direct.union(*(_sources_of(flow, source) for source in direct))
+def _sources_of(flow: Flow, readers: Collection[str], templates: object) -> set[str]:
+    """The nodes whose outputs go into these templates, at any remove. `readers` are the nodes that they belong to."""
+    visible = set(readers).union(*(flow.ancestors[name] for name in readers))
+    direct = {name for name in visible & names_in(templates) if _is_redone(flow.nodes[name])}
+    return direct.union(*(_sources_of(flow, [name], flow.nodes[name].templates()) for name in direct))
+
+
+def _is_redone(node: Node) -> bool:
+    """Whether a retry runs the node again when one before it does.
+
+    A role's rounds stand: other answers would make other calls, under the keys of the earlier ones.
+    """
+    return node.repeats or not isinstance(node, RoleNode | AskNode | GroupNode | PipelineNode)
 
 
 def _rewind(tx: Tx, run: Run, version: Version) -> bool:
@@ -76,13 +113,13 @@ def _rewind(tx: Tx, run: Run, version: Version) -> bool:
     if run.progress.status != "completed":
         stale |= {step.key for step in steps.in_full(tx, run.id) if _ended_the_run(step)}
     made = [effect for effect in effects.of_run(tx, run.id) if not effect.is_undo]
-    stale |= {effect.key for effect in made if effect.state == "undone"}
+    stale |= {_step_of(effect) for effect in made if effect.state == "undone"}
     if run.progress.status == "completed" and not stale:
         return False
     for effect in made:
         # An idempotent call with no undo keeps its generation, and so its idempotency key.
         needs_generation = effect.undoable or not effect.repeatable
-        if effect.key in stale and effect.state in ("undone", "refused", "failed") and needs_generation:
+        if _step_of(effect) in stale and effect.state in ("undone", "refused", "failed") and needs_generation:
             ledger.advance(tx, effect, "allow_repeat")
     _forget(tx, run, version.flows[run.flow], stale)
     tx.update(t.runs, run.id, redo=True)
@@ -93,10 +130,11 @@ def _forget(tx: Tx, run: Run, flow: Flow, stale: set[str]) -> None:
     """Forgets these steps, and those built on them."""
     recorded = steps.in_full(tx, run.id)
     redone = {node_of(key) for key in stale}
-    # A role's rounds stand: other answers would make other calls, under the keys of the earlier ones.
-    kinds = {name: node.kind for name, node in flow.nodes.items() if node.kind != "role" or node.repeats}
     after = {
-        name for name, kind in kinds.items() if kind != "ask" and (name in redone or flow.ancestors[name] & redone)
+        name
+        for name, node in flow.nodes.items()
+        if name in redone or flow.ancestors[name] & redone
+        if _is_redone(node) or isinstance(node, GroupNode | PipelineNode)
     }
     # The failed step is left for `_rewind`, which also frees its effect.
     gone = [step for step in recorded if step.key in stale or (step.node in after and not _ended_the_run(step))]

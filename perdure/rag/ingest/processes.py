@@ -7,12 +7,12 @@ import asyncio
 import os
 import pickle
 import sys
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 from perdure.spec.errors import Fault
+from perdure.telemetry.exceptions import frames
 
 T = TypeVar("T")
 
@@ -98,7 +98,7 @@ def _serve() -> None:
         except Fault as fault:
             answer = fault.as_dict(), None  # type: ignore[assignment]
         except Exception as error:
-            traceback.print_exc()
+            print(frames(error), file=sys.stderr)
             answer = {"code": "internal_error", "message": f"{type(error).__name__}; the log has the details."}, None  # type: ignore[assignment]
         results.write(_framed(answer))
         results.flush()

@@ -11,8 +11,6 @@ from perdure.store.paging import page
 from perdure.store.tables import agent_messages
 from perdure.store.transaction import Condition, Tx
 
-Kind = AgentMessageKind
-
 
 class AgentMessage(Struct, kw_only=True):
     # Also the id of the run that takes it, if one does.
@@ -22,7 +20,7 @@ class AgentMessage(Struct, kw_only=True):
     # What the first message of its line came from.
     chain: str
     conversation: str | None
-    kind: Kind
+    kind: AgentMessageKind
     type: str
     sender: str
     recipient: str | None

@@ -1,4 +1,4 @@
-"""The rows that say which worker is doing a step. `engine.claims` holds the rules."""
+"""The rows that say which worker is doing a step. `engine.steps.claims` holds the rules."""
 
 from msgspec import Struct
 from sqlalchemy import bindparam, select, text

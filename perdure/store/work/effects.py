@@ -1,4 +1,4 @@
-"""The rows of the ledger of effects. `engine.ledger` holds the rules by which they change."""
+"""The rows of the ledger of effects. `engine.effects.ledger` holds the rules by which they change."""
 
 from typing import Any, Literal
 

@@ -83,6 +83,11 @@ def of_run(tx: Tx, run_id: str) -> list[Review]:
     return [_from_row(row) for row in tx.rows(_OF_RUN, run=run_id)]
 
 
+def of_family(tx: Tx, root_id: str) -> list[Review]:
+    """Of a run and all its sub-flows and delegates."""
+    return [_from_row(row) for row in tx.rows(_ALL.where(reviews.c.root_id == root_id))]
+
+
 def listing(
     tx: Tx,
     tenant: str,

@@ -73,7 +73,7 @@ class Result(Struct, kw_only=True):
     # Of model calls that no recorded step holds, such as a stopped answer or a summary. `usage` includes it.
     extra_usage: Usage | None = None
     tokens: int = 0
-    # Once it has failed or been cancelled: what became of each call that changed something.
+    # Once it has ended: what became of each call that changed something.
     effects: list[EffectReport] | None = None
 
 

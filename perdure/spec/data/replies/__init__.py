@@ -100,7 +100,7 @@ class Turn(Closed):
     version: str
     reply: Reply | None
     error: ErrorInfo | None
-    effects: Annotated[list[EffectReport], Doc("If it failed or was cancelled: what became of each change.")]
+    effects: Annotated[list[EffectReport], Doc("Once it has ended: what became of each change.")]
     usage: Usage
     metadata: dict[str, Any]
 

@@ -103,7 +103,7 @@ def _report_effects() -> None:
     for run_id, tool, state in _sql(
         """SELECT root.id, effects.tool, effects.state FROM effects
         JOIN runs ON runs.id = effects.run_id JOIN runs AS root ON root.id = runs.root_id
-        WHERE root.status IN ('failed', 'cancelled') AND effects.key NOT LIKE :undo ORDER BY effects.created_at""",
+        WHERE root.ended_at IS NOT NULL AND effects.key NOT LIKE :undo ORDER BY effects.created_at""",
         undo="undo:%",
     ).all():
         if state in statuses:

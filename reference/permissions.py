@@ -50,7 +50,9 @@ FURTHER = """
   they have not seen. Choose the queue with that in mind.
 - A key for some queues is not shown what another queue reviewed. In a run that asked another queue, the node that asked,
   every node after it and the run's output are hidden from that key: in the run, its timeline and its decisions, and in
-  the tool calls of the transcript and of the events. What the app says to its user is not hidden.
+  the tool calls of the transcript and of the events. So are that run's messages to roles, its corrections, and the
+  runs that those nodes start. Events never show it the arguments of a tool whose approval rule names another queue. What
+  the app says to its user is not hidden.
 - No one decides a review, or corrects a decision, on a request whose user is their own `subject`.
 - A token reaches a file that has no owner only through the app's tools, or by attaching it again, and only after a key
   has attached that file for the token's user.

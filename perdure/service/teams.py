@@ -12,6 +12,7 @@ from perdure.service.calls import AllowedCall, requires
 from perdure.service.idempotency import once, receipt
 from perdure.service.inputs import Body, Locale, SmallObject
 from perdure.service.work import submission
+from perdure.service.work.withholding import runs_withheld_in_part
 from perdure.spec.abilities import MessageType
 from perdure.spec.data.replies import Page
 from perdure.spec.data.replies.teams import AgentMessageStatus, AgentMessageView, RoleState, SkillView
@@ -33,8 +34,8 @@ class NewAgentMessage(Body):
     metadata: SmallObject = {}
 
 
-def _shown(message: AgentMessage, caller: Caller) -> AgentMessageView:
-    hidden = message.level > caller.level
+def _shown(message: AgentMessage, caller: Caller, is_withheld: bool = False) -> AgentMessageView:
+    hidden = is_withheld or message.level > caller.level
     return {
         "id": message.id,
         "run_id": message.run_id,
@@ -121,7 +122,8 @@ async def list_agent_messages(
     found, after = await call.db.read_bulk(
         agent_messages.listing, call.caller.tenant, filters, cursor, limit, *call.bounds("agent_messages")
     )
-    return {"data": [_shown(message, call.caller) for message in found], "next": after}
+    withheld = await runs_withheld_in_part(call, (message.run_id for message in found))
+    return {"data": [_shown(message, call.caller, message.run_id in withheld) for message in found], "next": after}
 
 
 @requires(Action.ADMINISTER)

@@ -15,9 +15,20 @@ flows:
     nodes:
       check: {review: adjusters, with: {about: OWN-VALUE}}
       clerk: {role: clerk}
+      vet: {review: hr, with: {about: OTHER-VALUE}}
+      started: {start: filing, with: {text: "{{ vet.values.about }}"}}
+      published: {publish: note.due, with: {text: "{{ vet.values.about }}"}}
     edges:
+      - {from: input, to: vet, when: input.content == 'vet'}
+      - {from: vet, to: started}
+      - {from: vet, to: published}
       - {from: input, to: check, when: input.content == 'check'}
-      - {from: input, to: clerk, when: input.content != 'check'}
+      - {from: input, to: clerk, when: input.content == 'pay'}
+  filing:
+    subscribes: [note.due]
+    nodes: {filed: {tool: file_note, with: {text: "{{ input.text }}"}}}
+    edges: [{from: input, to: filed}]
+    output: "{{ filed }}"
   personnel:
     nodes: {vet: {review: hr, with: {about: OTHER-VALUE}}}
     edges: [{from: input, to: vet}]
@@ -39,7 +50,7 @@ TOOLS = '''
 from perdure import Approval, tool
 
 
-@tool(approval=Approval("directors"))
+@tool(approval=Approval("directors", when="to != 'SMALL-VALUE'"))
 def wire(to: str) -> str:
     """Pays."""
     return to
@@ -113,3 +124,28 @@ def test_a_transcript_hides_a_call_that_another_queue_rejected(office, model):
     assert [secret for secret in SECRETS if secret in limited] == []
     both = read(office, key(office, "review", queues=["adjusters", "directors"]), paths)
     assert all(secret in both for secret in SECRETS)
+
+
+def test_work_that_was_started_after_another_queues_review_is_hidden_too(office):
+    name = fresh()
+    decide(office, office.say(name, "check"), "approve", "OWN-COMMENT")
+    turn = decide(office, office.say(name, "vet"), "approve", "OTHER-COMMENT")
+    outputs = {step["node"]: step["output"] for step in turn["steps"]}
+    started = [outputs["started"]["run_id"], *outputs["published"]["runs"]]
+    for id in started:
+        office.settled({"id": id})
+    limited = key(office, "review", queues=["adjusters"])
+    both = key(office, "review", queues=["adjusters", "hr"])
+    for paths in ([f"/v1/messages?run_id={turn['id']}"], *map(views_of, started)):
+        assert "OTHER-VALUE" not in read(office, limited, paths)
+        assert "OTHER-VALUE" in read(office, both, paths)
+
+
+def test_events_hide_a_call_that_might_yet_ask_another_queue(office, model):
+    name = fresh()
+    decide(office, office.say(name, "check"), "approve", "OWN-COMMENT")
+    model.script(Call("wire", to="SMALL-VALUE"), "Paid.")
+    assert office.say(name, "pay")["status"] == "completed"
+    paths = [f"/v1/conversations/{name}/events?follow=false"]
+    assert "SMALL-VALUE" not in read(office, key(office, "review", queues=["adjusters"]), paths)
+    assert "SMALL-VALUE" in read(office, key(office, "review", queues=["adjusters", "directors"]), paths)

@@ -9,6 +9,7 @@ from sqlalchemy import bindparam, select
 from perdure.engine.journal import writing
 from perdure.engine.runs import lifecycle, notes, waits
 from perdure.spec.data.notes import MessageOrigin, Notes
+from perdure.spec.data.steps import node_of
 from perdure.spec.values import digest
 from perdure.store.tables import runs
 from perdure.store.transaction import AnyRow, Tx
@@ -90,6 +91,8 @@ def start_child_run(
         run.parent_key = key
         run.position = position
         run.progress.paused = parent.progress.paused
+    else:
+        run.context.notes = run.notes | {"started_by": {"run": parent.id, "node": node_of(key)}}
     lifecycle.accept(tx, thread, run)
     return id
 

@@ -14,7 +14,7 @@ def only(notes: Notes, *names: str) -> Notes:
 
 
 def without_summary(notes: Notes) -> Notes:
-    return only(notes, "entities", "snapshot", "roles", "message")
+    return only(notes, "entities", "snapshot", "roles", "message", "started_by")
 
 
 def for_fork(latest: Notes, of_last_turn: Notes, last_message: int) -> Notes:

@@ -14,6 +14,7 @@ from perdure.service.inputs import Body
 from perdure.service.learning import lessons
 from perdure.service.learning.explanations import explanations_of
 from perdure.service.work.runs import find_run
+from perdure.service.work.withholding import runs_withheld_in_part
 from perdure.spec.app import OUT_OF_SCOPE
 from perdure.spec.data.replies import Page
 from perdure.spec.data.replies.learning import CorrectionStatus, CorrectionView, Explanation, ExplanationKind
@@ -133,4 +134,6 @@ async def list_corrections(
         corrections.listing, call.caller.tenant, filters, cursor, limit, *call.bounds("corrections")
     )
     hidden = call.caller.level < TOP_LEVEL
-    return {"data": [_shown(correction, hidden) for correction in found], "next": after}
+    withheld = await runs_withheld_in_part(call, (correction.run_id for correction in found))
+    shown = [_shown(correction, hidden or correction.run_id in withheld) for correction in found]
+    return {"data": shown, "next": after}

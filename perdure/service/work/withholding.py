@@ -4,7 +4,7 @@ A key for some queues can reach a run that also asked another queue. From the no
 are withheld from it, since any later node may have been given them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from perdure.engine import projection
 from perdure.engine.projection import Audience
@@ -22,10 +22,20 @@ async def withheld_nodes(call: AllowedCall, run_id: str) -> set[str]:
     queues = policy.confining_queues(call.caller, call.action)
     if queues is None:
         return set()
+    run = await call.db.read(runs.find, run_id)
+    if run is None:
+        return set()
+    root = await call.db.read(runs.get, run.root_id)
+    if (starter := root.notes.get("started_by")) and starter["node"] in await withheld_nodes(call, starter["run"]):
+        return {INPUT, *(await call.services.versions.get(run.version)).flows[run.flow].nodes}
     asking = await call.db.read(reach.nodes_asking_elsewhere, run_id, queues)
     if not asking:
         return set()
     return asking.get(run_id, set()) | await _nodes_after(call, run_id, asking)
+
+
+async def runs_withheld_in_part(call: AllowedCall, run_ids: Iterable[str | None]) -> set[str]:
+    return {id for id in set(run_ids) if id and await withheld_nodes(call, id)}
 
 
 async def _nodes_after(call: AllowedCall, run_id: str, asking: dict[str, set[str]]) -> set[str]:
@@ -48,6 +58,19 @@ async def shown_messages(call: AllowedCall, messages: Sequence[Message]) -> list
 
 
 async def shown_event(call: AllowedCall, audience: Audience, event: Event) -> Event:
-    if isinstance(event.body, ToolCalled | PlanUpdated) and await withheld_nodes(call, event.run_id):
+    has_values = isinstance(event.body, ToolCalled | PlanUpdated)
+    if has_values and (await withheld_nodes(call, event.run_id) or await _may_ask_elsewhere(call, event)):
         audience = audience.without_values()
     return projection.event(audience, event)
+
+
+async def _may_ask_elsewhere(call: AllowedCall, event: Event) -> bool:
+    """A call is announced before its review opens."""
+    queues = policy.confining_queues(call.caller, call.action)
+    if queues is None or not isinstance(event.body, ToolCalled):
+        return False
+    run = await call.db.read(runs.find, event.run_id)
+    if run is None:
+        return True
+    tool = (await call.services.versions.get(run.version)).tools.get(event.body.name)
+    return tool is not None and tool.approval is not None and tool.approval.queue not in queues

@@ -28,6 +28,13 @@ class MessageOrigin(TypedDict):
     chain: str
 
 
+class Starter(TypedDict):
+    """The step that began a background run."""
+
+    run: str
+    node: str
+
+
 class Notes(TypedDict, total=False):
     entities: dict[str, KnownEntity]
     # Of the messages up to number `through`.
@@ -42,3 +49,4 @@ class Notes(TypedDict, total=False):
     # For each `flow.node`, the role that it has been handed to.
     roles: dict[str, str]
     message: MessageOrigin
+    started_by: Starter

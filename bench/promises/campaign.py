@@ -8,6 +8,7 @@ from collections import Counter
 from contextlib import suppress
 
 from hypothesis import HealthCheck, Phase, Verbosity, seed, settings
+from hypothesis.errors import FlakyStrategyDefinition
 from hypothesis.stateful import run_state_machine_as_test
 
 from bench.promises.callers import letters
@@ -70,7 +71,12 @@ class Campaign:
             with running(self._without) as self.service, suppress(Halt):
                 self.bystander = Bystander(self.service)
                 machine = seed(f"{self.seed} {self.done}")(lambda: Promises(self))
-                run_state_machine_as_test(machine, settings=SETTINGS)
+                try:
+                    run_state_machine_as_test(machine, settings=SETTINGS)
+                except FlakyStrategyDefinition as error:
+                    # Hypothesis objects if an example halts where an earlier one with the same beginning went on.
+                    if not isinstance(error.__context__, Halt):
+                        raise
         return self
 
     def serial(self):

@@ -94,5 +94,6 @@ def unimported_hooks(folder: Path, imported: Collection[str]) -> Iterator[Findin
         for statement in syntax_of(file).body:
             if {"on_startup", "on_shutdown"}.intersection(_decorators(statement)):
                 cause = "This hook never runs, because the app's tools do not import its module."
-                fix = f"Add `import {module}` to {entry_file(folder) or 'tools.py'}."
+                entry = entry_file(folder) or (_PACKAGE if (folder / "tools").is_dir() else "tools.py")
+                fix = f"Have {entry} `import {module}`, itself or through a module that it imports."
                 yield Finding(file, statement.lineno, cause, fix, warning=True)

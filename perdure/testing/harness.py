@@ -40,7 +40,7 @@ class Api:
 
     def __init__(self, url: str, key: str) -> None:
         self.http = httpx2.Client(base_url=url, headers={"Authorization": f"Bearer {key}"}, timeout=120)
-        """An HTTP client that holds the server's address and the admin key."""
+        """An `httpx2.Client` that holds the server's address and the admin key."""
 
     def get(self, path: str, /, **query: Any) -> Any:
         """Sends a GET with this query, and returns the JSON reply. An error status fails the test."""

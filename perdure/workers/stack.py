@@ -90,8 +90,9 @@ async def running(
         if Part.EMBEDDED in wanted:
             parts.enter_context(_own_folder(settings))
             _ensure_admin_key(settings)
-        elif settings.temporal_address is None or settings.database_url is None:
-            raise Fault("bad_setting", "Set PERDURE_TEMPORAL_ADDRESS and PERDURE_DATABASE_URL, or use `perdure dev`.")
+        elif missing := [name for name in ("temporal_address", "database_url") if getattr(settings, name) is None]:
+            variables = " and ".join(f"PERDURE_{name.upper()}" for name in missing)
+            raise Fault("bad_setting", f"Set {variables}, or use `perdure dev`.")
         listener = None if port is None else parts.enter_context(_bound(host, port))
         url = f"http://{host}:{listener.getsockname()[1]}" if listener else ""
         settings.public_url = settings.public_url or (url if Part.EMBEDDED in wanted else "")

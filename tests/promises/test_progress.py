@@ -186,3 +186,14 @@ def test_a_turn_that_is_queued_behind_a_pause_can_be_cancelled(bank):
     bank.post(f"/v1/conversations/{name}/pause")
     turn = send_only(bank, name, "5")
     assert bank.post(f"/v1/runs/{turn['id']}/cancel")["status"] == "cancelled"
+
+
+def test_a_failed_runs_timeline_tells_branches_not_taken_from_nodes_not_reached(bank):
+    name = fresh()
+    bank.say(name, f"book {fresh()}", user="u1")
+    turn = bank.say(name, "7")
+    statuses = {node["name"]: node["status"] for node in bank.get(f"/v1/runs/{turn['id']}/timeline")["nodes"]}
+    assert [statuses[node] for node in ("issue", "survey", "thanks")] == ["failed", "skipped", "skipped"]
+    waiting = bank.say(fresh(), "refund", user="u1")
+    statuses = {node["name"]: node["status"] for node in bank.get(f"/v1/runs/{waiting['id']}/timeline")["nodes"]}
+    assert [statuses[node] for node in ("check", "refund", "survey")] == ["waiting", "ahead", "skipped"]

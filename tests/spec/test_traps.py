@@ -161,6 +161,13 @@ def test_a_mistake_in_a_prompt_is_placed_at_its_own_line(tmp_path, mistake):
     assert (found.file.name, found.line) == ("app.yaml", 7)
 
 
+def test_a_misspelt_name_in_the_prompt_of_a_flows_role_is_placed_there_too(tmp_path):
+    flow = "chat: desk\nflows: {desk: {nodes: {x: {role: r}}, edges: [{from: input, to: x}]}}\n"
+    body = "name: a\nroles: {r: {instructions_file: a.md}}\n" + flow
+    (found,) = findings(tmp_path, body, **{"a.md": "\nHelp.\n{{ caler.user }}\n"})
+    assert (found.file.name, found.line, found.fix) == ("a.md", 3, "Did you mean 'caller'?")
+
+
 def test_the_hint_about_a_written_key_is_not_masked(tmp_path):
     (found,) = findings(tmp_path, ROLE + "    instructions: Help.\nmodels: {default: {api_key: abc}}")
     assert 'api_key: "${SOME_VARIABLE}"' in redact(str(found))

@@ -12,7 +12,7 @@ from perdure.service.work.withholding import withheld_nodes
 from perdure.spec import clearance
 from perdure.spec.data.replies.timeline import EdgeView, NodeStatus, Timeline, TimelineStep
 from perdure.spec.errors import Fault
-from perdure.spec.flows import INPUT
+from perdure.spec.flows import INPUT, Flow
 from perdure.spec.nodes import ReplyNode
 from perdure.spec.routing import fire
 from perdure.spec.templates.language import names_in, render
@@ -72,6 +72,13 @@ async def _timeline_step(ctx: RunContext, step: AnyRow, edges: list[EdgeView], f
     }
 
 
+def _is_ruled_out(flow: Flow, name: str, fired: set[int], statuses: dict[str, NodeStatus]) -> bool:
+    return all(
+        number not in fired and (edge.source == INPUT or statuses[edge.source] in ("completed", "rejected", "skipped"))
+        for number, edge in flow.incoming[name]
+    )
+
+
 @requires(Action.INSPECT)
 async def get_timeline(call: AllowedCall, id: str) -> Timeline:
     services = call.services
@@ -91,6 +98,8 @@ async def get_timeline(call: AllowedCall, id: str) -> Timeline:
     for name, ancestors in flow.ancestors.items():
         reached = not run.has_ended and any(number in fired for number, _ in flow.incoming[name])
         held = any(statuses[other] in ("running", "waiting") for other in ancestors)
+        if run.progress.status != "queued" and _is_ruled_out(flow, name, fired, statuses):
+            statuses.setdefault(name, "skipped")
         statuses.setdefault(name, "running" if reached and not held else "ahead")
     withheld = await withheld_nodes(call, id)
     shown = []

@@ -1,6 +1,8 @@
 """Checks of the values that pass along a flow."""
 
-from perdure.spec.app import ROLE_NAMES
+from difflib import get_close_matches
+
+from perdure.spec.app import ROLE_NAMES, Role
 from perdure.spec.check import graph
 from perdure.spec.check.expressions import Expressions, ambient
 from perdure.spec.check.memory import data_shape
@@ -148,7 +150,9 @@ class FlowCheck:
         except Fault:
             return  # Reported with the role.
         for name in sorted(needed):
-            if given.field(name) is None:
+            if given.field(name) is None and get_close_matches(name, ROLE_NAMES, cutoff=0.85):
+                self._found.append(_misspelt_in_prompt(node.role, role, name))
+            elif given.field(name) is None:
                 cause = f"The instructions of role {node.role!r} use {name!r}, which this node does not pass."
                 self._found.append(Problem(where, cause, f"Add {name!r} to `with`."))
 
@@ -197,3 +201,9 @@ class FlowCheck:
                 subject, test = (f"Intent {intent!r}", f'== "{intent}"') if intent else ("Out-of-scope text", "is none")
                 fix = f"Add an edge from {name!r} with `when: {name}.intent {test}`."
                 self._found.append(Problem(where, f"{subject} has no route.", fix, warning=intent is None))
+
+
+def _misspelt_in_prompt(role_name: str, role: Role, name: str) -> Problem:
+    where = ("roles", role_name, "instructions_file" if role.instructions_file else "instructions")
+    line = role.instructions.partition(name)[0].count("\n") + 1
+    return Problem(where, f"Unknown name {name!r}.", suggest(name, ROLE_NAMES), line=line)

@@ -1,16 +1,31 @@
 """Deleting a conversation, and erasing a user."""
 
+import asyncio
+import time
+
+from perdure.engine.runs import endings
 from perdure.service.actions import Action
 from perdure.service.calls import AllowedCall, requires
 from perdure.service.privacy import erasure
 from perdure.service.work.conversations import find_conversation
-from perdure.service.work.runs import cancel_open_run
 from perdure.service.work.streams import MAX_WAIT_SECONDS
 from perdure.spec.data.replies.privacy import Erasure
 from perdure.spec.values import digest
 from perdure.store.access import credentials
 from perdure.store.storage import purges
-from perdure.store.work import runs
+from perdure.store.transaction import Tx
+from perdure.store.work import runs, threads
+from perdure.store.work.threads import Thread
+
+POLL_SECONDS = 0.05
+
+
+def _cancel_open_turns(tx: Tx, thread: Thread) -> None:
+    """All at once, so that none of those in line begins."""
+    threads.lock(tx, thread.id)
+    erasure.require_no_open_question(tx, thread)
+    for run in runs.still_open(tx, thread.id):
+        endings.request_cancel(tx, runs.get(tx, run.id))
 
 
 async def _outcome(call: AllowedCall, batch: str, wait: bool) -> Erasure:
@@ -22,11 +37,12 @@ async def _outcome(call: AllowedCall, batch: str, wait: bool) -> Erasure:
 async def delete_conversation(call: AllowedCall, id: str, wait: bool = False) -> Erasure:
     db = call.db
     thread = await find_conversation(call, id)
-    await db.read_bulk(erasure.require_no_open_question, thread)
-    still_open = await db.read_bulk(runs.still_open, thread.id)
-    # Newest first, so that none begins. Those that were in line end only after the first, so they are then awaited.
-    for run in [*reversed(still_open), *still_open[1:]]:
-        await cancel_open_run(call, thread, None, run.id)
+    await db.write_bulk(_cancel_open_turns, thread)
+    deadline = time.monotonic() + MAX_WAIT_SECONDS
+    while await db.read_bulk(erasure.is_still_ending, thread):
+        if time.monotonic() > deadline or call.process.is_out_of_time():
+            break
+        await asyncio.sleep(POLL_SECONDS)
     await db.write_bulk(erasure.forget_conversation, thread, call.caller.name)
     return await _outcome(call, thread.id, wait)
 

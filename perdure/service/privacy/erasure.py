@@ -63,13 +63,22 @@ def _in_use(family: Any, since: float | None = None) -> Any:
     return exists().where(member.c.family == family, t.runs.c.thread_id == member.c.id, live)
 
 
-def require_no_open_question(tx: Tx, thread: Thread) -> None:
-    """Ask this before cancelling turns for a deletion, so that one which is refused changes nothing."""
+def _has_open_question(tx: Tx, thread: Thread) -> bool:
     member = t.threads.c.family == thread.id
     about_an_effect = (t.reviews.c.status == "open", t.reviews.c.kind.in_(("outcome_unknown", "undo_failed")))
     joined = (t.runs.c.thread_id == t.threads.c.id, t.reviews.c.run_id == t.runs.c.id)
-    if tx.row(select(t.reviews.c.id).where(member, *joined, *about_an_effect).limit(1)):
+    return tx.row(select(t.reviews.c.id).where(member, *joined, *about_an_effect).limit(1)) is not None
+
+
+def require_no_open_question(tx: Tx, thread: Thread) -> None:
+    """Ask this before cancelling turns for a deletion, so that one which is refused changes nothing."""
+    if _has_open_question(tx, thread):
         raise Conflict("still_open", "An effect awaits a person's word. Settle that first.")
+
+
+def is_still_ending(tx: Tx, thread: Thread) -> bool:
+    """Whether a cancelled turn is yet to end, with no person needed for that."""
+    return bool(tx.rows(select(_in_use(thread.id)))[0][0]) and not _has_open_question(tx, thread)
 
 
 def forget_conversation(tx: Tx, thread: Thread, by: str) -> None:

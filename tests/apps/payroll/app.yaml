@@ -9,12 +9,14 @@ flows:
       held: {tool: hold}
       deposit: {tool: pay, with: {to: deposit, amount: 50}}
       account: {ask: {type: object, properties: {number: {type: integer}}, required: [number]}, model: false}
+      slow: {tool: slow_payment}
       agent: {role: agent}
     edges:
       - {from: input, to: held, when: input.content == 'book'}
       - {from: held, to: deposit}
       - {from: deposit, to: account}
-      - {from: input, to: agent, when: input.content != 'book'}
+      - {from: input, to: slow, when: input.content == 'slow'}
+      - {from: input, to: agent, when: input.content.startswith('Refund')}
 
   batch:
     nodes:

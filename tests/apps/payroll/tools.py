@@ -1,4 +1,5 @@
 import json
+import time
 
 from perdure import AppContext, Approval, ToolContext, ToolError, on_startup, tool
 
@@ -39,3 +40,10 @@ def release(ctx: ToolContext) -> None:
 def hold(ctx: ToolContext) -> None:
     """Holds a seat."""
     record(ctx, "hold", 1)
+
+
+@tool
+def slow_payment(ctx: ToolContext) -> None:
+    """Takes longer than a cancel waits."""
+    record(ctx, "slow", 1)
+    time.sleep(7)

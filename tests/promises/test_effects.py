@@ -119,3 +119,19 @@ def test_a_restore_revives_no_key_unless_it_is_told_to(start, tmp_path):
             assert (
                 restored.http.get("/v1/audit", headers={"Authorization": f"Bearer {made['key']}"}).status_code == status
             )
+
+
+def test_a_paused_turn_waits_again_after_a_restore_and_goes_on_when_resumed(start, tmp_path):
+    def pause_at_review(old):
+        turn = old.say("desk", "refund", user="u1")
+        old.post("/v1/conversations/desk/pause")
+        return turn
+
+    turn, _ = backed_up(start, tmp_path, pause_at_review, lambda old, turn: None)
+    with start(BANK, data_dir=tmp_path / "new") as restored:
+        path = f"/v1/runs/{turn['id']}"
+        until(lambda: restored.get(path)["status"] == "waiting")
+        restored.decide(restored.reviews(turn)[0], "approve")
+        assert restored.get(path)["paused"]
+        restored.post("/v1/conversations/desk/resume")
+        until(lambda: restored.get(path)["status"] == "completed")

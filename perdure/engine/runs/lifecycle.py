@@ -77,7 +77,9 @@ def begin_next(tx: Tx, thread_id: str, execution: str) -> tuple[Thread, Run | No
     threads.lock(tx, thread_id)
     thread = threads.get(tx, thread_id)
     while (run := runs.first_open(tx, thread_id)) and not run.progress.execution:
-        if thread.paused and not run.halted:
+        # A restore requeues a run that had begun. Its own pause then holds its steps, as it did before.
+        was_under_way = run.progress.restored and run.progress.retries and run.progress.paused
+        if thread.paused and not run.halted and not was_under_way:
             return thread, None, False
         with writing(tx, run) as journal:
             journal.change(status="running", execution=execution)

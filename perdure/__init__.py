@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from perdure.tools.middleware import ModelCall as ModelCall
     from perdure.tools.middleware import ModelReply as ModelReply
     from perdure.tools.middleware import ToolCall as ToolCall
+    from perdure.tools.pictures import Picture as Picture
 
 _HOMES = {
     "plugins": ("Plugin",),
@@ -32,6 +33,7 @@ _HOMES = {
     "tools.define": ("Approval", "Tool", "tool"),
     "tools.hooks": ("AppContext", "on_shutdown", "on_startup"),
     "tools.middleware": ("Middleware", "ModelCall", "ModelReply", "ToolCall"),
+    "tools.pictures": ("Picture",),
 }
 
 

@@ -11,7 +11,7 @@ import aiohttp
 
 from bench.processes import Process, insist
 from perdure.runtime.settings import Settings
-from perdure.testing import Call, Say, ScriptedModel
+from perdure.testing import Call, Say, ScriptedModel, user_text
 from perdure.workers.temporal_server import TemporalServer, free_port
 from tests.support import CLEAN_ENVIRONMENT, write_app
 
@@ -44,8 +44,7 @@ async def note(ctx: ToolContext) -> str:
 def respond(request):
     if request["messages"][-1]["role"] == "user":
         return Call("note")
-    asked = next(message["content"] for message in reversed(request["messages"]) if message["role"] == "user")
-    return Say(f"re: {asked}", pause=0.1)
+    return Say(f"re: {user_text(request)}", pause=0.1)
 
 
 @dataclass

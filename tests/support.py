@@ -27,6 +27,7 @@ ROOT = Path(__file__).parent.parent
 DESK = ROOT / "tests" / "apps" / "desk"
 BANK = ROOT / "tests" / "apps" / "bank"
 RECALL = ROOT / "tests" / "apps" / "recall"
+MODELS = ROOT / "tests" / "apps" / "models"
 TEAM = ROOT / "tests" / "apps" / "team"
 DATA = Path(os.environ.get("PERDURE_TEST_DATA", ROOT.parent / "shared" / "data"))
 WEAVIATE_URL = os.environ.get("PERDURE_TEST_WEAVIATE_URL")
@@ -34,7 +35,7 @@ WEAVIATE_GRPC_URL = os.environ.get("PERDURE_TEST_WEAVIATE_GRPC_URL")
 CLEAN_ENVIRONMENT = {
     name: value
     for name, value in os.environ.items()
-    if name == "PERDURE_CACHE_DIR" or not name.startswith(("PERDURE_", "OPENAI_"))
+    if name == "PERDURE_CACHE_DIR" or not name.startswith(("PERDURE_", "OPENAI_", "ANTHROPIC_"))
 }
 
 needs_weaviate = pytest.mark.skipif(not WEAVIATE_URL, reason="PERDURE_TEST_WEAVIATE_URL names no Weaviate server")

@@ -38,12 +38,13 @@ def report(published: Json) -> None:
 
 
 def list_versions(client: Client) -> None:
-    table = Table("Version", "Share", "Published", "By", "Runs", "Mean ms", "Tokens", box=None)
+    table = Table("Version", "Share", "Published", "By", "Runs", "Mean ms", "Tokens", "Cost", box=None)
     for row in client.call("GET", "/v1/versions")["data"]:
         when = f"{datetime.fromtimestamp(float(row['published_at'])):%Y-%m-%d %H:%M}" if row["published_at"] else ""
         share = "" if row["status"] == "retired" else f"{row['percent']}%"
         runs = ", ".join(f"{count} {status}" for status, count in row["runs"].items())
-        cells = (row["id"], share, when, row["published_by"], runs, row["mean_ms"] or "", row["tokens"])
+        cost = "" if row["usage"]["cost"] is None else f"{row['usage']['cost']:.4f}"
+        cells = (row["id"], share, when, row["published_by"], runs, row["mean_ms"] or "", row["tokens"], cost)
         table.add_row(*(Text(str(cell)) for cell in cells))
     table.columns[0].no_wrap = True
     Console(width=None if sys.stdout.isatty() else 200).print(table)

@@ -13,6 +13,8 @@ from markupsafe import Markup
 from msgspec.json import format as indented
 
 from perdure.console import charts, graph
+from perdure.llm import citations
+from perdure.spec.data.replies import Usage
 from perdure.spec.data.replies.conversations import StoredMessage
 from perdure.spec.templates.language import as_text
 from perdure.spec.values import Json, decode, digest, dumps, preview
@@ -31,11 +33,13 @@ def _markdown() -> Any:
 
     def text(renderer: Any, tokens: Any, at: int, options: Any, env: Json) -> str:
         def cite(mark: re.Match[str]) -> str:
-            if int(mark[1]) not in env["cited"]:
+            numbers = citations.numbers_in(mark)
+            if not numbers or not env["cited"].issuperset(numbers):
                 return mark[0]
-            return f'<button type="button" class="cite" popovertarget="c{env["id"]}-{int(mark[1])}">{mark[1]}</button>'
+            button = '<button type="button" class="cite" popovertarget="c{0}-{1}">{1}</button>'
+            return "".join(button.format(env["id"], number) for number in numbers)
 
-        return re.sub(r"\[([0-9]{1,3})\]", cite, str(Markup.escape(tokens[at].content)))
+        return citations.MARK.sub(cite, str(Markup.escape(tokens[at].content)))
 
     def link(renderer: Any, tokens: Any, at: int, options: Any, env: Json) -> str:
         tokens[at].attrs |= {"rel": "noopener noreferrer nofollow", "target": "_blank"}
@@ -44,6 +48,15 @@ def _markdown() -> Any:
     parser.add_render_rule("text", text)
     parser.add_render_rule("link_open", link)
     return parser
+
+
+def cost(usage: Usage) -> str:
+    amount = usage["cost"]
+    if amount is None:
+        return "—"
+    # One call often costs a fraction of a cent, so a small amount keeps three digits.
+    places = max(2, 2 - amount.adjusted()) if amount else 2
+    return f"{'≈' if usage['estimated'] else ''}{amount:,.{places}f}"
 
 
 def markdown(message: StoredMessage) -> Markup:
@@ -100,6 +113,7 @@ def _environment(language: str) -> Environment:
         "part": lambda text: quote(str(text), safe=""),
         "pretty": lambda value: preview(indented(dumps(value)), MAX_SHOWN),
         "count": lambda number: f"{number:,}",
+        "cost": cost,
         "name": as_name,
         "word": lambda name: translate(as_name(name)),
     }

@@ -7,13 +7,14 @@ from typing import Literal
 from msgspec import Struct
 from sqlalchemy import bindparam, case, select
 
+from perdure.spec.data.usage import in_billionths
 from perdure.spec.errors import Overloaded
-from perdure.spec.limits import Limits, Rate
+from perdure.spec.limits import CostRate, Limits, Rate
 from perdure.spec.values import digest
 from perdure.store import tables as t
 from perdure.store.transaction import Tx
 
-Kind = Literal["requests", "tokens"]
+Kind = Literal["requests", "tokens", "cost"]
 
 
 class Meter(Struct):
@@ -22,7 +23,11 @@ class Meter(Struct):
     kind: Kind
     tenant: str
     owner: str | None
-    rate: Rate
+    rate: Rate | CostRate
+
+    @property
+    def limit(self) -> int:
+        return in_billionths(self.rate.count) if isinstance(self.rate, CostRate) else self.rate.count
 
     @property
     def id(self) -> str:
@@ -35,7 +40,8 @@ class Meter(Struct):
     def refusal(self) -> Overloaded:
         code = "rate_limited" if self.kind == "requests" else "budget_spent"
         who = "user" if self.owner else "tenant"
-        cause = f"This {who} has used its {self.rate.count:,} {self.kind} for each {self.rate.per:g} s."
+        what = f"budget of {self.rate.count:,}" if self.kind == "cost" else f"{self.rate.count:,} {self.kind}"
+        cause = f"This {who} has used its {what} for each {self.rate.per:g} s."
         return Overloaded(code, cause, retry_after=int(self.ends_at - time.time()) + 1)
 
 
@@ -59,15 +65,15 @@ def check(tx: Tx, meters: Sequence[Meter]) -> None:
     """Raises if any is used up. It only reads, so a refusal costs little."""
     for meter in meters:
         row = tx.row(_USED, meter=meter.id, end=meter.ends_at)
-        if (row.used if row else 0) >= meter.rate.count:
+        if (row.used if row else 0) >= meter.limit:
             raise meter.refusal()
 
 
 def add(tx: Tx, meters: Sequence[Meter], amount: int) -> None:
-    """A request that would go over is refused. Tokens have been spent already."""
+    """A request that would go over is refused. Tokens and money have been spent already."""
     for meter in meters:
         row = {"id": meter.id, "ends_at": 0, "used": 0, "tenant": meter.tenant, "owner": meter.owner, "created_at": 0}
         tx.insert_new(t.meters, row)
         (now,) = tx.rows(_ADD, meter=meter.id, end=meter.ends_at, amount=amount)
-        if meter.kind == "requests" and now.used > meter.rate.count:
+        if meter.kind == "requests" and now.used > meter.limit:
             raise meter.refusal()

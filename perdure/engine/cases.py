@@ -42,6 +42,7 @@ def recorded(tx: Tx, run: Run) -> RecordedRun:
         "input": run.input,
         "metadata": run.metadata,
         "locale": run.requester.locale,
+        "timezone": run.requester.timezone,
         "attributes": run.requester.attributes,
         "level": run.requester.level,
         "by_end_user": run.requester.by_end_user,

@@ -81,7 +81,7 @@ def message(audience: Audience, stored: Message) -> StoredMessage:
         is_open = audience.sees_tool_values(stored.level, call.show_user)
         return {"id": call.id, "name": call.name, "arguments": decode(call.arguments) if is_open else {}}
 
-    assert stored.type != "draft" and stored.type != "repair"  # These are for the model alone.
+    assert stored.type in ("input", "reply", "tool_calls", "tool_result", "notice")  # Others are for the model alone.
     is_tools = stored.type in ("tool_calls", "tool_result")
     hidden = is_tools and not audience.sees_tool_values(stored.level, stored.show_user)
     return {

@@ -4,9 +4,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from statistics import fmean
 
 from perdure.evaluation.retrieval import Progress
-from perdure.llm.client import Models, Request
+from perdure.llm.client import Models
 from perdure.llm.output import parse_output
 from perdure.llm.prompt import Prompt
+from perdure.llm.requests import Request
 from perdure.rag.search.terms import terms
 from perdure.spec.app import App
 from perdure.spec.data.messages import Message

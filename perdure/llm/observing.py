@@ -1,16 +1,16 @@
 """The span and the metrics of one request to a model."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from opentelemetry.trace import SpanKind
 
 from perdure.llm.endpoints import Endpoint
-from perdure.llm.stream import Call
+from perdure.llm.requests import Answer
 from perdure.spec.data.replies import Usage
 from perdure.spec.values import Json
 from perdure.telemetry import tracing
-from perdure.telemetry.metrics import CONTEXT_USE, TOKENS
+from perdure.telemetry.metrics import CACHED_TOKENS, CONTEXT_USE, COST, REASONING_TOKENS, TOKENS
 
 
 def _in_parts(message: Json) -> Json:
@@ -28,27 +28,47 @@ def _in_parts(message: Json) -> Json:
 @contextmanager
 def observed_call(
     endpoint: Endpoint, role: str, messages: list[Json]
-) -> Iterator[Callable[[str, Sequence[Call], bool, Usage, int], None]]:
+) -> Iterator[Callable[[Answer, Usage, int], None]]:
     """Gives a function to call with the answer."""
     name = endpoint.model
-    known = {"provider.name": "openai", "request.model": name, "agent.name": role}
+    known = {
+        "provider.name": "anthropic" if endpoint.is_anthropic else "openai",
+        "request.model": name,
+        "agent.name": role,
+    }
     with tracing.operation("chat", name, known, SpanKind.CLIENT) as span:
 
-        def finished(text: str, calls: Sequence[Call], cut: bool, usage: Usage, window: int) -> None:
-            reason = "length" if cut else "tool_call" if calls else "stop"
-            span.set_attribute("gen_ai.response.finish_reasons", [reason])
-            for direction, count in (("input", usage["input_tokens"]), ("output", usage["output_tokens"])):
-                span.set_attribute(f"gen_ai.usage.{direction}_tokens", count)
-                TOKENS.labels(name, direction).inc(count)
+        def finished(answer: Answer, usage: Usage, window: int) -> None:
+            reason = "length" if answer.cut else "tool_call" if answer.calls else "stop"
+            span.set_attributes(
+                {
+                    "gen_ai.response.finish_reasons": [reason],
+                    "gen_ai.usage.input_tokens": usage["input_tokens"],
+                    "gen_ai.usage.output_tokens": usage["output_tokens"],
+                    "gen_ai.usage.cache_read.input_tokens": usage["cached_tokens"],
+                    "gen_ai.usage.reasoning.output_tokens": usage["reasoning_tokens"],
+                }
+            )
             CONTEXT_USE.labels(name).observe(usage["input_tokens"] / window)
 
             def content() -> Json:
-                made = [{"id": c.id, "function": {"name": c.name, "arguments": c.arguments}} for c in calls]
-                answer = _in_parts({"role": "assistant", "content": text, "tool_calls": made}) | {
-                    "finish_reason": reason
+                made = [{"id": c.id, "function": {"name": c.name, "arguments": c.arguments}} for c in answer.calls]
+                said = _in_parts({"role": "assistant", "content": answer.text, "tool_calls": made})
+                return {
+                    "input.messages": list(map(_in_parts, messages)),
+                    "output.messages": [said | {"finish_reason": reason}],
                 }
-                return {"input.messages": list(map(_in_parts, messages)), "output.messages": [answer]}
 
             tracing.add_content(span, content)
 
         yield finished
+
+
+def count(usage: Usage, model: str, role: str, version: str) -> None:
+    """For every request that may be billed, whether or not it gave an answer."""
+    TOKENS.labels(model, "input").inc(usage["input_tokens"])
+    TOKENS.labels(model, "output").inc(usage["output_tokens"])
+    CACHED_TOKENS.labels(model).inc(usage["cached_tokens"])
+    REASONING_TOKENS.labels(model).inc(usage["reasoning_tokens"])
+    if usage["cost"] is not None:
+        COST.labels(model, role, version).inc(float(usage["cost"]))

@@ -1,9 +1,14 @@
-"""Building a request's messages from the transcript, fitted to the model's window."""
+"""What a model is told, and fitting that to its window.
 
-import base64
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+Providers bill the part of a prompt that repeats an earlier one's beginning at about a tenth. So a prompt changes only
+at its end: tools, instructions and summary, then the earlier turns as they were, and last of all this turn's data.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby, islice
+from itertools import groupby
+
+from msgspec import structs
 
 from perdure.spec.app import Model
 from perdure.spec.data.messages import INTERNAL, Message
@@ -14,12 +19,15 @@ from perdure.spec.values import Json, decode, digest, dumps, encode
 # There is no tokenizer that all servers share. Three bytes a token is right for Chinese and cautious for English.
 BYTES_PER_TOKEN = 3
 MESSAGE_BYTES = 16
+# What frames the summary and the turn's data.
+FRAME_BYTES = 120
 MEDIA_BYTES = 1500 * BYTES_PER_TOKEN
 MAX_RESULT_BYTES = 48_000
 MIN_PART_BYTES = 240
 # A summary is asked for before any turn has to be left out.
 CROWDED = 0.8
-_AUDIO_FORMATS = {"audio/mpeg": "mp3", "audio/x-wav": "wav", "audio/wave": "wav"}
+# With fewer turns than this in view, each is worth more than the cache.
+MIN_TURNS_TO_STEP = 4
 
 
 @dataclass
@@ -32,6 +40,10 @@ class Prompt:
     current: Sequence[Message]
     tools: list[Json] = field(default_factory=list)
     window: Window = field(default_factory=Window)
+    # Of the turns before `earlier`.
+    summary: str = ""
+    # The JSON Schema that the answer must fit.
+    schema: Json | None = None
     # Set by `fit` if the earlier turns fill most of their room, to the bytes that there is room for.
     crowded: int | None = None
 
@@ -41,21 +53,37 @@ class Prompt:
         return [self.role, rounds, digest([message.content for message in self.current if message.type == "input"])]
 
 
-def tokens_in(size: int) -> int:
-    return max(1, -(-size // BYTES_PER_TOKEN))
+# A message, and its text as the model is to read it.
+Entry = tuple[Message, str]
 
 
-def window_bytes(model: Model) -> int:
-    reserved = model.max_tokens or model.max_completion_tokens or min(4096, model.context_window // 5)
-    return (model.context_window - reserved) * BYTES_PER_TOKEN
+@dataclass
+class Fitted:
+    instructions: str
+    summary: str
+    earlier: list[Entry]
+    current: list[Entry]
+    context: str
+    # In bytes, with an allowance for media.
+    size: int
 
 
-def _length(text: str) -> int:
+def tokens_in(size: int, bytes_per_token: float = BYTES_PER_TOKEN) -> int:
+    return max(1, int(-(-size // bytes_per_token)))
+
+
+def window_bytes(model: Model, window: int | None = None, bytes_per_token: float = BYTES_PER_TOKEN) -> int:
+    """The room for a prompt. `window` is what the server says that it takes."""
+    window = min(model.context_window, window or model.context_window)
+    return int((window - (model.output_limit or min(4096, window // 5))) * bytes_per_token)
+
+
+def length(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode())
 
 
 def cut(text: str, limit: int) -> str:
-    if _length(text) <= limit:
+    if length(text) <= limit:
         return text
     kept = text.encode()[: limit - 100].decode(errors="ignore")
     return f"{kept}\n[Cut: only the first {len(kept):,} of {len(text):,} characters are shown.]"
@@ -63,7 +91,7 @@ def cut(text: str, limit: int) -> str:
 
 def cut_result(result: str, limit: int = MAX_RESULT_BYTES) -> str:
     """A tool's result within `limit`, still as JSON, and saying so if it was cut."""
-    if _length(result) <= limit:
+    if length(result) <= limit:
         return result
     whole = decode(result)
     data = whole.get("data", whole.get("error"))
@@ -73,15 +101,17 @@ def cut_result(result: str, limit: int = MAX_RESULT_BYTES) -> str:
     while True:
         note = {"message": "The result was cut; this is only its beginning.", "total_characters": total}
         shorter = dumps({"status": whole["status"], "truncated": note, "data": text})
-        if _length(shorter) <= limit or not text:
+        if length(shorter) <= limit or not text:
             return shorter
-        text = text[: min(len(text) - 1, len(text) * limit // _length(shorter))]
+        text = text[: min(len(text) - 1, len(text) * limit // length(shorter))]
 
 
 def _text(message: Message) -> str:
     if isinstance(message.content, str):
-        return message.content + ("\n[This answer was cut short.]" if message.partial else "")
-    return "\n".join(map(_block_text, message.content))
+        text = message.content + ("\n[This answer was cut short.]" if message.partial else "")
+    else:
+        text = "\n".join(map(_block_text, message.content))
+    return "\n\n".join((text, *message.documents))
 
 
 def _block_text(block: Json) -> str:
@@ -92,15 +122,15 @@ def _block_text(block: Json) -> str:
     return f"[Attached {block['type']}: {dumps({key: block[key] for key in ('file', 'name', 'media_type')})}]"
 
 
-def _media(message: Message, accepts: Sequence[str]) -> list[Json]:
-    blocks = [] if isinstance(message.content, str) else message.content
+def media_in(message: Message, accepts: Sequence[str]) -> list[Json]:
+    blocks = message.pictures if isinstance(message.content, str) else message.content
     return [block for block in blocks if block["type"] in ("image", "audio") and block["type"] in accepts]
 
 
 def _overhead(message: Message, accepts: Sequence[str]) -> int:
-    if message.tool_calls:
+    if message.tool_calls or message.extra:
         return MESSAGE_BYTES + len(encode([message.tool_calls, message.thinking, message.extra]))
-    return MESSAGE_BYTES + MEDIA_BYTES * len(_media(message, accepts))
+    return MESSAGE_BYTES + MEDIA_BYTES * len(media_in(message, accepts))
 
 
 def _share(sizes: list[int], room: int) -> int:
@@ -123,97 +153,90 @@ def _exchanges(messages: Sequence[Message]) -> list[Message]:
     return ordered
 
 
+def _was_declined(turn: Sequence[Message]) -> bool:
+    """What a filter stopped once, it would stop in every later turn. One that called a tool must stay known."""
+    roles = {message.sender for message in turn if message.type == "declined"}
+    return bool(roles) and not any(m.tool_calls or (m.type == "reply" and m.sender in roles) for m in turn)
+
+
 def _earlier_turns(prompt: Prompt) -> Iterator[list[Message]]:
     """Newest first. A role sees its own tool calls only, since another's may be above its level."""
-    for _, turn in groupby(reversed(prompt.earlier), key=lambda message: message.run_id):
-        messages = [m for m in turn if m.type not in INTERNAL and (not m.tool_calls or m.sender == prompt.role)]
-        if messages and messages[-1].type == "input":
-            yield _exchanges(messages[::-1])
+    for _, group in groupby(reversed(prompt.earlier), key=lambda message: message.run_id):
+        turn = list(group)[::-1]
+        if _was_declined(turn):
+            continue
+        reasoning = next((m for m in reversed(turn) if m.type == "reasoning" and m.sender == prompt.role), None)
+        messages = [
+            structs.replace(m, model=reasoning.model, extra=reasoning.extra)
+            if reasoning and m.type == "reply" and m.sender == prompt.role
+            else m
+            for m in turn
+            if m.type not in INTERNAL and (not m.tool_calls or m.sender == prompt.role)
+        ]
+        if messages and messages[0].type == "input":
+            yield _exchanges(messages)
 
 
-def fit(prompt: Prompt, model: Model, accepts: Sequence[str]) -> tuple[str, list[tuple[Message, str]], int]:
-    """The system text, the other messages with their texts, and the size of it all.
+def _size(entries: Sequence[Entry], accepts: Sequence[str]) -> int:
+    return sum(_overhead(message, accepts) + length(text) for message, text in entries)
 
-    Whole earlier turns go first, oldest first. Only then are the largest parts of this turn cut.
-    """
+
+def fit(prompt: Prompt, room: int, accepts: Sequence[str], bytes_per_token: float = BYTES_PER_TOKEN) -> Fitted:
+    """Whole earlier turns go first, oldest first. Only then are the largest parts of this turn cut."""
     current = _exchanges(prompt.current)
     texts = [_text(message) for message in current]
-    size = _length(prompt.instructions) + len(encode(prompt.tools)) + sum(_overhead(m, accepts) for m in current)
-    cap = _share([_length(text) for text in (prompt.context, *texts)], window_bytes(model) - size)
+    size = length(prompt.instructions) + len(encode(prompt.tools)) + sum(_overhead(m, accepts) for m in current)
+    size += FRAME_BYTES * (bool(prompt.context) + bool(prompt.summary))
+    cap = _share([length(text) for text in (prompt.context, prompt.summary, *texts)], room - size)
     if cap < MIN_PART_BYTES:
-        cause = f"The instructions, tools and calls of role {prompt.role} fill its window"
-        raise Fault("prompt_too_long", f"{cause} of {model.context_window} tokens. Raise context_window.")
+        cause = f"The instructions, tools and calls of role {prompt.role} fill the model's window"
+        raise Fault("prompt_too_long", f"{cause}. Raise context_window, or give the role a larger model.")
     context = cut(prompt.context, cap)
+    summary = cut(prompt.summary, cap)
     kept = [(m, (cut_result if m.role == "tool" else cut)(text, cap)) for m, text in zip(current, texts, strict=True)]
-    size += _length(context) + sum(_length(text) for _, text in kept)
-    turns = [kept]
-    own = size
+    size += length(context) + length(summary) + sum(length(text) for _, text in kept)
+    room -= size
+    if prompt.window.tokens:
+        room = min(room, int(prompt.window.tokens * bytes_per_token))
+    earlier = [entry for turn in reversed(_turns_within(prompt, room, accepts)) for entry in turn]
+    return Fitted(prompt.instructions, summary, earlier, kept, context, size + _size(earlier, accepts))
+
+
+def _turns_within(prompt: Prompt, room: int, accepts: Sequence[str]) -> list[list[Entry]]:
+    """The earlier turns to show, newest first."""
     window = prompt.window
-    room = min(window_bytes(model), size + window.tokens * BYTES_PER_TOKEN) if window.tokens else window_bytes(model)
-    for turn in islice(_earlier_turns(prompt), window.turns):
-        # A turn whose tool results do not fit may still fit as question and answer.
-        for messages in (turn, [m for m in turn if m.type in ("input", "reply", "notice")]):
-            pairs = [(message, _text(message)) for message in messages]
-            needed = sum(_overhead(message, accepts) + _length(text) for message, text in pairs)
-            if size + needed <= room:
-                break
-        else:
-            prompt.crowded = room - own
+    turns: list[list[Entry]] = []
+    used = 0
+    is_trimmed = False
+    for turn in _earlier_turns(prompt):
+        entries = [(message, _text(message)) for message in turn]
+        needed = _size(entries, accepts)
+        # A large turn whose tool results do not fit may still fit as question and answer.
+        if used + needed > room and (needed > room // 2 or window.summary):
+            entries = [(m, text) for m, text in entries if m.type in ("input", "reply", "notice")]
+            needed = _size(entries, accepts)
+        if used + needed > room or len(turns) == window.turns:
+            is_trimmed = True
             break
-        size += needed
-        turns.append(pairs)
-    if len(turns) > 1 and (size - own > CROWDED * (room - own) or len(turns) - 1 == window.turns):
-        prompt.crowded = room - own
-    system = "\n\n".join(filter(None, (prompt.instructions, context)))
-    return system, [pair for turn in reversed(turns) for pair in turn], size
+        used += needed
+        turns.append(entries)
+    if is_trimmed or (turns and (used > CROWDED * room or len(turns) == window.turns)):
+        prompt.crowded = room
+    # Where a summary is on its way, that takes the large step, and loses less.
+    return _stepped(turns) if is_trimmed and not window.summary else turns
 
 
-async def build(
-    prompt: Prompt, model: Model, name: str, accepts: Sequence[str], read_file: Callable[[str], Awaitable[bytes]]
-) -> tuple[list[Json], int]:
-    """The messages as the server takes them, and an estimate of their tokens."""
-    system, pairs, size = fit(prompt, model, accepts)
-    wire: list[Json] = [{"role": "system", "content": system}] if system else []
-    used_ids: set[str] = set()
-    ids: list[str] = []
-    for message, text in pairs:
-        if message.tool_calls:
-            ids = [_unique(call.id, used_ids) for call in message.tool_calls]
-            wire.append(_calling(message, text, ids, own=message.model == name))
-        elif message.role == "tool":
-            wire.append({"role": "tool", "tool_call_id": ids[message.call], "content": text})
-        elif media := _media(message, accepts):
-            parts = [_media_part(block, await read_file(block["file"])) for block in media]
-            wire.append({"role": message.role, "content": [{"type": "text", "text": text}, *parts]})
-        elif message.role == "assistant" and wire[-1]["role"] == "assistant":
-            wire[-1]["content"] += f"\n\n{text}"  # Some chat templates refuse two in a row.
-        else:
-            wire.append({"role": message.role, "content": text})
-    return wire, tokens_in(size)
+def _stepped(turns: list[list[Entry]]) -> list[list[Entry]]:
+    """Drops up to half of the turns, so that the next several prompts can begin with the same one.
 
+    It begins with the turn that holds the roundest message number in binary. Every worker picks the same, with nothing
+    stored, and goes on picking it while the window slides.
+    """
+    if len(turns) < MIN_TURNS_TO_STEP:
+        return turns
+    firsts = [turn[0][0].seq for turn in turns]
 
-def _unique(call_id: str, used: set[str]) -> str:
-    while not call_id or call_id in used:
-        call_id = digest(call_id, len(used))[:9]  # Nine letters and digits suit even the strictest servers.
-    used.add(call_id)
-    return call_id
+    def roundness(at: int) -> int:
+        return ((firsts[at] - 1) ^ (firsts[at - 1] - 1)).bit_length()
 
-
-def _calling(message: Message, text: str, ids: list[str], own: bool) -> Json:
-    """Reasoning and signatures go back only to the model that made them."""
-    calls = [
-        {"id": id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-        | (call.extra if own else {})
-        for id, call in zip(ids, message.tool_calls, strict=True)
-    ]
-    content = f"<think>{message.thinking}</think>{text}" if own and message.thinking else text
-    return {"role": "assistant", "content": content or None, "tool_calls": calls} | (message.extra if own else {})
-
-
-def _media_part(block: Json, data: bytes) -> Json:
-    encoded = base64.b64encode(data).decode()
-    media_type = block["media_type"]
-    if block["type"] == "image":
-        return {"type": "image_url", "image_url": {"url": f"data:{media_type};base64,{encoded}"}}
-    audio_format = _AUDIO_FORMATS.get(media_type, media_type.partition("/")[2])
-    return {"type": "input_audio", "input_audio": {"data": encoded, "format": audio_format}}
+    return turns[: max(range((len(turns) - 1) // 2, len(turns)), key=roundness) + 1]

@@ -1,76 +1,60 @@
-"""Streaming from OpenAI-compatible servers, and saying what went wrong with one."""
+"""Streaming events from a model's server, through its maker's SDK."""
 
-import time
 from collections.abc import AsyncGenerator
-from email.utils import parsedate_to_datetime
+from importlib import import_module
 from typing import Any
 
-import openai
-
 from perdure.llm.endpoints import Endpoint, Transient
-from perdure.spec.errors import Fault
-from perdure.spec.values import Json, encode, preview
+from perdure.llm.failures import ServerError
+from perdure.spec.values import Json, encode
 
-_REFUSALS = {401: "model_unauthorized", 403: "model_unauthorized", 404: "model_not_found"}
+CONNECT_SECONDS = 5
 
 
 class Servers:
-    def __init__(self) -> None:
-        self._clients: dict[Endpoint, openai.AsyncOpenAI] = {}
+    """The two SDKs are built alike. Each is slow to import, so it is imported when a model first needs it."""
 
-    async def stream(self, endpoint: Endpoint, body: Json) -> AsyncGenerator[Json]:
+    def __init__(self) -> None:
+        self._clients: dict[Endpoint, tuple[Any, Any]] = {}
+
+    async def stream(self, endpoint: Endpoint, path: str, body: Json) -> AsyncGenerator[Json]:
+        sdk, client = self.client(endpoint)
         try:
-            # `post` and not `chat.completions.create`, which spends milliseconds walking every message's types.
-            stream = await self.client(endpoint).post(
-                "/chat/completions",
+            # `post` and not `create`, which spends milliseconds walking every message's types.
+            stream = await client.post(
+                path,
                 content=encode(body),
                 cast_to=object,
-                options={"timeout": openai.Timeout(None, connect=5)},
+                options={"timeout": sdk.Timeout(None, connect=CONNECT_SECONDS)},
                 stream=True,
-                stream_cls=openai.AsyncStream[Any],
+                stream_cls=sdk.AsyncStream[Any],
             )
             async with stream:
-                async for chunk in stream:
-                    yield chunk
-        except openai.APIError as error:
-            raise _explained(error, endpoint) from None
+                async for event in stream:
+                    yield event
+        except sdk.APIConnectionError:
+            cause = "cannot be reached, or dropped the connection"
+            raise Transient(f"The server of model {endpoint.model} {cause}.") from None
+        except sdk.APIError as error:
+            if isinstance(error, sdk.APIStatusError) and error.status_code >= 300:
+                retry_after = error.response.headers.get("retry-after")
+                raise ServerError(error.status_code, error.body or error.message, retry_after) from None
+            raise ServerError(None, error.body or error.message) from None
 
-    def client(self, endpoint: Endpoint) -> openai.AsyncOpenAI:
+    def client(self, endpoint: Endpoint) -> tuple[Any, Any]:
+        """The SDK's module, and its client."""
         if endpoint not in self._clients:
-            self._clients[endpoint] = openai.AsyncOpenAI(
+            sdk = import_module("anthropic" if endpoint.is_anthropic else "openai")
+            client = (sdk.AsyncAnthropic if endpoint.is_anthropic else sdk.AsyncOpenAI)(
                 base_url=endpoint.base_url,
                 api_key=endpoint.api_key or "none",
                 default_headers=dict(endpoint.headers),
                 max_retries=0,
-                http_client=openai.DefaultAioHttpClient(),
+                http_client=sdk.DefaultAioHttpClient(),
             )
+            self._clients[endpoint] = sdk, client
         return self._clients[endpoint]
 
     async def close(self) -> None:
-        for client in self._clients.values():
+        for _, client in self._clients.values():
             await client.close()
-
-
-def _explained(error: openai.APIError, endpoint: Endpoint) -> Fault:
-    subject = f"The server of model {endpoint.model}"
-    if isinstance(error, openai.APIConnectionError):
-        return Transient(f"{subject} cannot be reached, or dropped the connection.")
-    said = str(error.body.get("message", error.message) if isinstance(error.body, dict) else error.message)
-    said = preview(said.replace(endpoint.api_key, "[key]") if len(endpoint.api_key) > 7 else said, 300)
-    if not isinstance(error, openai.APIStatusError):
-        return Transient(f"{subject} reported an error: {said}")
-    status = error.status_code
-    if status in (408, 409, 429) or status >= 500:
-        return Transient(f"{subject} answered {status}: {said}", _seconds(error.response.headers.get("retry-after")))
-    return Fault(_REFUSALS.get(status, "model_refused"), f"{subject} answered {status}: {said}")
-
-
-def _seconds(retry_after: str | None) -> float | None:
-    if not retry_after:
-        return None
-    try:
-        if retry_after[0].isdigit():
-            return float(retry_after)
-        return max(0, parsedate_to_datetime(retry_after).timestamp() - time.time())
-    except ValueError:
-        return None

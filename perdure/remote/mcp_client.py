@@ -92,10 +92,14 @@ class McpLink:
                 if error.code in _NOT_RUN:
                     raise ToolError("service_refused", preview(error.message, 1000)) from None
                 raise
-        text = "\n".join(map(_words, result.content))
+        text = "\n".join(_words(block) for block in result.content if _picture(block) is None)
         if result.is_error:
             raise ToolError("tool_error", preview(text, 2000))
-        return text if result.structured_content is None else result.structured_content
+        data: Any = text if result.structured_content is None else result.structured_content
+        if not (pictures := list(filter(None, map(_picture, result.content)))):
+            return data
+        has_room = isinstance(data, dict) and "pictures" not in data
+        return {**(data if has_room else {"result": data}), "pictures": pictures}
 
     async def close(self) -> None:
         if held := self._holder:
@@ -111,6 +115,15 @@ async def tools_of(name: str, service: Service, folder: Path, patience: float = 
         return await link.tools(patience)
     finally:
         await link.close()
+
+
+def _picture(block: Any) -> Json | None:
+    inner = getattr(block, "resource", block)
+    media_type = getattr(inner, "mime_type", None) or ""
+    data = getattr(inner, "data", None) or getattr(inner, "blob", None)
+    return (
+        {"type": "image", "media_type": media_type, "data": data} if data and media_type.startswith("image/") else None
+    )
 
 
 def _words(block: Any) -> str:

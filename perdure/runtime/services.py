@@ -11,6 +11,7 @@ from perdure.memory.index import MemoryIndex
 from perdure.memory.records import Memory
 from perdure.rag.intents.classifiers import Classifiers
 from perdure.rag.models.inference import SearchModels
+from perdure.runtime.file_texts import FileTexts
 from perdure.runtime.knowledge import Knowledge
 from perdure.runtime.releases import Releases
 from perdure.runtime.settings import Settings
@@ -38,6 +39,7 @@ class Services:
         self.releases = Releases(db, self.versions)
         self.transcripts = Transcripts(db)
         self.files = Files(db, settings.files_place)
+        self.file_texts = FileTexts(self.files)
         self.models = Models()
         self.search_models = SearchModels(settings.cache_dir, settings.device)
         self.knowledge = Knowledge(settings, db, self.search_models)
@@ -72,6 +74,7 @@ class Services:
 
     def _empty_caches(self, _: object) -> None:
         self.transcripts.clear()
+        self.file_texts.clear()
         for cache in (*self.knowledge.caches, self.memory.cache):
             cache.clear()
 
@@ -82,5 +85,6 @@ class Services:
         await self.tool_host.close()
         await self.search_models.close()
         await self.models.close()
+        await self.file_texts.processes.close()
         await self.knowledge.close()
         await self.db.close()

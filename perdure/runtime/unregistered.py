@@ -28,8 +28,8 @@ def explained(problem: Problem, folder: Path, toolbox: Toolbox) -> Problem:
         if reason := _reason(folder, file, statement, name, toolbox):
             return replace(problem, cause=f"{problem.cause} {reason[0]}", fix=reason[1])
     if kind == "tool" and not toolbox.tools and entry_file(folder) is None:
-        fix = "Add tools.py beside app.yaml, with a function of that name under @tool."
-        return replace(problem, cause=f"{problem.cause} The app has no tools.py.", fix=fix)
+        fix = "The app has no tools.py. Add one beside app.yaml, with a function of that name under @tool."
+        return replace(problem, fix=fix)
     return problem
 
 

@@ -41,8 +41,10 @@ class Caller:
     def audience(self) -> Audience:
         return Audience(is_customer=self.owner is not None, level=self.level)
 
-    def as_requester(self, locale: str) -> Requester:
-        return Requester(locale=locale, attributes=self.attributes, level=self.level, by_end_user=bool(self.owner))
+    def as_requester(self, locale: str, timezone: str | None) -> Requester:
+        return Requester(
+            locale=locale, timezone=timezone, attributes=self.attributes, level=self.level, by_end_user=bool(self.owner)
+        )
 
     def has(self, scope: str) -> bool:
         return scope in self.scopes or ("admin" in self.scopes and scope not in get_args(OperatorScope))

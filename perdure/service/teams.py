@@ -14,6 +14,7 @@ from perdure.service.inputs import Body, Locale, SmallObject
 from perdure.service.work import submission
 from perdure.service.work.withholding import runs_withheld_in_part
 from perdure.spec.abilities import MessageType
+from perdure.spec.clock import TimeZone
 from perdure.spec.data.replies import Page
 from perdure.spec.data.replies.teams import AgentMessageStatus, AgentMessageView, RoleState, SkillView
 from perdure.spec.errors import Conflict, Forbidden, NotFound
@@ -31,6 +32,7 @@ class NewAgentMessage(Body):
     data: Json = {}
     user: ExternalId | None = None
     locale: Locale = "en"
+    timezone: TimeZone | None = None
     metadata: SmallObject = {}
 
 
@@ -62,7 +64,9 @@ async def _send(
     version = await services.releases.version_for(call.caller.tenant, id)
     nowhere = Thread("", "flow", "", call.caller.tenant, body.user, "")
     # It stands for the API as a sender, and is never stored.
-    sender = Run.new(id, nowhere, "", version.id, call.caller.as_requester(body.locale), None, body.metadata)
+    sender = Run.new(
+        id, nowhere, "", version.id, call.caller.as_requester(body.locale, body.timezone), None, body.metadata
+    )
     sender.requester.level = min(call.caller.level, again.caller_level) if again else call.caller.level
     if again and again.run_id and (first := await services.db.read(runs.find, again.run_id)):
         sender.origin = first.origin

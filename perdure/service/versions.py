@@ -17,6 +17,7 @@ from perdure.service.idempotency import once
 from perdure.service.inputs import Body
 from perdure.spec.data.replies import Page
 from perdure.spec.data.replies.versions import Published, VersionStatus, VersionView
+from perdure.spec.data.usage import NO_USAGE
 from perdure.spec.errors import Conflict, Invalid, NotFound
 from perdure.spec.values import Json
 from perdure.spec.version import Version
@@ -62,7 +63,7 @@ async def _listed(services: Services, tenant: str) -> dict[str, VersionView]:
             if id not in found or found[id]["published_at"] is None:
                 status, percent = shares.get(id, _RETIRED)
 
-                used = figures.get(id, {"runs": {}, "mean_ms": None, "tokens": 0})
+                used = figures.get(id, {"runs": {}, "mean_ms": None, "usage": NO_USAGE})
                 found[id] = {
                     "id": id,
                     "status": status,
@@ -71,7 +72,8 @@ async def _listed(services: Services, tenant: str) -> dict[str, VersionView]:
                     "published_by": release.by,
                     "runs": used["runs"],
                     "mean_ms": used["mean_ms"],
-                    "tokens": used["tokens"],
+                    "tokens": used["usage"]["input_tokens"] + used["usage"]["output_tokens"],
+                    "usage": used["usage"],
                 }
     return dict(sorted(found.items(), key=lambda item: -(item[1]["published_at"] or 0)))
 

@@ -1,10 +1,12 @@
 """The contents of app.yaml."""
 
+from decimal import Decimal
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 
 from perdure.spec.abilities import Messaging, Planned, Sandboxed, TypePattern
+from perdure.spec.clock import TimeZone
 from perdure.spec.flows import Flow
 from perdure.spec.limits import Limits
 from perdure.spec.memory import Entity, MemorySchema, VersionedName, Window
@@ -16,11 +18,27 @@ from perdure.spec.wording import Wording
 
 OUT_OF_SCOPE = "out_of_scope"
 # What every instruction template sees, beside the values that its node passes in.
-ROLE_NAMES = ("input", "caller", "metadata", "entities", "memory")
+ROLE_NAMES = ("input", "caller", "metadata", "entities", "memory", "now", "today")
+
+ApiName = Literal["chat", "responses", "anthropic"]
+Money = Annotated[Decimal, Field(ge=0, le=1_000_000_000), WithJsonSchema({"type": "number", "minimum": 0})]
+
+
+class Price(Spec):
+    """What a million tokens cost. Use one currency for all of an app's prices and budgets."""
+
+    input: Money
+    """For input that is neither read from the provider's cache nor written to it."""
+    cached_input: Money | None = None
+    """For input that is read from the cache. By default it is the same as `input`."""
+    cache_write: Money | None = None
+    """For input that the server says it wrote to the cache. By default it is 1.25 times `input`."""
+    output: Money
+    """For output, which includes reasoning."""
 
 
 class Model(Spec):
-    """A language model, and the OpenAI-compatible server that runs it.
+    """A language model, and the server that runs it.
 
     In `model`, `base_url`, `api_key` and `headers`, the worker replaces `${NAME}` and `${NAME:-default}` with its
     environment variables, so that no secret is stored with the app.
@@ -28,17 +46,23 @@ class Model(Spec):
 
     model: str = "${OPENAI_MODEL}"
     """The model's name on its server."""
+    api: ApiName | None = None
+    """The API to speak: OpenAI's Chat Completions or Responses, or Anthropic's Messages. By default it is Responses on
+    OpenAI, Messages on Anthropic, and elsewhere Chat Completions until the server asks for Responses.
+    """
+    price: Price | None = None
+    """What its tokens cost. Without it, the cost is what the server reports, if it reports any."""
     provider: str | None = None
     """The name of a plugin's provider, which answers in place of a server."""
     service: str | None = None
     """The name of a `model` entry under `services`, which gives the server's address in place of `base_url`."""
     base_url: str | None = None
     """The server's address, such as `http://localhost:11434/v1`. By default it is `OPENAI_BASE_URL`, or else
-    OpenAI's.
+    OpenAI's. For the Messages API, it is `ANTHROPIC_BASE_URL`, or else Anthropic's.
     """
     api_key: str | None = None
-    """The server's key, written as `${NAME}`. By default it is `OPENAI_API_KEY`, which is sent only to the default
-    server.
+    """The server's key, written as `${NAME}`. By default it is `OPENAI_API_KEY` or `ANTHROPIC_API_KEY`, each of which
+    is sent only to its default server.
     """
     headers: dict[str, str] = {}
     """HTTP headers to add to each request."""
@@ -69,6 +93,10 @@ class Model(Spec):
     max_concurrent: int | None = Field(None, ge=1)
     """The most calls that each worker makes to this model at once. By default there is no limit."""
 
+    @property
+    def output_limit(self) -> int | None:
+        return self.max_tokens or self.max_completion_tokens
+
 
 class Intents(Spec):
     """A classifier, which learns from examples to tell what a message is about. It needs no model server."""
@@ -89,8 +117,8 @@ class Role(Spec):
     description: str = ""
     """What the role is for. Roles that can delegate or hand over to it read this, as do MCP and A2A clients."""
     instructions: str = ""
-    """The system prompt, as a Jinja template. It sees `input`, `caller`, `metadata`, `entities`, `memory` and the
-    values in its node's `with`.
+    """The system prompt, as a Jinja template. It sees `input`, `caller`, `metadata`, `entities`, `memory`, `today`,
+    `now` and the values in its node's `with`.
     """
     instructions_file: str | None = None
     """The path of a file in the app's folder that holds the instructions, in place of `instructions`."""
@@ -197,6 +225,8 @@ class App(Spec):
     """`en`, or a tag such as `en-GB`, picks the faster English search models. Any other value picks
     multilingual ones.
     """
+    timezone: TimeZone = "UTC"
+    """The time zone of `now`, `today` and dates in forms, such as `Europe/Berlin`, where the caller names none."""
     rag: Rag = Field(default_factory=Rag)
     """Other models for search."""
     limits: Limits = Field(default_factory=Limits)

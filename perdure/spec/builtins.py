@@ -41,9 +41,10 @@ _WORKSPACE = (
     _tool("workspace_list", "List the files of this conversation's workspace.", object_of({}), effect="read"),
     _tool(
         "workspace_read",
-        "Read a part of a text file in the workspace.",
+        "Read a part of a file in the workspace as text. It may also be a PDF, a Word file, slides or a workbook.",
         object_of(_PATH, start={"type": "integer", "minimum": 0, "description": "The character to begin at."}),
         effect="read",
+        timeout=150,
     ),
     _tool("workspace_write", "Save a text file in the workspace.", object_of(_PATH | {"text": {"type": "string"}})),
     _tool("workspace_link", "Make a link by which the user can download a file.", object_of(_PATH), effect="read"),

@@ -1,5 +1,6 @@
 """The `limits:` of app.yaml."""
 
+from decimal import Decimal
 from typing import Annotated, Any
 
 from pydantic import Field, WithJsonSchema, model_validator
@@ -7,11 +8,7 @@ from pydantic import Field, WithJsonSchema, model_validator
 from perdure.spec.scalars import Duration, Spec
 
 
-class Rate(Spec):
-    """Written as 600/m, 5000000/d or 20/10s."""
-
-    count: int = Field(ge=0, lt=2**60)
-    """How many are allowed in each period."""
+class _Periodic(Spec):
     per: Duration
     """The length of the period."""
 
@@ -26,6 +23,20 @@ class Rate(Spec):
         return {"count": count, "per": per if per[:1].isdigit() else f"1{per}"}
 
 
+class Rate(_Periodic):
+    """Written as 600/m, 5000000/d or 20/10s."""
+
+    count: int = Field(ge=0, lt=2**60)
+    """How many are allowed in each period."""
+
+
+class CostRate(_Periodic):
+    """Written as 50/d or 0.25/h."""
+
+    count: Decimal = Field(ge=0, le=1_000_000_000)
+    """How much money may be spent in each period."""
+
+
 WrittenRate = Annotated[Rate | None, WithJsonSchema({"type": ["string", "null"], "examples": ["600/m"]})]
 
 
@@ -36,6 +47,8 @@ class Allowance(Spec):
     """How many messages and runs may be sent, such as `600/m`. By default there is no limit."""
     tokens: WrittenRate = None
     """How many tokens the models may use, such as `5000000/d`. By default there is no limit."""
+    cost: Annotated[CostRate | None, WithJsonSchema({"type": ["string", "null"], "examples": ["50/d"]})] = None
+    """How much the models may cost, such as `50/d`, in the currency of their `price`. By default there is no limit."""
 
 
 class Busy(Spec):

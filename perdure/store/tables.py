@@ -21,6 +21,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
+from perdure.spec.data.usage import read_usage
 from perdure.spec.values import decode, dumps
 
 metadata = MetaData()
@@ -37,6 +38,13 @@ class ExactJson(TypeDecorator[Any]):
 
     def process_result_value(self, value: Any, dialect: Dialect) -> Any:
         return None if value is None else decode(value)
+
+
+class UsageJson(ExactJson):
+    cache_ok = True
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> Any:
+        return None if value is None else read_usage(decode(value))
 
 
 def _required(name: str, type_: Any = Text) -> Column[Any]:
@@ -115,6 +123,7 @@ threads = _owned(
     _required("name"),
     _required("family"),
     Column("locale", Text),
+    Column("timezone", Text),
     _required("paused", Boolean),
     Column("held_by", Text),
     Column("form", ExactJson),
@@ -142,6 +151,7 @@ runs = _owned(
     _required("flow"),
     _required("version"),
     _required("locale"),
+    Column("timezone", Text),
     _required("attributes", ExactJson),
     _required("level", Integer),
     _required("by_end_user", Boolean),
@@ -165,9 +175,14 @@ runs = _owned(
     Column("reply", ExactJson),
     Column("output", ExactJson),
     Column("error", ExactJson),
-    Column("usage", ExactJson),
-    Column("extra_usage", ExactJson),
+    Column("usage", UsageJson),
+    Column("extra_usage", UsageJson),
     _required("tokens", BigInteger),
+    _required("output_tokens", BigInteger),
+    _required("cached_tokens", BigInteger),
+    _required("reasoning_tokens", BigInteger),
+    Column("cost", BigInteger),
+    _required("estimated", Boolean),
     Column("effects", ExactJson),
     Column("ended_at", Double),
     Index("runs_by_thread", "thread_id", "number", unique=True),
@@ -188,7 +203,7 @@ steps = _owned(
     _required("result", ExactJson),
     Column("outcome", Text),
     Column("output", ExactJson),
-    Column("usage", ExactJson),
+    Column("usage", UsageJson),
     Column("trace", ExactJson),
     _required("started_at", Double),
 )

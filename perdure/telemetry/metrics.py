@@ -11,6 +11,10 @@ RUNS = Histogram("perdure_run_seconds", "Of turns and runs, with their waits.", 
 STEPS = Histogram("perdure_step_seconds", "Of steps.", ["kind", "outcome"], buckets=_SECONDS)
 TOOL_CALLS = Counter("perdure_tool_calls", "Tool calls, by result.", ["tool", "status"])
 TOKENS = Counter("perdure_tokens", "Tokens of model calls.", ["model", "direction"])
+CACHED_TOKENS = Counter("perdure_cached_tokens", "Input tokens that the provider read from its cache.", ["model"])
+REASONING_TOKENS = Counter("perdure_reasoning_tokens", "Output tokens that a model spent on reasoning.", ["model"])
+COST = Counter("perdure_cost", "Of model calls, in the currency of their prices.", ["model", "role", "version"])
+CUT_PROMPTS = Counter("perdure_cut_prompts", "Prompts of which a server counted far too few tokens.", ["model"])
 CONTEXT_USE = Histogram(
     "perdure_context_use_ratio", "Prompt tokens over the window.", ["model"], buckets=(0.1, 0.25, 0.5, 0.75, 0.9, 1)
 )

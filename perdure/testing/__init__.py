@@ -4,7 +4,7 @@ from perdure.testing.contexts import tool_context
 from perdure.testing.harness import Served, serve, until
 from perdure.testing.model import ScriptedModel
 from perdure.testing.replay import Difference, replay
-from perdure.testing.script import Call, Chunks, Refuse, Say
+from perdure.testing.script import Call, Chunks, Refuse, Say, user_text
 from perdure.tools.context import UserFile
 
 __all__ = [
@@ -20,4 +20,5 @@ __all__ = [
     "serve",
     "tool_context",
     "until",
+    "user_text",
 ]

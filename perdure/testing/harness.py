@@ -118,7 +118,9 @@ def serve(
     `reconcile` never run.
     """
     kept = {
-        k: v for k, v in os.environ.items() if k == "PERDURE_CACHE_DIR" or not k.startswith(("PERDURE_", "OPENAI_"))
+        k: v
+        for k, v in os.environ.items()
+        if k == "PERDURE_CACHE_DIR" or not k.startswith(("PERDURE_", "OPENAI_", "ANTHROPIC_"))
     }
     with ExitStack() as parts:
         parts.enter_context(mock.patch.dict(os.environ, kept | (model.environment if model else {}), clear=True))

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from perdure.llm.client import Answer, Models, Request
-from perdure.llm.stream import Call
+from perdure.llm.apis.assembler import Call
+from perdure.llm.client import Models
+from perdure.llm.requests import Answer, Request
 from perdure.memory.records import Recall
 from perdure.rag.search.hybrid import Found, Query
 from perdure.runtime.loader import Loaded
@@ -17,7 +18,6 @@ from perdure.spec.nodes import WaitNode
 from perdure.spec.tools import SEARCH_KNOWLEDGE
 from perdure.spec.values import Json, normalized
 from perdure.spec.version import Version
-from perdure.store.work.runs import NO_USAGE
 from perdure.testing.replacements import harmless_undo
 from perdure.tools.context import Denied, ToolContext, ToolError
 from perdure.tools.define import Tool
@@ -66,7 +66,7 @@ class Recording(Models):
         if "error" in trace:
             raise Fault(**trace["error"])
         calls = [Call(index, "", name, arguments) for index, (name, arguments) in enumerate(trace["calls"])]
-        return Answer("recorded", trace["text"], "", calls, {}, trace["cut"], NO_USAGE)
+        return Answer(trace["text"], calls, trace["cut"])
 
     async def search(self, app: App, asked: Query) -> Found:
         query = asked.text

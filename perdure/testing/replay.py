@@ -105,6 +105,7 @@ async def _play(services: Services, recording: Recording, file: Path, case: Case
         recording.play(recorded)
         requester = Requester(
             locale=recorded["locale"],
+            timezone=recorded.get("timezone"),
             attributes=recorded["attributes"],
             level=recorded["level"],
             by_end_user=recorded.get("by_end_user", False),

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from perdure.llm.wire import TURN_DATA
 from perdure.spec.values import Json, dumps
 
 
@@ -49,12 +50,19 @@ class Chunks:
     """Streams these chunks exactly as given, to imitate a particular server."""
 
     chunks: Sequence[Json]
-    """The body of each event, in OpenAI's streaming format."""
+    """The body of each event, in the streaming format of the API that is asked."""
     pause: float = 0
     """The seconds to wait before each chunk that has content."""
 
 
 Move = str | Say | Call | list[Call] | Refuse | Chunks
+
+
+def user_text(request: Json) -> str:
+    """What the user last said in a request to the scripted model, without the date and data that Perdure adds."""
+    content = next(message["content"] for message in reversed(request["messages"]) if message["role"] == "user")
+    text: str = content if isinstance(content, str) else "\n\n".join(part["text"] for part in content if "text" in part)
+    return text.partition(f"\n\n{TURN_DATA}")[0]
 
 
 def as_message(move: Say | list[Call]) -> tuple[Json, str]:

@@ -107,6 +107,8 @@ class ToolContext:
     """The conversation's value for each entity of app.yaml, or None where it has none yet."""
     locale: str
     """The user's locale, such as `en`."""
+    timezone: str
+    """The user's time zone, such as `Europe/Berlin`."""
     attributes: dict[str, Any]
     """The attributes that the caller's token or key carries."""
     metadata: dict[str, Any]

@@ -3,7 +3,7 @@ from itertools import islice
 
 import pytest
 
-from perdure.testing import Call, Say, until
+from perdure.testing import Call, Say, until, user_text
 from tests.support import (
     calls,
     events_of,
@@ -26,7 +26,7 @@ def desk(either_desk):
 
 
 def parrot(request):
-    return f"re: {request['messages'][-1]['content']}"
+    return f"re: {user_text(request)}"
 
 
 def test_a_turn_is_recorded_and_the_next_one_remembers_it(desk, model):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from perdure.testing import Call, until
+from perdure.testing import Call, until, user_text
 from tests.support import calls, fresh, open_gate, send_only, steps_of, transcript
 
 
@@ -128,7 +128,7 @@ def test_a_person_takes_over_and_hands_back(desk, model):
         desk.http.post(f"{path}/replies", json={"content": "Here I am."}, headers=one | {"Idempotency-Key": "k"})
     assert desk.http.post(f"{path}/handback", headers=one).json()["status"] == "idle"
     desk.say(name, "thanks")
-    said = [message["content"] for message in model.requests[1]["messages"][1:]]
+    said = [message["content"] for message in model.requests[1]["messages"][1:-1]] + [user_text(model.requests[1])]
     assert said == ["hi", "Hello.", "a person, please", "Here I am.", "thanks"]
     assert transcript(desk, name)[3]["sender"] == "r1"
 

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from perdure.spec.data.usage import NO_USAGE
 from perdure.testing import Call, Chunks, Refuse, Say
 from perdure.workers.temporal_server import free_port
 from tests.support import (
@@ -63,7 +64,8 @@ def test_each_model_has_its_own_settings_also_for_repairs(desk, model):
     model.script("nonsense", '{"approve": true, "amount": 1}', "hi")
     desk.run("triage", {"subject": "a"})
     desk.say(fresh(), "hi")
-    *tuned, plain = ({k: v for k, v in r.items() if k not in ("messages", "tools")} for r in model.requests)
+    varying = ("messages", "tools", "prompt_cache_key", "response_format")
+    *tuned, plain = ({k: v for k, v in r.items() if k not in varying} for r in model.requests)
     assert (
         tuned
         == [{"model": "scripted", "stream": True, "max_completion_tokens": 77, "temperature": 0.2, "top_k": 5}] * 2
@@ -81,7 +83,7 @@ def test_usage_is_the_last_total_summed_over_calls_or_a_marked_estimate(desk, mo
         Chunks([counted(delta(content="a"), 1), counted(delta(content="b"), 2), END]),
         Chunks([delta(content="no usage"), END]),
     )
-    assert desk.say(fresh(), "go")["usage"] == {"input_tokens": 100, "output_tokens": 6, "estimated": False}
+    assert desk.say(fresh(), "go")["usage"] == NO_USAGE | {"input_tokens": 100, "output_tokens": 6}
     usage = desk.say(fresh(), "go")["usage"]
     assert usage["estimated"] and usage["input_tokens"] > 0 and usage["output_tokens"] > 0
 
@@ -179,7 +181,7 @@ def test_images_and_audio_reach_the_models_that_take_them(desk, model):
     content = [{"type": "text", "text": "Look"}, *({"type": kind, "file": id} for kind, id in files.items())]
     model.script("seen", "read", Refuse(400, "no images here"), "described")
     desk.say(name := fresh(), content)
-    text, image, audio = model.requests[0]["messages"][-1]["content"]
+    text, image, audio, _ = model.requests[0]["messages"][-1]["content"]
     assert files["file"] in text["text"]
     assert image["image_url"]["url"] == f"data:image/png;base64,{base64.b64encode(b'image').decode()}"
     assert audio["input_audio"] == {"data": base64.b64encode(b"audio").decode(), "format": "wav"}

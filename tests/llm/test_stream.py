@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perdure.llm.stream import Assembler
+from perdure.llm.apis.assembler import Assembler
 from tests.support import delta, fragment
 
 TOOLS = ["get", "get_order", "pay"]

@@ -6,7 +6,7 @@ from perdure.llm.prompt import tokens_in
 from perdure.memory.entities import believed, by_pattern
 from perdure.spec.memory import Entity
 from perdure.spec.values import normalized
-from perdure.testing import Call, Chunks, Refuse, Say, until
+from perdure.testing import Call, Chunks, Refuse, Say, until, user_text
 from tests.support import RECALL, delta, fresh, results_in, write_app
 
 ORDER = {"order_id": Entity(pattern=r"\b[A-Z]\d{4}\b")}
@@ -25,8 +25,8 @@ def test_an_order_number_from_turn_1_is_used_in_turn_200_under_4000_tokens_acros
         last = request["messages"][-1]
         if is_summary(request):
             return "They have been chatting."
-        if last["role"] == "user" and last["content"] == "Where is it?":
-            return Call("get_order", order_id=re.search(r'"order_id":"(\w+)"', system(request))[1])
+        if last["role"] == "user" and user_text(request) == "Where is it?":
+            return Call("get_order", order_id=re.search(r'"order_id":"(\w+)"', last["content"])[1])
         # Calls and results fall at every place in the window, which the model would refuse to see parted.
         return Call("get_order", order_id="other") if "look" in last["content"] else "Noted. " * 20
 
@@ -40,7 +40,11 @@ def test_an_order_number_from_turn_1_is_used_in_turn_200_under_4000_tokens_acros
                 app.say(name, "Where is it?")
     last = [request for request in model.requests if not is_summary(request)][-1]
     assert results_in(last)[-1]["data"]["id"] == results_in(last)[-1]["data"]["known"] == "B7731"
-    assert "They have been chatting." in system(last) and "Remark 199" in str(last) and "Remark 100," not in str(last)
+    assert (
+        "They have been chatting." in last["messages"][1]["content"]
+        and "Remark 199" in str(last)
+        and "Remark 100," not in str(last)
+    )
     assert max(tokens_in(len(json.dumps(request["messages"]))) for request in model.requests) < 4000
     summed = "".join(request["messages"][1]["content"] for request in model.requests if is_summary(request))
     assert [turn for turn in range(2, 170) if f"Remark {turn}," not in summed] == []

@@ -26,8 +26,10 @@ def values(app, user, **body):
     return [data["value"] for data in recall(app, user=user, **body)]
 
 
-def system(model):
-    return model.requests[-1]["messages"][0]["content"]
+def told(request):
+    """The instructions, and what Perdure added to the user's last message."""
+    asked = next(message for message in reversed(request["messages"]) if message["role"] == "user")
+    return request["messages"][0]["content"] + asked["content"].partition("<turn_data>")[2]
 
 
 def test_recall_is_by_meaning_and_filter_and_sees_a_write_at_once(app):
@@ -46,9 +48,9 @@ def test_a_newer_fact_supersedes_the_older_and_the_history_keeps_both(app, model
     assert old["id"] == new["id"] and values(app, user, query="coffee") == ["tea"]
     model.script("Hello.", "Hello.")
     app.say(fresh(), "What should I order?", user=user)
-    assert '"tea"' in system(model) and "coffee" not in system(model)
+    assert '"tea"' in told(model.requests[-1]) and "coffee" not in told(model.requests[-1])
     app.run("greeter", user=user)
-    assert system(model) == "They like tea. Greet them."
+    assert told(model.requests[-1]) == "They like tea. Greet them."
     path = f"/v1/memory/preference_v1/{new['id']}"
     app.http.delete(path).raise_for_status()
     assert values(app, user, query="tea") == []
@@ -106,7 +108,7 @@ def test_nothing_crosses_users_tenants_or_levels(app, model):
     assert recall(app, "fact_v1", stranger, query="ours") == []
     model.script("Hi.", "Hi.")
     app.say(fresh(), "mango lassi?", user=fresh()), app.say(fresh(), "mango lassi?")
-    assert all("mango" not in request["messages"][0]["content"] for request in model.requests)
+    assert all("mango" not in told(request) for request in model.requests)
     low = key(app, "chat", permission_level=2)
     assert [r["schema"] for r in app.http.get("/v1/memory", params={"user": user}, headers=low).json()["data"]] == [
         "preference_v1"
@@ -168,10 +170,14 @@ def test_snapshots_are_compared_restored_and_begun_from(app, model):
     ]
 
     app.say(branch := fresh(), "Hello", user=user, snapshot=snapshot["id"])
-    assert "tea" in system(model) and "C4242" in system(model) and "coffee" not in system(model)
+    assert (
+        "tea" in told(model.requests[-1])
+        and "C4242" in told(model.requests[-1])
+        and "coffee" not in told(model.requests[-1])
+    )
     model.script(Call("note_preference", topic="food", value="rice"))
     app.say(branch, "I like rice")
-    assert "tea" in system(model) and "rice" in system(model)
+    assert "tea" in told(model.requests[-1]) and "rice" in told(model.requests[-1])
     theirs = {"content": "Hello", "user": fresh(), "snapshot": snapshot["id"]}
     assert app.http.post(f"/v1/conversations/{fresh()}/messages", json=theirs).status_code == 422
 

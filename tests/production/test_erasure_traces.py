@@ -15,7 +15,7 @@ from perdure.runtime.settings import Settings
 from perdure.service.privacy import erasure
 from perdure.store import tables
 from perdure.telemetry import logs
-from perdure.testing import Call, Refuse, serve, until
+from perdure.testing import Call, Refuse, serve, until, user_text
 from perdure.testing.background import in_background
 from perdure.workers.temporal_server import TemporalServer, free_port
 from tests.recording import histories_of
@@ -77,7 +77,7 @@ def echo(request):
     """Repeats the user's first word to each tool, and then in a reply or an error."""
     if not request.get("tools"):
         return "{}"
-    said = next(message["content"] for message in reversed(request["messages"]) if message["role"] == "user")
+    said = user_text(request)
     if said.endswith("refuse"):
         return Refuse(400, f"Cannot read {said}")
     if request["messages"][-1]["role"] == "user":

@@ -72,7 +72,7 @@ services:
   t.p.piped: {{mcp: [{node}, {script}, stdio], env: {{GIVEN: "yes"}}}}
   t.p.served: {{mcp: "http://127.0.0.1:PORT/mcp"}}
 mcp:
-  piped: {{service: t.p.piped, tools: {{get-sum: {{approval: desk}}, get-env: {{effect: read}}}}}}
+  piped: {{service: t.p.piped, tools: {{get-tiny-image: {{effect: read}}, get-sum: {{approval: desk}}, get-env: {{effect: read}}}}}}
   served: {{service: t.p.served, timeout: 3s, retries: 0, tools: {{echo: {{effect: read}}}}}}
 roles: {{agent: {{tools: [piped, served_echo, served_get_sum]}}}}
 """,
@@ -89,7 +89,7 @@ roles: {{agent: {{tools: [piped, served_echo, served_get_sum]}}}}
             calls = [
                 Call("piped_echo", message="a"),
                 Call("served_echo", message="b"),
-                Call("piped_echo", message=1),
+                Call("piped_echo", message=[1]),
                 Call("piped_get_env"),
             ]
             piped, over_http, bad, variables = results(served, model, calls)
@@ -97,6 +97,12 @@ roles: {{agent: {{tools: [piped, served_echo, served_get_sum]}}}}
                 "Echo: a",
                 "Echo: b",
                 "invalid_arguments",
+            )
+            model.script(Call("piped_get_tiny_image"), "A logo.")
+            served.run("agent", user="u")
+            picture = model.requests[1]["messages"][-1]["content"][1]["image_url"]["url"]
+            assert picture.startswith("data:image/png;base64,iVBOR") and "iVBOR" not in str(
+                results_in(model.requests[1])
             )
             assert "GIVEN" in variables["data"] and "TEST_SECRET" not in variables["data"]
             assert served.stack.services.current.tools["piped_echo"].effect == "once"

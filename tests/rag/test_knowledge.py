@@ -1,5 +1,6 @@
 """Indexing, searching, citing and classifying through HTTP, on the real English models."""
 
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -75,13 +76,37 @@ def test_search_finds_by_meaning_and_knows_when_nothing_fits(app):
     assert "/kb/.hidden.md" not in sources(app, "Return items whenever.", top_k=100)
 
 
+def test_passages_keep_their_numbers_and_their_form_through_a_conversation(app, model):
+    def cited(turn):
+        return [(citation["number"], citation["content"]) for citation in turn["reply"]["citations"]]
+
+    def shown(request):
+        return dict(re.findall(r'"number":(\d+),[^{}]*?"content":"([^"]+)"', request["messages"][-1]["content"]))
+
+    name = fresh()
+    model.script("You have 30 days [1].", Call("search_knowledge", query="When do you open?"))
+    first = app.say(name, "How long do I have to return items?")
+    hours = "We open at nine, and close at five."
+    model.respond = lambda request: f"At nine [{results_in(request)[0]['data'][0]['number']}]."
+    second = app.say(name, "What do return labels cost?")
+    ((number, content),) = cited(second)
+    assert content == hours and number > 1
+    searched = results_in(model.requests[-1])
+    model.script(f"30 days [1], from nine [{number}].")
+    third = app.say(name, "Say it shorter")
+    assert cited(third) == cited(first) + cited(second)
+    assert results_in(model.requests[0]) == searched and "chunk_id" not in str(model.requests[0])
+    known = {str(number): content for number, content in cited(third)}
+    assert all(known.get(number, content) == content for number, content in shown(model.requests[0]).items())
+
+
 def test_an_answer_cites_what_it_marks_and_nothing_that_was_not_retrieved(app, model):
     model.script("Within 30 days [1][7].", "Within 30 days.")
     reply = app.say(fresh(), "How long do I have to return items?")["reply"]
     (citation,) = reply["citations"]
     assert reply["content"] == "Within 30 days [1]."
     assert (citation["number"], citation["source"], citation["cited"]) == (1, "/kb/help/returns.md", True)
-    assert '"number":1,"source":"/kb/help/returns.md"' in model.requests[0]["messages"][0]["content"]
+    assert '"number":1,"source":"/kb/help/returns.md"' in model.requests[0]["messages"][-1]["content"]
     assert [c["cited"] for c in app.say(fresh(), "How long to return items?")["reply"]["citations"]] == [False, False]
 
 

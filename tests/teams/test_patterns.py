@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from perdure.testing import Call, Say, until
+from perdure.testing import Call, Say, until, user_text
 from tests.support import TEAM, Dev, calling, cast, fresh, key, role_asked, send_only, transcript, write_app
 
 
@@ -68,7 +68,7 @@ def test_cancel_reaches_a_delegate(team, model):
 def test_a_handoff_lasts_and_hides_the_other_roles_calls(team, model):
     cast(model, lead=calling(Call("transfer_to_chief", reason="A big sum.")), chief=calling(Call("wire")))
     assert told(team.say(name := fresh(), "Wire it"))[0]["data"] == "wired"
-    assert "A big sum." in model.requests[1]["messages"][0]["content"] and len(model.requests[1]["messages"]) == 2
+    assert "A big sum." in model.requests[1]["messages"][1]["content"] and len(model.requests[1]["messages"]) == 2
     assert transcript(team, name)[-1]["sender"] == "chief"
     cast(model, lead="Lead again.", chief=calling(Call("transfer_to_lead", reason="Done.")))
     assert team.say(name, "Thanks")["reply"]["content"] == "Lead again."
@@ -92,7 +92,7 @@ def test_cycles_stop_at_the_hop_limit(team, model):
 
 
 def test_pipelines_dialogues_and_moderated_groups(team, model):
-    cast(model, writer=lambda r: f"w({r['messages'][-1]['content']})", critic="fine")
+    cast(model, writer=lambda r: f"w({user_text(r)})", critic="fine")
     assert team.run("chain", {"topic": "tea"})["output"]["content"] == 'w({"text":"fine"})'
     assert 'w({\\"topic\\":\\"tea\\"})' in model.requests[1]["messages"][-1]["content"]
     views = iter(["too long", "agreed"])
@@ -165,10 +165,10 @@ def test_every_pattern_is_killed_midway_and_repeats_no_recorded_call(tmp_path, m
     }
 
     def lead(request):
-        return calling(first[request["messages"][1]["content"]])(request)
+        return calling(first[user_text(request)])(request)
 
     def chair(request):
-        return ["writer", "critic", "done"][len(json.loads(request["messages"][-1]["content"])["said_so_far"])]
+        return ["writer", "critic", "done"][len(json.loads(user_text(request))["said_so_far"])]
 
     cast(model, lead=lead, chair=chair, writer="draft", critic=stuck, clerk=stuck, chief=stuck, auditor=stuck)
     with Dev(TEAM, tmp_path / "data", **model.environment) as dev:

@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from temporalio.client import WorkflowExecutionStatus
 
-from perdure.testing import Call, Say, until
+from perdure.testing import Call, Say, until, user_text
 from tests.recording import histories_of, replay
 from tests.support import DESK, as_role, calls, fresh, send_only, transcript, workflow_of
 
 
 def parrot(request):
-    return f"re: {request['messages'][-1]['content']}"
+    return f"re: {user_text(request)}"
 
 
 def test_an_idle_conversation_closes_and_resumes_from_the_store(start, model):
@@ -36,7 +36,7 @@ def test_messages_and_decisions_that_race_a_new_run_apply_once(start, model, opt
     def respond(request):
         last = request["messages"][-1]
         if last["content"].startswith("pay"):
-            return [Call("pay", tag=last["content"], amount=amount) for amount in (200, 300)]
+            return [Call("pay", tag=user_text(request), amount=amount) for amount in (200, 300)]
         return "paid" if last["role"] == "tool" else parrot(request)
 
     def converse(name):

@@ -143,7 +143,12 @@ def _facts(run: Run) -> Json:
     counts = {"prompt_tokens": used["input_tokens"], "completion_tokens": used["output_tokens"]}
     own = {"run_id": run.id, "conversation_id": run.conversation, "status": run.progress.status}
     return {
-        "usage": counts | {"total_tokens": sum(counts.values())},
+        "usage": {
+            **counts,
+            "total_tokens": sum(counts.values()),
+            "prompt_tokens_details": {"cached_tokens": used["cached_tokens"]},
+            "completion_tokens_details": {"reasoning_tokens": used["reasoning_tokens"]},
+        },
         "perdure": own | {"citations": addressing.citations_of(run)},
     }
 

@@ -69,7 +69,10 @@ async function send() {
       const stored = await api("POST", "/v1/files", form, { "Idempotency-Key": `${unsent.key}-${index}` });
       blocks.push({ type: stored.media_type.startsWith("image/") ? "image" : "file", file: stored.id });
     }
-    const body = JSON.stringify({ content: blocks, user: user.value || null });
+    // A browser that cannot tell its zone says "Etc/Unknown".
+    const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
+    const timezone = timeZone && timeZone !== "Etc/Unknown" ? timeZone : null;
+    const body = JSON.stringify({ content: blocks, user: user.value || null, timezone });
     await api("POST", `${composer.dataset.path}/messages?wait=false`, body, { "Idempotency-Key": unsent.key });
     content.value = files.value = attached.value = "";
     unsent = null;

@@ -40,7 +40,7 @@ async def shareable_question(ctx: StepContext, node: RoleNode, briefing: Briefin
         for name, output in (await ctx.scope(ancestors, ancestors)).items()
         if name in ancestors and output is not None
     ]
-    if {"caller", "metadata", "input"} & names_in([role.instructions, node.with_]):
+    if {"caller", "metadata", "input", "now"} & names_in([role.instructions, node.with_]):
         return None
     if not all(isinstance(earlier, ClassifyNode | RetrieveNode) for earlier in ran):
         return None
@@ -49,7 +49,7 @@ async def shareable_question(ctx: StepContext, node: RoleNode, briefing: Briefin
         return None
     model = services.search_models.embedding_of(ctx.version.app)
     vector = await services.knowledge.searcher.embedded(run.tenant, run.owner, model, run.input)
-    setting = digest(
-        run.version, run.flow, ctx.step.node, run.requester.locale, model.key, _in_any_order(briefing.values)
-    )
+    # The model is told the date, so its answer may rest on that.
+    caller = (run.requester.locale, ctx.timezone, ctx.clock["today"])
+    setting = digest(run.version, run.flow, ctx.step.node, caller, model.key, _in_any_order(briefing.values))
     return Question(run.tenant, setting, run.input, vector)

@@ -4,16 +4,16 @@ import logging
 from dataclasses import dataclass
 from itertools import groupby
 
+from perdure.engine.agent import attachments
 from perdure.engine.runs import notes
 from perdure.engine.steps.claims import Claimant
 from perdure.engine.steps.context import RunContext
-from perdure.llm.client import Request
 from perdure.llm.output import parse_output
-from perdure.llm.prompt import Prompt, cut, window_bytes
+from perdure.llm.prompt import MEDIA_BYTES, Prompt, cut, media_in
 from perdure.memory import entities
 from perdure.runtime.services import Services
 from perdure.spec.app import App
-from perdure.spec.data.messages import Message, text_of
+from perdure.spec.data.messages import FILE_BLOCKS, Message, text_of
 from perdure.spec.data.notes import KnownEntity, Notes, SummaryRequest
 from perdure.spec.data.steps import TAKE_NOTES
 from perdure.spec.errors import Fault, Invalid, NotFound
@@ -77,7 +77,7 @@ class _NoteTaker:
         Tools' results are left out, since other roles, of lower levels, read the notes too.
         """
         found = await self.services.db.read_bulk(history.visible_messages, self.run.thread_id, after, 1000, False)
-        room = window_bytes(self.app.model(model)) // 2
+        room = self.services.models.room(self.app, model, self.run.tenant) // 2
         said = list[Json]()
         last = after
         for _, group in groupby((m for m in found if m.seq <= until), lambda message: message.run_id):
@@ -94,9 +94,7 @@ class _NoteTaker:
     async def _ask(self, model: str, purpose: str, instructions: str, given: object) -> str:
         prompt = Prompt(purpose, instructions, "", [], [Message("user", "input", content=dumps(given))])
         ctx = RunContext(self.services, self.run, self.version)
-        run = self.run
-        request = Request(prompt, tenant=self.run.tenant, spent=ctx.spent)
-        request.guard(self.services.toolbox.every_middleware(self.version), run.tenant, run.owner, run.metadata)
+        request = ctx.model_request(prompt, self.services.toolbox.every_middleware(self.version))
         try:
             return (await self.services.models.ask(self.app, model, request)).text
         finally:
@@ -147,6 +145,8 @@ def _last_to_sum_up(tx: Tx, thread_id: str, through: int, wanted: SummaryRequest
     for kept, (_, group) in enumerate(groupby(history.newest_messages(tx, thread_id, through), lambda m: m.run_id)):
         turn = list(group)
         size += sum(len(encode(message.content)) + 16 for message in turn)
+        size += int(wanted["room"] * attachments.SHARE) * any(map(attachments.files_in, turn))
+        size += MEDIA_BYTES * sum(len(media_in(message, FILE_BLOCKS)) for message in turn)
         if kept and (size > wanted["room"] * KEPT or (wanted["turns"] and kept >= wanted["turns"] / 2)):
             return turn[0].seq
     return through

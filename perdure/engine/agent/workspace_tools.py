@@ -6,6 +6,7 @@ import logging
 from perdure import plugins
 from perdure.engine.steps.context import RunContext, StepContext
 from perdure.engine.workspace import Workspace, link_to
+from perdure.formats.documents import is_binary_document
 from perdure.formats.text import decode_text
 from perdure.rag.ingest.processes import CORES
 from perdure.sandbox import Sandbox, SandboxJob
@@ -38,7 +39,10 @@ async def workspace_tool(ctx: StepContext, role: str | None, spec: ToolSpec, arg
     file = await workspace.find(arguments["path"])
     if spec.builtin == "workspace_link":
         return success({"url": link_to(ctx.services, file)})
-    text = await asyncio.to_thread(decode_text, await ctx.services.files.read(file))
+    if is_binary_document(file.name):
+        text = (await ctx.services.file_texts.of(file)).text
+    else:
+        text = await asyncio.to_thread(decode_text, await ctx.services.files.read(file))
     start = int(arguments.get("start", 0))
     end = min(start + PART_CHARACTERS, len(text))
     cut = {"cut": f"Only characters {start} to {end} of {len(text)} are shown."} if start or end < len(text) else {}

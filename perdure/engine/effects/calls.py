@@ -203,6 +203,6 @@ class CheckedCall:
 
     def _meets(self, condition: str, values: Json) -> bool:
         try:
-            return holds(condition, {"caller": self.ctx.run.as_caller(), **values})
+            return holds(condition, {"caller": self.ctx.caller, **self.ctx.clock, **values})
         except Fault:
             return True  # If the rule cannot be applied, a person decides.

@@ -281,6 +281,7 @@ class Invocation:
             workspace=ToolWorkspace(self.ctx),
             entities=self.ctx.entities,
             locale=run.requester.locale,
+            timezone=self.ctx.timezone,
             attributes=with_floats(run.requester.attributes),
             metadata=with_floats(run.metadata),
             conversation_id=run.origin,

@@ -1,7 +1,6 @@
 """The `ask` node. Each question ends its turn; the turn that answers it takes the flow up again from there."""
 
 import time
-from datetime import date
 
 from perdure.engine.runs import forms
 from perdure.engine.steps.claims import Claimant
@@ -10,7 +9,6 @@ from perdure.engine.steps.handlers import handles
 from perdure.engine.steps.records import Record
 from perdure.forms.questions import complaint, question
 from perdure.forms.reading import Form, Reading, model_request, read, read_model_answer
-from perdure.llm.client import Request
 from perdure.llm.output import parse_output
 from perdure.llm.prompt import Prompt
 from perdure.runtime.services import Services
@@ -35,8 +33,8 @@ async def _understood(ctx: RunContext, node: AskNode, form: Form, run: Run) -> t
         return reading, None
     said = Message("user", "input", content=message["content"])
     prompt = Prompt("ask", model_request(form), "", [], [said])
-    request = Request(prompt, ctx.read_file, retries=0, tenant=ctx.run.tenant, spent=ctx.spent)
-    request.guard(ctx.services.toolbox.every_middleware(ctx.version), ctx.run.tenant, ctx.run.owner, ctx.run.metadata)
+    request = ctx.model_request(prompt, ctx.services.toolbox.every_middleware(ctx.version))
+    request.retries = 0
     try:
         answer = await ctx.services.models.ask(ctx.version.app, node.model, request)
         return read_model_answer(form, message, parse_output(answer.text)) or reading, answer.trace(prompt)
@@ -66,7 +64,8 @@ async def _note_answer(ctx: RunContext, run: Run, pending: OpenQuestion) -> None
     asker = ctx.run
     node = ctx.flow.nodes[pending.node]
     assert isinstance(node, AskNode)
-    form = Form(ctx.version.schema_of(node.ask), pending.values, pending.field, date.fromtimestamp(run.created_at))
+    today = RunContext(services, run, ctx.version).now.date()
+    form = Form(ctx.version.schema_of(node.ask), pending.values, pending.field, today)
     reading, trace = await _understood(ctx, node, form, run)
     if reading.aside:
         run.context.form = SideQuestion(pending, trace)
@@ -94,7 +93,7 @@ async def ask(ctx: StepContext, node: AskNode) -> Record | StepResult:
         values = earlier | normalized(await ctx.given(node))
         unclear = {}
         if not isinstance(state, FormAnswer):
-            form = Form(ctx.version.schema_of(node.ask), values, None, date.fromtimestamp(ctx.run.created_at))
+            form = Form(ctx.version.schema_of(node.ask), values, None, ctx.now.date())
             reading, trace = await _understood(ctx, node, form, ctx.run)
             values = values | reading.values
             unclear = reading.unclear

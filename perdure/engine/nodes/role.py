@@ -5,15 +5,20 @@ from typing import Any
 from perdure.engine.agent import plans
 from perdure.engine.agent.answer_cache import shareable_question
 from perdure.engine.agent.briefing import Briefing, brief
+from perdure.engine.agent.numbering import searches
 from perdure.engine.agent.streaming import TextStream
 from perdure.engine.agent.teamwork import acting_role
+from perdure.engine.projection import FOR_CUSTOMER
 from perdure.engine.runs import notes, role_pauses
 from perdure.engine.steps.context import StepContext
 from perdure.engine.steps.handlers import handles
 from perdure.engine.steps.perform import within_limits
 from perdure.engine.steps.records import Record
-from perdure.llm.client import Answer, Request
+from perdure.llm.arguments import as_meant
+from perdure.llm.failures import Declined
 from perdure.llm.output import parse_arguments, parse_output
+from perdure.llm.requests import Answer
+from perdure.llm.wire import lasting_reasoning
 from perdure.rag.search.answers import SIMILARITY
 from perdure.spec.app import Role
 from perdure.spec.data import events
@@ -27,9 +32,15 @@ from perdure.spec.tools import SEARCH_KNOWLEDGE
 from perdure.spec.values import Json, decode, digest, dumps, preview
 from perdure.spec.wording import choose
 from perdure.store.database import StoreDown
-from perdure.store.work.runs import NO_USAGE
 
 MAX_REPEATS = 3
+_DECLINED = {
+    "refusal": {"en": "The assistant declined to answer that.", "zh": "助手拒绝回答这个问题。"},
+    "content_filter": {
+        "en": "A content filter stopped the answer. Please put it another way.",
+        "zh": "回答被内容过滤器拦截了，请换一种说法。",
+    },
+}
 
 
 @handles(RoleNode)
@@ -49,12 +60,12 @@ async def call_model(ctx: StepContext, node: RoleNode) -> Record | StepResult:
     similarity = SIMILARITY if role.semantic_cache is True else role.semantic_cache
     if question and (earlier := answers.find(question, similarity)):
         record = await ctx.end(earlier, "answered from the cache")
-        record.trace = Answer("cache", earlier["content"], "", [], {}, False, NO_USAGE).trace(briefing.prompt)
+        record.trace = Answer(earlier["content"]).trace(briefing.prompt)
         return record
     stream = TextStream(ctx)
-
-    request = Request(briefing.prompt, ctx.read_file, stream.changed, node.retries, ctx.run.tenant, ctx.spent)
-    request.guard(chain, ctx.run.tenant, ctx.run.owner, ctx.run.metadata)
+    request = ctx.model_request(briefing.prompt, chain, stream.changed)
+    request.retries = node.retries
+    request.cache_key = digest(ctx.run.tenant, ctx.run.thread_id if ctx.run.conversation else ctx.run.flow, name)
     try:
         answer = await within_limits(ctx, lambda: services.models.ask(ctx.version.app, role.model, request))
         record = await _Round(ctx, node, role, briefing, answer).record()
@@ -69,11 +80,18 @@ async def call_model(ctx: StepContext, node: RoleNode) -> Record | StepResult:
     except StoreDown:
         raise
     except Fault as fault:
-        record = await ctx.fail(fault)
+        record = await (_declined(ctx, name, fault) if isinstance(fault, Declined) else ctx.fail(fault))
         record.trace = {"model": briefing.prompt.cue(), "error": {"code": fault.code, "message": fault.message}}
         return record
     finally:
         stream.close()
+
+
+async def _declined(ctx: StepContext, role: str, fault: Declined) -> Record:
+    fault.details[FOR_CUSTOMER] = choose(_DECLINED[fault.details["reason"]], ctx.run.requester.locale)
+    record = await ctx.fail(fault)
+    record.messages.append(Message("assistant", "declined", role, node=ctx.step.node, round=ctx.step.round))
+    return record
 
 
 class _Round:
@@ -92,7 +110,12 @@ class _Round:
     async def record(self) -> Record:
         if self._answer.calls:
             return await self._calls()
-        return await self._structured() if self._role.output else await self._say(self._answer.text, cite=True)
+        answer = self._answer
+        record = await self._structured() if self._role.output else await self._say(answer.text, cite=True)
+        if record.outcome == "ok" and self._ctx.run.conversation and (kept := lasting_reasoning(answer.extra)):
+            reasoning = Message("assistant", "reasoning", self._name, model=answer.author, extra=kept, **self._place)
+            record.messages.append(reasoning)
+        return record
 
     async def _say(self, text: str, cite: bool = False, note: str = "answered") -> Record:
         # An answer that drew on other tools and marks no passage probably rests on none.
@@ -117,6 +140,8 @@ class _Round:
                 return await ctx.fail(Fault("invalid_output", cause, **error.details, raw=text))
             request = f"That does not fit the schema: {error.message}. Answer again, with only the corrected JSON."
         draft = Message("assistant", "draft", self._name, text, **self._place)
+        draft.model = self._answer.author
+        draft.extra = lasting_reasoning(self._answer.extra)
         repair = Message("user", "repair", content=request, **self._place)
         return Record(Continued("sent back for repair", then=self._next), messages=[draft, repair])
 
@@ -125,7 +150,7 @@ class _Round:
         answer = self._answer
         name = self._name
         before = [call for m in self._briefing.transcript if m.sender == name for call in m.tool_calls]
-        arguments = [parse_arguments(call.arguments) for call in answer.calls]
+        arguments = [self._arguments(call.name, call.arguments) for call in answer.calls]
         if answer.cut and not answer.calls[-1].arguments.strip():
             arguments[-1] = None
         ids = [call.id or digest(ctx.run.id, ctx.step.key, at)[:9] for at, call in enumerate(answer.calls)]
@@ -143,7 +168,8 @@ class _Round:
         asked = Message("assistant", "tool_calls", name, answer.text, tool_calls=calls, **self._place)
         asked.level = self._role.permission_level
         asked.acting_level = ctx.run.requester.level if ctx.run.requester.level < asked.level else None
-        asked.model = answer.model
+        asked.sources = self._briefing.sources.snapshot() if searches(calls) else {}
+        asked.model = answer.author
         asked.thinking = answer.thinking
         asked.extra = answer.extra
         going_on = Continued(preview(f"calls {', '.join(call.name for call in calls)}"), then=self._next)
@@ -164,6 +190,11 @@ class _Round:
             going_on.calls.append(calling)
             record.events.append(events.ToolCalled(call.id, call.name, arguments[at], asked.level, call.show_user))
         return record
+
+    def _arguments(self, tool: str, text: str) -> Json | None:
+        arguments = parse_arguments(text)
+        spec = self._ctx.version.tools.get(tool)
+        return as_meant(arguments, spec.parameters) if arguments and spec else arguments
 
     def _shows_user(self, tool: str) -> bool:
         return tool in self._ctx.version.tools and self._ctx.version.tools[tool].show_user

@@ -1,5 +1,6 @@
 """The `tool` node, and the steps in which a role's tool calls are made."""
 
+from perdure.engine.agent import pictures
 from perdure.engine.effects.calls import CheckedCall
 from perdure.engine.projection import FOR_CUSTOMER
 from perdure.engine.steps.context import StepContext
@@ -12,7 +13,7 @@ from perdure.spec.data.results import error_code
 from perdure.spec.data.steps import Continued, StepResult
 from perdure.spec.errors import Fault
 from perdure.spec.nodes import RoleNode, ToolNode
-from perdure.spec.values import decode, normalized
+from perdure.spec.values import decode, dumps, normalized
 
 
 @handles(ToolNode)
@@ -55,6 +56,9 @@ async def _for_model(ctx: StepContext) -> Record | StepResult:
     if isinstance(result, StepResult):
         return result
     message = result_message(asked, step.call, result)
+    if '"type":"image"' in message.content:
+        without, message.pictures = await pictures.separate(ctx.services, result)
+        message.content = dumps(without)
     limit = max(
         MAX_RESULT_BYTES, window_bytes(ctx.version.app.model(ctx.version.app.roles[str(asked.sender)].model)) // 3
     )

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from msgspec import structs
 from sqlalchemy import select
 
-from perdure.engine.runs import notes, notices, waits
+from perdure.engine.runs import notes, notices, usage, waits
 from perdure.engine.runs.endings import request_cancel
 from perdure.spec.data.messages import Message
+from perdure.spec.data.usage import NO_USAGE
 from perdure.spec.errors import Conflict
 from perdure.spec.values import Json, digest
 from perdure.store import tables as t
@@ -74,7 +75,7 @@ def fork(tx: Tx, source: Thread, last: Run, name: str, request_id: str) -> Threa
     if (thread := threads.begin(tx, source.tenant, "conversation", name, source.owner)) is None:
         raise Conflict("name_taken", f"There is already a conversation {name!r}.")
     place: Json = {"thread_id": thread.id, "conversation": name, "origin": name, "origin_id": thread.id}
-    place |= {"usage": None, "extra_usage": None, "tokens": 0}
+    place |= usage.columns(NO_USAGE) | {"extra_usage": None}
     copies = [runs.as_row(run) | place | {"id": ids[run.id], "root_id": ids[run.id]} for run in kept]
     # A failed turn is copied as cancelled: retrying the copy would start again without the original's ledger.
     tx.insert(t.runs, *(copy | {"status": copy["status"].replace("failed", "cancelled")} for copy in copies))
@@ -86,7 +87,8 @@ def fork(tx: Tx, source: Thread, last: Run, name: str, request_id: str) -> Threa
     known = notes.for_fork(
         source.notes or {}, last.notes or {}, max((row.seq for row in said if row.run_id in ids), default=0)
     )
-    tx.update(t.threads, thread.id, locale=source.locale, form=asked[0] if asked else None, notes=known)
+    tx.update(t.threads, thread.id, form=asked[0] if asked else None, notes=known)
+    tx.update(t.threads, thread.id, locale=source.locale, timezone=source.timezone)
     return thread
 
 

@@ -116,14 +116,12 @@ def _close(journal: Journal, ending: Ending) -> None:
             ending.error = projection.followed_by(ending.error, standing)
         else:
             notices.say(journal, Message("assistant", "notice", content=standing))
-    used = usage.total(journal.tx, run.id)
+    journal.change(**usage.columns(usage.total(journal.tx, run.id)))
     journal.change(
         status=ending.status,
         reply=reply and {"content": reply.content, "citations": reply.citations, "partial": reply.partial},
         output=ending.output,
         error=ending.error,
-        usage=used,
-        tokens=usage.tokens_in(used),
         shown=None,
         ended_at=time.time(),
     )

@@ -98,5 +98,5 @@ def begin_next(tx: Tx, thread_id: str, execution: str) -> tuple[Thread, Run | No
 def report_wait(tx: Tx, run_id: str, keys: list[str]) -> None:
     with writing(tx, runs.get(tx, run_id)) as journal:
         if not journal.run.has_ended:
-            journal.change(parked=keys, usage=usage.total(tx, run_id))
+            journal.change(parked=keys, **usage.columns(usage.total(tx, run_id)))
             waits.settle(journal)

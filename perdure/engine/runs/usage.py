@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from perdure.engine import budgets
 from perdure.spec.data.replies import Usage
+from perdure.spec.data.usage import added, in_billionths
 from perdure.spec.limits import Limits
+from perdure.spec.values import Json
 from perdure.store import tables
 from perdure.store.transaction import Tx
 from perdure.store.work import runs, steps, threads
@@ -14,16 +16,22 @@ from perdure.store.work.runs import Run
 MAX_TOKENS = 2**63 - 1
 
 
-def added(usages: Sequence[Usage]) -> Usage:
-    return {
-        "input_tokens": sum(usage["input_tokens"] for usage in usages),
-        "output_tokens": sum(usage["output_tokens"] for usage in usages),
-        "estimated": any(usage["estimated"] for usage in usages),
-    }
-
-
 def tokens_in(usage: Usage) -> int:
     return min(int(usage["input_tokens"] + usage["output_tokens"]), MAX_TOKENS)
+
+
+def columns(usage: Usage) -> Json:
+    """A run's usage, and the same as numbers that SQL can add up."""
+    cost = usage["cost"]
+    return {
+        "usage": usage,
+        "tokens": tokens_in(usage),
+        "output_tokens": min(int(usage["output_tokens"]), tokens_in(usage)),
+        "cached_tokens": usage["cached_tokens"],
+        "reasoning_tokens": usage["reasoning_tokens"],
+        "cost": None if cost is None else min(in_billionths(cost), MAX_TOKENS),
+        "estimated": usage["estimated"],
+    }
 
 
 def total(tx: Tx, run_id: str) -> Usage:
@@ -31,8 +39,10 @@ def total(tx: Tx, run_id: str) -> Usage:
 
 
 def charge(tx: Tx, run: Run, usage: Usage, limits: Limits) -> None:
-    """Counts the tokens against the budgets of the run's tenant and user."""
+    """Counts the tokens and their cost against the budgets of the run's tenant and user."""
     budgets.add(tx, budgets.of(limits, run.tenant, run.owner, "tokens"), tokens_in(usage))
+    if usage["cost"]:
+        budgets.add(tx, budgets.of(limits, run.tenant, run.owner, "cost"), in_billionths(usage["cost"]))
 
 
 def add_extra(tx: Tx, run: Run, usages: Sequence[Usage]) -> None:
@@ -41,8 +51,7 @@ def add_extra(tx: Tx, run: Run, usages: Sequence[Usage]) -> None:
     run = runs.get(tx, run.id)
     tx.update(tables.runs, run.id, extra_usage=added([*filter(None, [run.result.extra_usage]), *usages]))
     for member in runs.lineage(tx, run):
-        usage = total(tx, member.id)
-        tx.update(tables.runs, member.id, usage=usage, tokens=tokens_in(usage))
+        tx.update(tables.runs, member.id, **columns(total(tx, member.id)))
 
 
 def count_extra(tx: Tx, run: Run, usages: Sequence[Usage], limits: Limits) -> None:

@@ -1,14 +1,20 @@
 """What a step works with: its run, the values that it may see, and the ways in which its node can end."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from perdure.engine.runs import usage
 from perdure.engine.steps.claims import Claim
 from perdure.engine.steps.records import Record
+from perdure.llm.prompt import Prompt
+from perdure.llm.requests import Request
 from perdure.memory.entities import values_of
 from perdure.runtime.services import Services
+from perdure.spec.clock import Moment, clock_names
 from perdure.spec.data.messages import turn_input
 from perdure.spec.data.replies import Usage
 from perdure.spec.data.steps import Ended, Outcome, Step
@@ -22,6 +28,7 @@ from perdure.spec.version import Version
 from perdure.store.transaction import Tx
 from perdure.store.work import steps
 from perdure.store.work.runs import Run
+from perdure.tools.middleware import Middleware
 
 
 @dataclass
@@ -49,8 +56,34 @@ class RunContext:
     def entities(self) -> Json:
         return values_of(self.version.app.entities, self.run.notes)
 
+    @property
+    def timezone(self) -> str:
+        return self.run.requester.timezone or self.version.app.timezone
+
+    @property
+    def now(self) -> datetime:
+        """When the run was accepted, by the caller's clock. Every step of the run, and every retry, sees the same."""
+        return datetime.fromtimestamp(self.run.created_at, ZoneInfo(self.timezone))
+
+    @property
+    def caller(self) -> Json:
+        return self.run.as_caller() | {"timezone": self.timezone}
+
+    @cached_property
+    def clock(self) -> Mapping[str, Moment]:
+        return clock_names(self.now)
+
     def level_as(self, role: str | None) -> int:
         return min(self.version.level_of(role), self.run.requester.level)
+
+    def model_request(
+        self, prompt: Prompt, chain: Sequence[Middleware], on_text: Callable[[Callable[[], str]], None] | None = None
+    ) -> Request:
+        run = self.run
+        request = Request(prompt, self.read_file, tenant=run.tenant, spent=self.spent, version=run.version)
+        request.on_text = on_text or request.on_text
+        request.guard(chain, run.tenant, run.owner, run.metadata)
+        return request
 
     async def count_spent(self) -> None:
         """For model calls that no step's record holds."""
@@ -79,7 +112,8 @@ class RunContext:
             ends = await self.services.db.read(steps.node_ends, self.run.id, missing)
             self._outputs |= dict.fromkeys(missing) | {e.node: self.as_seen(e.node, e.outcome, e.output) for e in ends}
         outputs = {name: self._outputs[name] for name in wanted}
-        return {INPUT: self.input, "caller": self.run.as_caller(), "entities": self.entities, **outputs}
+        # A node may be named `now` or `today`, and then hides that.
+        return {INPUT: self.input, "caller": self.caller, "entities": self.entities, **self.clock, **outputs}
 
 
 @dataclass

@@ -17,6 +17,7 @@ from perdure.engine.steps.records import Record
 from perdure.limits.retries import retrying
 from perdure.runtime.services import Services
 from perdure.spec.data.steps import STOPPED, UNDO, Ended, Step, StepResult, Wait, Waiting
+from perdure.spec.data.usage import added
 from perdure.spec.errors import Fault, NotFound, Unavailable, unexpected
 from perdure.spec.nodes import AskNode, RoleNode, ToolNode
 from perdure.spec.tools import Terms
@@ -122,7 +123,7 @@ async def _store(ctx: StepContext, record: Record, started: float) -> StepResult
 
 async def _commit(ctx: StepContext, record: Record, started: float) -> StepResult | None:
     claim = ctx.claim
-    record.usage = usage.added(ctx.spent) if ctx.spent else None
+    record.usage = added(ctx.spent) if ctx.spent else None
     if ctx.started:
         record.trace = {**(record.trace or {}), "started": ctx.started}
 

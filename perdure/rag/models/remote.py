@@ -17,7 +17,7 @@ BATCH = 64
 
 class RemoteEmbedder:
     def __init__(self, model: Embedding) -> None:
-        endpoint = resolve(Model(model=model.name, base_url=model.base_url, api_key=model.api_key))
+        endpoint = resolve(Model(model=model.name, base_url=model.base_url, api_key=model.api_key, api="chat"))
         self._name = endpoint.model
         self._client = openai.AsyncOpenAI(base_url=endpoint.base_url, api_key=endpoint.api_key or "none", timeout=30)
 

@@ -66,7 +66,7 @@ class Admission:
         limits = self._services.current.app.limits
         await self._catch_up()
         try:
-            if applying := budgets.of(limits, tenant, user, "requests", "tokens"):
+            if applying := budgets.of(limits, tenant, user, "requests", "tokens", "cost"):
                 await db.read(budgets.check, applying)
             self._take_place(tenant, limits.backlog)
         except (Overloaded, Unavailable) as refusal:
@@ -95,6 +95,6 @@ class Admission:
         limits = self._services.current.app.limits
         if not accepted.resent:
             # A message need not name its user, so the user's budget may not have been looked at yet.
-            budgets.check(tx, budgets.of(limits, run.tenant, run.owner, "tokens"))
+            budgets.check(tx, budgets.of(limits, run.tenant, run.owner, "tokens", "cost"))
             budgets.add(tx, budgets.of(limits, run.tenant, run.owner, "requests"), 1)
         return accepted

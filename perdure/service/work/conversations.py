@@ -19,6 +19,7 @@ from perdure.service.work import streams, submission
 from perdure.service.work.content import Incoming, resolve
 from perdure.service.work.runs import cancel_open_run
 from perdure.service.work.withholding import shown_messages
+from perdure.spec.clock import TimeZone
 from perdure.spec.data.events import Event
 from perdure.spec.data.messages import Content, text_of, turn_input
 from perdure.spec.data.notes import Notes
@@ -30,7 +31,7 @@ from perdure.spec.version import Version
 from perdure.spec.wording import locale_of
 from perdure.store.memory import snapshots
 from perdure.store.transaction import Tx
-from perdure.store.work import history, runs, threads
+from perdure.store.work import history, runs, spending, threads
 from perdure.store.work.runs import Run
 from perdure.store.work.threads import Thread
 
@@ -39,6 +40,7 @@ class NewMessage(Body):
     content: Incoming
     user: ExternalId | None = None
     locale: Locale | None = None
+    timezone: TimeZone | None = Field(None, description="Such as Europe/Berlin. It holds for later messages too.")
     metadata: SmallObject = {}
     if_busy: IfBusy = "queue"
     snapshot: ExternalId | None = Field(None, description="With the first message: the snapshot to begin from.")
@@ -121,7 +123,10 @@ async def accept_message(
             _begin_from(tx, thread, body.snapshot, caller, noted.id)
         submission.attach(tx, services, version, thread, noted.id, attached)
         locale = _locale(tx, thread, body.locale, text_of(content), version)
-        run = Run.new(noted.id, thread, flow, version.id, caller.as_requester(locale), content, body.metadata)
+        if body.timezone:
+            threads.set_timezone(tx, thread, body.timezone)
+        requester = caller.as_requester(locale, body.timezone or thread.timezone)
+        run = Run.new(noted.id, thread, flow, version.id, requester, content, body.metadata)
         if history:
             control.seed(tx, thread, run, history)
         return thread, run
@@ -156,6 +161,7 @@ async def describe(call: AllowedCall, seen: Thread) -> Conversation:
         "status": "terminated" if is_terminated else "idle",
         "held_by": thread.held_by,
         "turns": turns,
+        "usage": await call.db.read(spending.of_thread, seen.id),
         "follow_after": await call.db.read(history.before_turn, seen.id, has_begun),
         "summary": known.get("summary"),
         "entities": {name: entity["value"] for name, entity in known.get("entities", {}).items()},

@@ -13,6 +13,7 @@ from perdure.spec.data.replies import Page
 from perdure.spec.data.replies.overviews import ListedConversation, RoleView, Stats
 from perdure.spec.data.replies.runs import RunSummary
 from perdure.spec.data.steps import WorkerKind
+from perdure.spec.data.usage import added
 from perdure.spec.values import preview
 from perdure.store.transaction import AnyRow
 from perdure.store.work import overviews, reviews, runs
@@ -92,6 +93,7 @@ async def get_stats(call: AllowedCall, window: Window = "1h") -> Stats:
     workers = await asyncio.gather(*map(call.process.temporal.count_workers, kinds))
     return {
         "series": series,
+        "usage": added([interval["usage"] for interval in series]),
         "backlog": sum(row.runs for row in backlog if row.tenant == tenant),
         "queues": [{"queue": row.queue, "reviews": row.reviews, "oldest": row.oldest} for row in queues],
         "roles": roles,

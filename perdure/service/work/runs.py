@@ -13,6 +13,7 @@ from perdure.service.idempotency import receipt
 from perdure.service.inputs import Body, Locale, SmallObject
 from perdure.service.work import streams, submission
 from perdure.service.work.run_views import detail_of, summary_of
+from perdure.spec.clock import TimeZone
 from perdure.spec.data.replies import Page, Status, Turn
 from perdure.spec.data.replies.runs import RunDetail, RunSummary
 from perdure.spec.errors import Forbidden, Invalid, NotFound, suggest
@@ -34,6 +35,7 @@ class NewRun(Body):
     input: Any = {}
     user: ExternalId | None = None
     locale: Locale = "en"
+    timezone: TimeZone | None = None
     metadata: SmallObject = {}
 
 
@@ -70,7 +72,8 @@ async def accept_run(call: AllowedCall, body: NewRun, key: str | None, *sameness
 
     def make(tx: Tx) -> tuple[Thread, Run]:
         thread = threads.find_or_begin(tx, caller.tenant, "flow", f"{body.flow}:{noted.id}", user)
-        run = Run.new(noted.id, thread, body.flow, version.id, caller.as_requester(body.locale), given, body.metadata)
+        requester = caller.as_requester(body.locale, body.timezone)
+        run = Run.new(noted.id, thread, body.flow, version.id, requester, given, body.metadata)
         submission.attach(tx, services, version, thread, run.id, attached)
         return thread, run
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from perdure.spec.app import ROLE_NAMES, Role
-from perdure.spec.check.expressions import Expressions, ambient
+from perdure.spec.app import ROLE_NAMES, App, Role
+from perdure.spec.check.expressions import CLOCK, Expressions, ambient
 from perdure.spec.check.memory import above_memory, data_shape
 from perdure.spec.check.problems import Problem, Where, above_level, bad_schema, missing_deadline, unknown
 from perdure.spec.check.scopes import check_scope
@@ -28,6 +28,7 @@ def check_definitions(version: Version) -> Iterator[Problem]:
         cause = "The app has several roles, and does not say which one answers messages."
         yield Problem(("roles",), cause, f"Add a line such as `chat: {next(iter(app.roles))}`.")
     yield from _models(version)
+    yield from _prices(version.app)
     if app.rag.embedding_base_url and not app.rag.embedding_model:
         yield Problem(("rag",), "The embedding server is not told which model to use.", "Add `embedding_model:`.")
     for name, role in app.roles.items():
@@ -41,11 +42,22 @@ def _models(version: Version) -> Iterator[Problem]:
     for name, model in models.items():
         where = ("models", name)
         yield from unknown((*where, "fallback"), "model", model.fallback, {"default", *models})
-        if (model.max_tokens or model.max_completion_tokens or 0) >= model.context_window:
+        if (model.output_limit or 0) >= model.context_window:
             yield Problem(where, "The output limit fills the whole context window.", "Raise context_window.")
         if model.api_key and "${" not in model.api_key:
             cause = "A key written here is stored with every version of the app."
             yield Problem((*where, "api_key"), cause, 'Write api_key: "${SOME_VARIABLE}".', warning=True)
+
+
+def _prices(app: App) -> Iterator[Problem]:
+    """A budget in money would never be reached by a model that has no price."""
+    limits = app.limits
+    if any(allowance.cost for allowance in (limits.tenant, limits.user, *limits.tenants.values())):
+        for name in sorted({*app.models, *(role.model for role in app.roles.values())}):
+            if app.model(name).price is None:
+                cause = f"There is a budget in money, but model {name!r} has no price."
+                fix = f"Add `price: {{input: 2, output: 8}}` under `models.{name}`, for a million tokens. It may be 0."
+                yield Problem(("models", name) if name in app.models else ("limits",), cause, fix)
 
 
 def _role(where: Where, version: Version, name: str, role: Role) -> Iterator[Problem]:
@@ -79,6 +91,10 @@ def _instructions(where: Where, version: Version, name: str) -> list[Problem]:
     try:
         if version.app.chat_target != name or name in version.app.flows or version.app.roles[name].input:
             scope = dict.fromkeys(names_in(instructions), ANY) | scope
+        if "now" in names_in(instructions):
+            cause = "`now` makes these instructions differ in every turn, so no provider can cache the prompt."
+            fix = "The model is told the date anyway. Pass the time in a node's `with`, or use `today`."
+            problems.append(Problem(where, cause, fix, warning=True))
     except Fault:
         pass  # Reported just below.
     Expressions(scope, problems.append).value(where, instructions)
@@ -99,6 +115,6 @@ def _tool(where: Where, tool: ToolSpec) -> Iterator[Problem]:
     if tool.approval and tool.approval.when:
         problems: list[Problem] = []
         shape = Shape(tool.parameters)
-        scope = {"caller": ANY} | {name: shape.field(name) or ANY for name in parameters}
+        scope = {"caller": ANY} | CLOCK | {name: shape.field(name) or ANY for name in parameters}
         Expressions(scope, problems.append).condition(where, tool.approval.when)
         yield from problems

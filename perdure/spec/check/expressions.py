@@ -15,10 +15,15 @@ CALLER = Shape.of_fields(
     {
         "user": {"type": ["string", "null"]},
         "locale": {"type": "string"},
+        "timezone": {"type": "string"},
         "attributes": {"type": "object"},
         "message": {},
     }
 )
+CLOCK = {
+    name: Shape({"type": "string", "properties": {field: {"type": "integer"} for field in fields.split()}})
+    for name, fields in (("today", "year month day"), ("now", "year month day hour minute second"))
+}
 _FILTER_TYPES = {
     **dict.fromkeys(("length", "count", "int"), "integer"),
     **dict.fromkeys(("float", "decimal", "round", "abs"), "number"),

@@ -4,7 +4,7 @@ from difflib import get_close_matches
 
 from perdure.spec.app import ROLE_NAMES, Role
 from perdure.spec.check import graph
-from perdure.spec.check.expressions import Expressions, ambient
+from perdure.spec.check.expressions import CLOCK, Expressions, ambient
 from perdure.spec.check.memory import data_shape
 from perdure.spec.check.outputs import FAILED, output_shape
 from perdure.spec.check.problems import Problem, Where, bad_schema, unknown
@@ -88,7 +88,7 @@ class FlowCheck:
                 return None
             return f"Node {name!r} is not upstream of here, so it may not have run.", f"Add an edge from {name!r}."
 
-        scope = {name: shape(name) for name in (INPUT, *visible)} | ambient(self._version.app) | exact
+        scope = CLOCK | {name: shape(name) for name in (INPUT, *visible)} | ambient(self._version.app) | exact
         return Expressions(scope, self._found.append, explain)
 
     def _check_node(self, where: Where, name: str) -> None:

@@ -43,6 +43,7 @@ class RecordedRun(TypedDict):
     input: Any
     metadata: Json
     locale: str
+    timezone: NotRequired[str | None]
     attributes: Json
     level: int
     by_end_user: NotRequired[bool]

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, cast
 from msgspec import Struct, convert, structs
 
 from perdure.spec.data.replies import PlanStep, Turn
+from perdure.spec.data.usage import read_usage
 from perdure.spec.values import Json
 
 
@@ -109,7 +110,7 @@ _BY_TYPE = {kind.type: kind for kind in _Plain.__subclasses__()}
 def read_body(type: str, fields: Json) -> Body:
     if type.startswith("turn."):
         # Turns of stored format 1 have no `effects`.
-        return TurnChanged(type, cast(Turn, {"effects": []} | fields))
+        return TurnChanged(type, cast(Turn, {"effects": []} | fields | {"usage": read_usage(fields["usage"])}))
     if type.startswith("review."):
         return ReviewChanged(type, **fields)
     return cast(Body, convert(fields, _BY_TYPE[type]))

@@ -8,10 +8,13 @@ from perdure.spec.data.results import ToolResult
 from perdure.spec.values import Json, dumps
 
 Content = str | list[Json]
-MessageType = Literal["input", "reply", "tool_calls", "tool_result", "notice", "draft", "repair"]
+MessageType = Literal[
+    "input", "reply", "tool_calls", "tool_result", "notice", "draft", "repair", "reasoning", "declined"
+]
 
-# A refused output and the request to repair it pass between Perdure and the model only.
-INTERNAL: tuple[MessageType, ...] = ("draft", "repair")
+# These are for building prompts only: a refused output and the request to repair it, the reasoning behind a final
+# answer, and the note that a model or its filter would not answer.
+INTERNAL: tuple[MessageType, ...] = ("draft", "repair", "reasoning", "declined")
 FILE_BLOCKS = ("image", "audio", "file")
 
 
@@ -47,6 +50,12 @@ class Message(Struct, omit_defaults=True):
     model: str = ""
     thinking: str = ""
     extra: dict[str, Any] = field(default_factory=dict)
+    # With a call to search: the numbers that passages had by then, by their ids.
+    sources: dict[str, int] = field(default_factory=dict)
+    # Those that a tool's result held, each with its `media_type` and `data`.
+    pictures: list[dict[str, Any]] = field(default_factory=list)
+    # The text of its attachments. It is filled in for a prompt, and never stored.
+    documents: list[str] = field(default_factory=list)
     # Set by the store.
     seq: int = 0
     run_id: str = ""

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from msgspec import Struct, structs
 from sqlalchemy import bindparam, func, select
 
+from perdure.spec.data.usage import NO_USAGE, added
 from perdure.spec.values import Json, digest
 from perdure.store import tables as t
 from perdure.store.access import audit
 from perdure.store.transaction import Tx, new_id
-from perdure.store.work import runs
+from perdure.store.work import runs, spending
 from perdure.store.work.runs import Run
 
 DEFAULT_TENANT = "default"
@@ -66,15 +67,15 @@ def follow_folder(tx: Tx, version: str) -> None:
 
 
 def figures(tx: Tx, tenant: str) -> dict[str, Json]:
-    """For each version, its turns and runs by status, their mean time, and their tokens."""
+    """For each version, its turns and runs by status, their mean time, and their usage."""
     run = t.runs.c
-    totals = (func.count(), func.avg(run.ended_at - run.created_at), func.sum(run.tokens))
+    totals = (func.count(), func.avg(run.ended_at - run.created_at), *spending.TOTALS)
     query = select(run.version, run.status, *totals).where(run.tenant == tenant, run.parent_id.is_(None))
     found: dict[str, Json] = {}
-    for version, status, count, seconds, tokens in tx.rows(query.group_by(run.version, run.status)):
-        entry = found.setdefault(version, {"runs": {}, "mean_ms": None, "tokens": 0})
+    for version, status, count, seconds, *used in tx.rows(query.group_by(run.version, run.status)):
+        entry = found.setdefault(version, {"runs": {}, "mean_ms": None, "usage": NO_USAGE})
         entry["runs"][status] = count
-        entry["tokens"] += int(tokens)
+        entry["usage"] = added([entry["usage"], spending.from_totals(used)])
         entry["mean_ms"] = round(seconds * 1000, 1) if status == "completed" else entry["mean_ms"]
     return found
 

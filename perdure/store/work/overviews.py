@@ -6,10 +6,12 @@ from typing import Any, Literal
 from sqlalchemy import Integer, Text, case, cast, exists, func, or_, select, type_coerce
 
 from perdure.spec.data.replies.overviews import Interval
+from perdure.spec.data.usage import NO_USAGE
 from perdure.spec.values import dumps
 from perdure.store import tables as t
 from perdure.store.paging import page
 from perdure.store.transaction import AnyRow, Condition, Tx
+from perdure.store.work import spending
 
 Standing = Literal["running", "waiting", "failed", "paused", "taken_over"]
 
@@ -63,13 +65,12 @@ def activity(tx: Tx, tenant: str, start: float, width: float, count: int) -> lis
 
     took = _run.ended_at - _run.created_at
     own = (_run.tenant == tenant, _run.parent_id.is_(None))
-    figures = {
-        "runs": func.sum(case((_run.parent_id.is_(None), 1), else_=0)),
-        "failed": func.sum(case((_run.parent_id.is_(None) & (_run.status == "failed"), 1), else_=0)),
-        "tokens": func.sum(case((_run.parent_id.is_(None), _run.tokens), else_=0)),
-    }
-    mean = func.avg(case((_run.parent_id.is_(None) & (took < WAITED_SECONDS), took)))
-    query = select(interval(_run.ended_at), mean, *figures.values()).where(own[0], _run.ended_at >= start)
+    failures = func.count(case((_run.status == "failed", 1)))
+    mean = func.avg(case((took < WAITED_SECONDS, took)))
+    # Put as a CASE, the test for no parent cannot lead SQLite to the index of parents.
+    is_top = case((_run.parent_id.is_(None), 1), else_=0) == 1
+    query = select(interval(_run.ended_at), mean, func.count(), failures, *spending.TOTALS)
+    query = query.where(_run.tenant == tenant, is_top, _run.ended_at >= start)
     ended = {row[0]: row for row in tx.rows(query.group_by("slot"))}
     statuses = _run.status.in_(("queued", "running", "waiting", "completed", "failed", "cancelled"))  # For the index.
     query = select(interval(_run.created_at), func.count()).where(statuses, *own, _run.created_at >= start)
@@ -77,15 +78,16 @@ def activity(tx: Tx, tenant: str, start: float, width: float, count: int) -> lis
     ((still_open,),) = tx.rows(select(func.count()).where(*own, _run.ended_at.is_(None)))
     found: list[Interval] = []
     for at in reversed(range(count)):
-        _, seconds, *totals = ended.get(at, (at, None, 0, 0, 0))
-        ended_runs, failed, tokens = map(int, totals)
+        _, seconds, ended_runs, failed, *totals = ended.get(at, (at, None, 0, 0))
+        usage = spending.from_totals(totals) if totals else NO_USAGE
         mean_ms = None if seconds is None else round(seconds * 1000)
         found.append(
             {
                 "at": start + at * width,
                 "runs": ended_runs,
                 "failed": failed,
-                "tokens": tokens,
+                "tokens": usage["input_tokens"] + usage["output_tokens"],
+                "usage": usage,
                 "mean_ms": mean_ms,
                 "open": still_open,
             }

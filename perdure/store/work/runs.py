@@ -10,6 +10,7 @@ from perdure.spec.data.forms import FormAnswer, FormState, read_form_state
 from perdure.spec.data.notes import Notes
 from perdure.spec.data.replies import EffectReport, ErrorInfo, PlanStep, Reply, Status, Turn, Usage
 from perdure.spec.data.steps import node_of
+from perdure.spec.data.usage import NO_USAGE
 from perdure.spec.errors import NotFound
 from perdure.spec.scalars import TOP_LEVEL
 from perdure.spec.values import Json
@@ -18,13 +19,13 @@ from perdure.store.tables import runs
 from perdure.store.transaction import AnyRow, Condition, Tx, ownership
 from perdure.store.work.threads import Thread
 
-NO_USAGE: Usage = {"input_tokens": 0, "output_tokens": 0, "estimated": False}
-
 
 class Requester(Struct, kw_only=True):
     """Who asked for the run. It is fixed when the run is accepted."""
 
     locale: str
+    # None stands for the app's.
+    timezone: str | None = None
     attributes: Json
     # It caps every role's.
     level: int = TOP_LEVEL
@@ -72,7 +73,13 @@ class Result(Struct, kw_only=True):
     usage: Usage | None = None
     # Of model calls that no recorded step holds, such as a stopped answer or a summary. `usage` includes it.
     extra_usage: Usage | None = None
+    # `usage` again, for SQL to add up. `tokens` are those of input and output, and `cost` is in billionths.
     tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+    cost: int | None = None
+    estimated: bool = False
     # Once it has ended: what became of each call that changed something.
     effects: list[EffectReport] | None = None
 

@@ -24,8 +24,9 @@ class Thread(Struct, frozen=True):
     owner: str | None
     # The thread whose lock this one shares: its own, or for a sub-flow, that of the run at the top.
     family: str
-    # The last that a client named.
+    # The last of each that a client named.
     locale: str | None = None
+    timezone: str | None = None
     paused: bool = False
     # The person who has taken the conversation over from the agent.
     held_by: str | None = None
@@ -101,6 +102,11 @@ def with_open_runs(tx: Tx) -> list[Thread]:
 def set_locale(tx: Tx, thread: Thread, locale: str) -> None:
     if locale != thread.locale:
         tx.update(threads, thread.id, locale=locale)
+
+
+def set_timezone(tx: Tx, thread: Thread, timezone: str) -> None:
+    if timezone != thread.timezone:
+        tx.update(threads, thread.id, timezone=timezone)
 
 
 def lock(tx: Tx, thread_id: str) -> None:

@@ -73,7 +73,10 @@ class Reply(TypedDict):
 class Usage(TypedDict):
     input_tokens: int
     output_tokens: int
-    estimated: bool
+    cached_tokens: Annotated[int, Doc("Those of the input tokens that the provider read from its cache.")]
+    reasoning_tokens: Annotated[int, Doc("Those of the output tokens that were spent on reasoning.")]
+    cost: Annotated[Annotated[Decimal, JsonNumber] | None, Doc("Null where no price is known.")]
+    estimated: Annotated[bool, Doc("A server gave no counts, or only some of the calls have a known cost.")]
 
 
 class EffectReport(TypedDict):

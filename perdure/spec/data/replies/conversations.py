@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from perdure.spec.data.replies import Citation, Closed, Doc, Number, Status
+from perdure.spec.data.replies import Citation, Closed, Doc, Number, Status, Usage
 from perdure.spec.values import Json
 
 
@@ -12,6 +12,7 @@ class Conversation(Closed):
     status: Status | Literal["idle", "terminated", "paused", "taken_over"]
     held_by: str | None
     turns: int
+    usage: Annotated[Usage, Doc("Of all its turns.")]
     follow_after: Annotated[int, Doc("Follow the events after this one to see all of the open turn.")]
     summary: Annotated[str | None, Doc("Of the turns that have left the window.")]
     entities: dict[str, str | None]

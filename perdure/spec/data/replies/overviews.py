@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from perdure.spec.data.replies import Closed, Doc, Number, Status
+from perdure.spec.data.replies import Closed, Doc, Number, Status, Usage
 from perdure.spec.data.steps import WorkerKind
 
 
@@ -20,6 +20,7 @@ class Interval(Closed):
     runs: int
     failed: int
     tokens: int
+    usage: Usage
     mean_ms: Annotated[int | None, Doc("Leaving out runs that waited for over two minutes.")]
     open: int
 
@@ -39,6 +40,7 @@ class Queue(Closed):
 
 class Stats(Closed):
     series: list[Interval]
+    usage: Annotated[Usage, Doc("Of the turns and runs that ended within the window.")]
     backlog: int
     queues: list[Queue]
     roles: list[RoleView]

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from perdure.spec.data.replies import Closed, Number, Status
+from perdure.spec.data.replies import Closed, Number, Status, Usage
 
 VersionStatus = Literal["current", "canary", "retired"]
 
@@ -16,6 +16,7 @@ class VersionView(Closed):
     runs: dict[Status, int]
     mean_ms: Number | None
     tokens: int
+    usage: Usage
 
 
 class Stranded(Closed):

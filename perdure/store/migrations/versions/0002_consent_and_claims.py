@@ -1,4 +1,4 @@
-"""Revisions of reviews, states of effects, claims on steps, and conversations named by their own ids."""
+"""Revisions of reviews, states of effects, claims on steps, conversations named by their own ids, and costs."""
 
 import hashlib
 import json
@@ -21,6 +21,9 @@ def upgrade() -> None:
     _number_revisions()
     _note_callers_levels()
     _note_attachments()
+    _itemise_usage()
+    for table in ("threads", "runs"):
+        op.add_column(table, sa.Column("timezone", sa.Text()))
 
 
 def _sql(statement: str, **values: object) -> Any:
@@ -146,3 +149,18 @@ def _note_attachments() -> None:
             owner=owner,
             now=time.time(),
         )
+
+
+def _itemise_usage() -> None:
+    for name in ("output_tokens", "cached_tokens", "reasoning_tokens"):
+        op.add_column("runs", sa.Column(name, sa.BigInteger(), nullable=False, server_default="0"))
+    op.add_column("runs", sa.Column("cost", sa.BigInteger()))
+    op.add_column("runs", sa.Column("estimated", sa.Boolean(), nullable=False, server_default=sa.false()))
+    if op.get_bind().dialect.name == "sqlite":
+        output = "min(tokens, json_extract(usage, '$.output_tokens'))"
+    else:
+        output = "least(tokens, CAST(CAST(usage AS json) ->> 'output_tokens' AS numeric))"
+    _sql(
+        f"UPDATE runs SET output_tokens = {output}, estimated = usage LIKE :estimated WHERE tokens > 0",
+        estimated='%"estimated":true%',
+    )

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
+from perdure.llm.wire import REASONING_CONTENT
 from perdure.spec.values import MAX_DEPTH, Json
 
 _OPEN = "<think>"
@@ -72,6 +73,7 @@ class Assembler:
         self._tool_names = tool_names
         self._raw = ""
         self._calls: list[Call] = []
+        self._refusal = ""
         self.extra: Json = {}
         self.usage: Json | None = None
         self.finish_reason: str | None = None
@@ -81,6 +83,9 @@ class Assembler:
 
     def thinking(self) -> str:
         return split_thinking(self._raw, True)[1]
+
+    def refusal(self) -> str:
+        return _whole_characters(self._refusal, True)
 
     def calls(self) -> list[Call]:
         return [
@@ -104,11 +109,14 @@ class Assembler:
         self.finish_reason = choice.get("finish_reason") or self.finish_reason
         delta = choice.get("delta") or {}
         for key, value in delta.items():
-            if value and key not in _DELTA_FIELDS and _REASONING.search(key):
+            # DeepSeek wants even an empty one back.
+            is_given = value or (key, value) == (REASONING_CONTENT, "")
+            if is_given and key not in _DELTA_FIELDS and _REASONING.search(key):
                 self.extra[key] = _merged(self.extra.get(key), value)
         for fragment in delta.get("tool_calls") or ():
             self._feed_call(fragment)
-        content = delta.get("content") or delta.get("refusal") or ""
+        self._refusal += delta.get("refusal") or ""
+        content = delta.get("content") or ""
         if isinstance(content, list):
             content = "".join(part.get("text", "") for part in content)
         self._raw += content

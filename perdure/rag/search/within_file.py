@@ -1,0 +1,52 @@
+"""One file as text, and a keyword search within it that needs no index and no model."""
+
+import heapq
+import math
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from perdure.formats.documents import read_document
+from perdure.rag.ingest.chunking import Ruler, split
+from perdure.rag.search.terms import terms
+
+PASSAGE_TOKENS = 250
+# BM25's usual constants.
+K1 = 1.2
+B = 0.75
+
+
+class FileText(Struct):
+    text: str
+    passages: list[str]
+    # Each passage's terms, every one with a space of its own on both sides.
+    terms: list[str]
+
+
+def read_file_text(name: str, data: bytes) -> FileText:
+    reading = read_document(name, data)
+    is_paged = len({page for page, _ in reading.parts}) > 1
+
+    def placed(page: int | None, text: str) -> str:
+        return f"[Page {page}]\n{text}" if is_paged else text
+
+    parts = [placed(page, text) for page, text in reading.parts]
+    parts += [f"[No text could be made out on page {page}.]" for page in reading.unreadable_pages]
+    found = split("", reading.parts, Ruler(None, PASSAGE_TOKENS))
+    passages = [placed(page, f"{heading}\n{content}".strip()) for page, heading, content in found]
+    return FileText("\n\n".join(parts), passages, ["".join(f" {term} " for term in terms(text)) for text in passages])
+
+
+def best_passages(files: Sequence[FileText], query: str, limit: int) -> list[tuple[int, str]]:
+    """The passages that best match, each with the position of its file."""
+    places = [(at, passage) for at, file in enumerate(files) for passage in file.passages]
+    texts = [text for file in files for text in file.terms]
+    mean = max(1, sum(map(len, texts)) / max(1, len(texts)))
+    scores: dict[int, float] = {}
+    for term in list(dict.fromkeys(terms(query)))[:100]:
+        counts = {at: count for at, text in enumerate(texts) if (count := text.count(f" {term} "))}
+        rarity = math.log(1 + (len(texts) - len(counts) + 0.5) / (len(counts) + 0.5))
+        for at, count in counts.items():
+            saturated = count * (K1 + 1) / (count + K1 * (1 - B + B * len(texts[at]) / mean))
+            scores[at] = scores.get(at, 0) + rarity * saturated
+    return [places[at] for at in heapq.nlargest(limit, scores, key=scores.__getitem__)]

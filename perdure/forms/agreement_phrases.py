@@ -1,0 +1,120 @@
+"""The phrases, in English and Chinese, that a yes or a no is made of. They are matched against lower-case text."""
+
+import re
+
+_END = r"(?![a-z\d'])"
+_VERY = r"(?:(?:all|very|really|just|exactly|absolutely|totally|perfectly|quite|so|about|indeed) ){0,2}"
+_GOOD = r"(?:correct|right|good|great|perfect|fine|cool|ideal|excellent|wonderful|awesome|lovely|fantastic|confirmed)"
+_FAIR = r"(?:ok|okay|alright|all right|nice|valid|acceptable|true|accurate)"
+_IT = r"(?:that|this|it|everything|all(?: of (?:that|it))?|(?:that|this) one|(?:those|these|the|all the) details)"
+_IS = r"(?:'s| is| are|s|'ll be| will be| would be|'d be| should be)"
+_SEEMS = r"(?:sounds?|looks?|seems?)"
+_FOR_ME = r"(?: (?:to|for|with|by) (?:me|us))?"
+_WANTED = r"(?:want(?:ed)?|need(?:ed)?|said|meant|asked for|requested|would like|like|looking for)"
+_THING = r"(?:booking|reservation|order|appointment|payment|transfer|purchase|refund|tickets?|request|cancellation)"
+_OBJECT = rf"(?:it|that|this|(?:the|my|this|that) {_THING})"
+
+_YES = (
+    r"ye+s+|y|yeah?|yep|yup|ya|yah|aye|oh yes|sure(?: thing)?|for sure|of course|certainly|absolutely|definitely",
+    r"exactly|precisely|indeed|correct|true|affirmative|agreed?|approved?|confirm(?:ed)?|perfect|ideal|deal",
+    r"no problem|not a problem|no objections?|by all means|all good|all correct|good to go",
+    rf"(?:you (?:can|may) )?(?:go ahead|proceed|continue|carry on)(?: with (?:{_OBJECT}|{_THING}))?",
+    rf"go for it|(?:let's |lets |just )?do (?:it|that|so)|please do(?: (?:it|that|so))?|confirm {_OBJECT}",
+    r"(?:i|we)(?: would like to|'d like to| want to| do)? (?:confirm|agree|approve|accept|consent)(?: it| that)?",
+    r"i sure do|i(?:'m| am) sure|you got it|you(?:'ve| have) got it|you have my (?:approval|permission)",
+    rf"{_IT}{_IS} {_VERY}(?:{_GOOD}|it){_FOR_ME}|{_IT}{_IS} {_VERY}{_FAIR} (?:for|with|by) (?:me|us)",
+    rf"(?:{_IT}(?:'s)? (?:all )?)?{_SEEMS} {_VERY}(?:{_GOOD}|{_FAIR}|like a plan){_FOR_ME}",
+    rf"(?:{_IT}(?: will| would|'ll| should)? works?|works){_FOR_ME}(?: {_VERY}(?:{_GOOD}|well|perfectly))?{_FOR_ME}",
+    rf"(?:{_IT},? )?suits (?:me|us)(?: {_VERY}(?:well|fine))?|{_IT}(?: will|'ll) do {_VERY}(?:fine|nicely)",
+    rf"{_IT}{_IS} {_VERY}(?:what|the one) (?:i|we)(?:'m| am| was|'ve|'d| have)? {_WANTED}",
+    r"(?:i'm|i am|we're|we are) (?:good|fine|ok|okay|happy) with (?:that|it|this)|(?:fine|good|ok) (?:by|with) me",
+    r"you(?:'re| are) (?:right|correct)|(?:i|we)(?: would|'d)? (?:like|love) (?:that|it)",
+    "是的?|是啊|对的?|对啊|對的?|没错|沒錯|没有?问题|沒有?問題|没有?意见|正确|我?(?:同意|确认|确定|確認|確定)|当然",
+    "可以的?|要的?|需要|有的?|愿意|就这样[办做]|就这么[办定]了?|就是这样|请?继续|(?:信息|确认)?无误|都对|👍|✅|👌",
+)
+# These can also mean no more than "I have heard you".
+_OK = (
+    rf"ok|okay|okey|k|kk|alright|all right|right|nice|{_VERY}(?:good|great|fine|cool|excellent|wonderful|awesome)",
+    "好[的啊呀吧滴嘞哒]?|行[啊吧的]?|嗯+|太好了|很好|挺好的?",
+)
+_NO = (
+    r"(?:yeah,? )?no+|n|nope|nah|false|negative|wrong|incorrect|never|no way|never ?mind|forget it|stop|not really",
+    r"(?:absolutely|definitely|certainly|of course|please do|better|(?:i'd |i would )?rather) not|not at all|no need",
+    rf"{_IT}(?:{_IS} (?:not (?:right|correct|it)|wrong|incorrect)| isn't(?: right| correct)?|{_IS} not)",
+    r"(?:i |we )?(?:don'?t|do not)(?: (?:do|want|need) (?:it|that|this))?|i (?:decline|disagree|refuse)",
+    r"i(?:'m| am) not|i (?:haven't|have not|didn't|did not)",
+    "(?:当然)?不(?:是的?|对|對|要|用|行|好|可以|需要|同意|确认|正确|愿意|必)?[了啦]?|否|没有?|沒有?|算了|错了|别|👎|❌",
+)
+# These say nothing alone, and change nothing beside a yes or a no.
+_COURTESY = (
+    r"please|pls|plz|thanks?(?: you)?(?: (?:so|very) much| a lot)?(?: for (?:that|this|your help|the help))?",
+    r"thx|ty|many thanks|cheers|(?:much |i )?appreciated?(?: it)?|sir|madam|ma'am|sorry|i'm sorry|actually(?=,? no)",
+    "谢谢[你您]?了?|謝謝|多谢|感谢|麻烦[你您]?了|辛苦了|抱歉|不好意思|[啊呀啦哈哦]|[🙏😊🙂😀\ufe0f\U0001f3fb-\U0001f3ff]",
+)
+# These support a yes but are not one: alone, "that's okay" is often a polite refusal.
+_SUPPORT = (
+    rf"{_IT}{_IS} {_VERY}{_FAIR}|{_IT} is|is {_GOOD}|{_IT}(?: will|'ll) do|i (?:do|am|have|did|would)|we (?:do|are)",
+    r"and (?=go ahead|proceed|thank|please do|it |that|valid|correct|book|cancel)|valid|to (?:proceed|do it)|to hear",
+    r"(?:right )?now|right away",
+    "不错|就这样|就这个|就是这个|吧",
+)
+
+_ACTION_WORDS = (
+    ("cancel", "取消|退订"),
+    ("refund", "退款"),
+    ("return", "退货"),
+    ("delete|remove", "删除|删掉"),
+    ("pay|charge", "支付|付款"),
+    ("send|transfer", "发送|转账"),
+    ("book|reserve|schedule|make the (?:reservation|booking|appointment)|reservation|appointment", "预订|预定|预约|订"),
+    ("buy|order|purchase|place the order", "购买|下单|买"),
+    ("submit|file", "提交"),
+)
+ACTIONS = [re.compile(rf"(?<![a-z])(?:{english})|{chinese}") for english, chinese in _ACTION_WORDS]
+_ACTION = (
+    rf"(?:you can )?(?:{'|'.join(english for english, _ in _ACTION_WORDS)})(?: {_OBJECT})?(?: for me)?",
+    rf"(?:请|麻烦你?)?(?:帮我|给我)?(?:{'|'.join(chinese for _, chinese in _ACTION_WORDS)})(?:订单|预订|它)?",
+)
+
+
+class Phrases:
+    """Finds the longest phrase at a place, where one pattern of alternatives would find the first."""
+
+    def __init__(self, patterns: tuple[str, ...]) -> None:
+        alternatives = [alternative for pattern in patterns for alternative in _alternatives(pattern)]
+        self._patterns = [re.compile(rf"(?:{each})(?:{_END}|(?<![a-z]))") for each in alternatives]
+
+    def match(self, text: str, position: int) -> re.Match[str] | None:
+        matches = (pattern.match(text, position) for pattern in self._patterns)
+        return max(filter(None, matches), key=lambda found: found.end(), default=None)
+
+
+def _alternatives(pattern: str) -> list[str]:
+    """The pattern, split at each `|` that is outside all brackets."""
+    parts = [""]
+    depth = 0
+    for character in pattern:
+        depth += (character == "(") - (character == ")")
+        if character == "|" and not depth:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return parts
+
+
+KINDS = {
+    "yes": Phrases(_YES),
+    "ok": Phrases(_OK),
+    "no": Phrases(_NO),
+    "courtesy": Phrases(_COURTESY),
+    "support": Phrases(_SUPPORT),
+    "action": Phrases(_ACTION),
+}
+PLAIN_YES = re.compile(r"yes\b|是的|确认|确定|对")
+PROBLEM = re.compile(r"problem|objection|问题|問題|意见")
+SARCASM = re.compile(r"(?:yeah?|ya|sure)\W+right\W*$")
+NEW_CLAUSE = re.compile(r"(?:i|we|it|this|that|make|change|actually|just|instead|let's|can|could|wait)\b")
+CHANGE_OF_MIND = re.compile(r"\b(?:yes|yeah|go ahead|do it|proceed|kidding)\b|是的|好的|继续|开玩笑")
+DOUBT = re.compile(
+    r"\b(?:sure|know|idea|maybe|perhaps|unless|if|remember|mind|care|understand)\b|知道|清楚|确定|可能|也许|如果|除非"
+)

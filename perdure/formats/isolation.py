@@ -90,6 +90,8 @@ def _serve(seconds: int) -> None:
             results.write(_answer())
         except MemoryError:
             os._exit(_OUT_OF_MEMORY)
+    # A native reader's threads sometimes crash while the interpreter shuts down, which would pass for a bad file.
+    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,6 @@
+import atexit
 import io
+import os
 import re
 import resource
 import struct
@@ -132,3 +134,7 @@ def test_an_image_that_declares_billions_of_pixels_is_refused():
 )
 def test_ocr_is_never_given_a_thin_strip_which_it_would_enlarge_without_end(size, given):
     assert ocr.fitted(Image.new("L", size)).size == given
+
+
+def test_a_reader_that_would_crash_on_its_way_out_has_still_read_the_file():
+    assert run_isolated(atexit.register, os.abort, seconds=60, advice="") is os.abort

@@ -17,6 +17,8 @@ MODEL_VARIABLES = {
     "OPENAI_MODEL": "The name of the model, for the default one and for any entry under `models` that gives no `model`.",
     "OPENAI_BASE_URL": "The address of the default OpenAI-compatible server. If it is not set, that is OpenAI's.",
     "OPENAI_API_KEY": "The key for the default server. It is sent to no other, and only OpenAI's own needs one.",
+    "ANTHROPIC_BASE_URL": "The default address for a model with `api: anthropic`. If it is not set, that is Anthropic's.",
+    "ANTHROPIC_API_KEY": "The key for that server. It is sent to no other.",
 }
 TRACE_VARIABLES = {
     "OTEL_EXPORTER_OTLP_ENDPOINT": "The address of a collector that takes OTLP over HTTP. Setting it turns traces on.",

@@ -177,5 +177,6 @@ class Bystander:
         if execution == earlier:
             self._growth.append(size - before)
         if len(self._growth) >= 2 * SAMPLE:
-            first, last = statistics.median(self._growth[:SAMPLE]), statistics.median(self._growth[-SAMPLE:])
+            # A busy machine adds events to some turns. A cost that grows with the conversation adds to all of them.
+            first, last = statistics.median(self._growth[:SAMPLE]), min(self._growth[-SAMPLE:])
             require(5, last < 1.5 * first, f"a turn added {first} bytes to Temporal's history, and now adds {last}")

@@ -11,7 +11,7 @@ from msgspec import structs
 from perdure.spec.data import events
 from perdure.spec.data.events import Event
 from perdure.spec.data.messages import Message, ToolCall
-from perdure.spec.data.replies import ErrorInfo, Turn
+from perdure.spec.data.replies import Confirmation, ErrorInfo, Turn
 from perdure.spec.data.replies.conversations import StoredMessage, ToolCallView
 from perdure.spec.errors import extended
 from perdure.spec.scalars import TOP_LEVEL
@@ -84,7 +84,7 @@ def message(audience: Audience, stored: Message) -> StoredMessage:
     assert stored.type in ("input", "reply", "tool_calls", "tool_result", "notice")  # Others are for the model alone.
     is_tools = stored.type in ("tool_calls", "tool_result")
     hidden = is_tools and not audience.sees_tool_values(stored.level, stored.show_user)
-    return {
+    view: StoredMessage = {
         "id": stored.seq,
         "turn_id": stored.run_id,
         "role": stored.role,
@@ -99,6 +99,9 @@ def message(audience: Audience, stored: Message) -> StoredMessage:
         "metadata": stored.metadata,
         "created_at": stored.created_at,
     }
+    if stored.confirmation:
+        view["confirmation"] = cast(Confirmation, stored.confirmation)
+    return view
 
 
 def for_model(earlier: list[Message], caller_level: int) -> list[Message]:

@@ -119,6 +119,8 @@ def _block_text(block: Json) -> str:
         return str(block["text"])
     if block["type"] == "data":
         return dumps(block["data"])
+    if block["type"] == "confirmation":
+        return f"[The user pressed {'Yes' if block['agree'] else 'No'}.]"
     return f"[Attached {block['type']}: {dumps({key: block[key] for key in ('file', 'name', 'media_type')})}]"
 
 

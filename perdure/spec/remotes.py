@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
 from perdure.spec.scalars import Duration, Level, Name, Retries, Spec
-from perdure.spec.tools import Effect, Terms, as_terms
+from perdure.spec.tools import CONFIRM_SECONDS, Confirm, Effect, Terms, as_terms
 from perdure.spec.values import Json
 
 ServiceKind = Literal["mcp", "a2a", "temporal", "http", "model", "knowledge"]
@@ -79,6 +79,12 @@ class ToolOptions(Spec):
     """Makes calls wait for a person's approval. Give a review queue's name, or the queue with the terms of
     the review.
     """
+    confirm: Confirm = False
+    """Has the customer agree to each call first. Give the question as a template on the arguments, or one for each
+    locale, or true for a plain one that lists them.
+    """
+    confirm_within: Duration = CONFIRM_SECONDS
+    """How long the customer has to agree."""
     timeout: Duration = 30
     """How long one call may take."""
     retries: Retries = 2

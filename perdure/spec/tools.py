@@ -1,15 +1,18 @@
 """What an app knows of a tool. Its code stays with the worker."""
 
 import operator
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StrictBool
 
 from perdure.spec.data.steps import WorkerKind
 from perdure.spec.scalars import Duration, Level, Name, Retries, Spec
 from perdure.spec.values import Json
+from perdure.spec.wording import Wording
 
 Effect = Literal["read", "idempotent", "once"]
+Confirm = StrictBool | Annotated[Wording, Field(min_length=1)]
+CONFIRM_SECONDS = 30 * 60
 
 
 class Terms(Spec):
@@ -83,6 +86,8 @@ class ToolSpec(Spec):
     effect: Effect = "once"
     min_permission: Level = 0
     approval: Approval | None = None
+    confirm: Confirm = False
+    confirm_within: Duration = CONFIRM_SECONDS
     timeout: Duration = 30
     retries: Retries = 2
     max_concurrent: int | None = Field(None, ge=1)

@@ -180,7 +180,7 @@ class Version(Spec):
     def _plan_node(self, flow: Flow, name: str, delegates: bool) -> PlanNode:
         node = flow.nodes[name]
         tool = self.tools[node.tool] if isinstance(node, ToolNode) and not delegates else None
-        gated = isinstance(node, ReviewNode) or bool(tool and tool.approval)
+        gated = isinstance(node, ReviewNode) or bool(tool and (tool.approval or tool.confirm))
         plain = flow.plain_targets(name)
         streams = isinstance(node, RoleNode) and not delegates and self.app.roles[node.role].output is None
         return PlanNode(

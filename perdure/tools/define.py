@@ -36,6 +36,12 @@ class Options(TypedDict, total=False):
     """The lowest permission level that may call it, from 0 (the default) to 5."""
     approval: str | Approval | None
     """Makes calls wait for a person: a review queue's name, or an `Approval`."""
+    confirm: bool | str | dict[str, str]
+    """Has the customer agree to each call first. Give the question as a template on the arguments, or one for each
+    locale, or true for a plain one that lists them.
+    """
+    confirm_within: float | str | timedelta
+    """How long the customer has to agree. The default is 30 minutes."""
     timeout: float | str | timedelta
     """How long one attempt may take. The default is 30 seconds."""
     retries: int

@@ -3,11 +3,12 @@
 import asyncio
 import itertools
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import cast
 
 from perdure.engine.agent import plans, skills, teamwork
 from perdure.engine.agent.workspace_tools import run_python, workspace_tool
+from perdure.engine.confirmations import asking as confirmations
 from perdure.engine.effects.invocation import Invocation, parsed
 from perdure.engine.nodes import publish
 from perdure.engine.nodes.memory import remember_tool
@@ -16,6 +17,7 @@ from perdure.engine.reviews import transitions
 from perdure.engine.reviews.asking import ask, verdict_of
 from perdure.engine.steps.context import StepContext
 from perdure.spec import schemas
+from perdure.spec.data.forms import OpenQuestion
 from perdure.spec.data.results import ToolResult, Trace, failure
 from perdure.spec.data.steps import StepResult
 from perdure.spec.errors import Fault
@@ -61,6 +63,12 @@ class CheckedCall:
     arguments: Json
     # The tool itself turned the call down.
     refused: bool = False
+    # Set if the call is held back until the customer has agreed to it.
+    question: OpenQuestion | None = None
+    _given: Json = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._given = self.arguments
 
     def trace(self, result: ToolResult | None) -> Trace:
         return {"tool": self.spec.name, "arguments": self.arguments, "result": result}
@@ -133,6 +141,9 @@ class CheckedCall:
             if held := await self._tool_is_unfit():
                 return held
             checked = parsed(invocation.tool(), self.arguments)[0]
+            if self.spec.confirm and not self._is_agreed(checked):
+                self.question = confirmations.question_for(self.ctx, self.spec, self.role, checked, self._given)
+                return confirmations.pending()
         review = await self._approval(checked) if self.spec.approval else None
         if isinstance(review, StepResult):
             return review
@@ -150,6 +161,10 @@ class CheckedCall:
             result = result.copy()
             result["note"] = f"A reviewer changed these arguments before the call: {dumps(edits)}"
         return result
+
+    def _is_agreed(self, arguments: Json) -> bool:
+        consent = confirmations.consent_for(self.ctx)
+        return consent is not None and (consent.tool, consent.arguments) == (self.spec.name, arguments)
 
     async def _tool_is_unfit(self) -> ToolResult | StepResult | None:
         """If the tool has gone or changed since the run began, a person says whether to go on."""
@@ -182,7 +197,8 @@ class CheckedCall:
         assert approval is not None
         terms: Json = {
             "tool": spec.name,
-            "editable": list(spec.parameters.get("properties", {})),
+            # The customer agreed to these very values.
+            "editable": [] if spec.confirm else list(spec.parameters.get("properties", {})),
             "schema": spec.parameters,
         }
         draft = transitions.draft(

@@ -8,6 +8,7 @@ from perdure.engine.agent.briefing import Briefing, brief
 from perdure.engine.agent.numbering import searches
 from perdure.engine.agent.streaming import TextStream
 from perdure.engine.agent.teamwork import acting_role
+from perdure.engine.confirmations import roles as confirmations
 from perdure.engine.projection import FOR_CUSTOMER
 from perdure.engine.runs import notes, role_pauses
 from perdure.engine.steps.context import StepContext
@@ -54,6 +55,8 @@ async def call_model(ctx: StepContext, node: RoleNode) -> Record | StepResult:
         role_pauses.hold, ctx.run, ctx.step.key, name
     ):
         return Waiting(f"{name} is paused", wait=Wait(ctx.step.key))
+    if confirming := await confirmations.without_model(ctx, name):
+        return confirming
     briefing = await brief(ctx, node, name, handover)
     question = await shareable_question(ctx, node, briefing) if name == node.role and not chain else None
     answers = services.knowledge.answers
@@ -104,6 +107,7 @@ class _Round:
         step = ctx.step
         self._name = briefing.prompt.role
         self._has_handed_over = False
+        self._may_ask_customer = False
         self._place: dict[str, Any] = {"node": step.node, "round": step.round}
         self._next = Step(step.run, step.node, step.kind, f"model {self._name}", step.round + 1, stream=step.stream)
 
@@ -166,8 +170,7 @@ class _Round:
         if len(before) >= most or any(looping[: len(before) + 1]):
             return await self._give_up()
         asked = Message("assistant", "tool_calls", name, answer.text, tool_calls=calls, **self._place)
-        asked.level = self._role.permission_level
-        asked.acting_level = ctx.run.requester.level if ctx.run.requester.level < asked.level else None
+        ctx.mark_levels(asked)
         asked.sources = self._briefing.sources.snapshot() if searches(calls) else {}
         asked.model = answer.author
         asked.thinking = answer.thinking
@@ -181,6 +184,7 @@ class _Round:
                 continue
             spec = ctx.version.tools[call.name]
             step = ctx.step
+            self._may_ask_customer |= bool(spec.confirm)
             if spec.builtin == "handoff":
                 self._has_handed_over = True
                 self._next.label = f"model {spec.target}"
@@ -215,6 +219,11 @@ class _Round:
             )
         if self._ctx.version.tools[call.name].builtin == "handoff" and self._has_handed_over:
             return failure("already_handed_over", "Only one role can take over.")
+        spec = self._ctx.version.tools[call.name]
+        is_taken = self._may_ask_customer or (self._has_handed_over and spec.confirm)
+        if is_taken and (spec.confirm or spec.builtin == "handoff"):
+            cause = "The user is asked to confirm one call at a time, so this one did not run."
+            return failure("one_at_a_time", f"{cause} Make it again once the other is settled.")
         if over_limit:
             return failure("call_limit", "This call did not run: you have made too many. Answer with what you know.")
         return None

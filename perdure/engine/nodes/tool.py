@@ -1,6 +1,7 @@
 """The `tool` node, and the steps in which a role's tool calls are made."""
 
 from perdure.engine.agent import pictures
+from perdure.engine.confirmations import asking as confirmations
 from perdure.engine.effects.calls import CheckedCall
 from perdure.engine.projection import FOR_CUSTOMER
 from perdure.engine.steps.context import StepContext
@@ -13,7 +14,7 @@ from perdure.spec.data.results import error_code
 from perdure.spec.data.steps import Continued, StepResult
 from perdure.spec.errors import Fault
 from perdure.spec.nodes import RoleNode, ToolNode
-from perdure.spec.values import decode, dumps, normalized
+from perdure.spec.values import Json, decode, dumps, normalized
 
 
 @handles(ToolNode)
@@ -24,10 +25,15 @@ async def call_tool(ctx: StepContext, node: ToolNode | RoleNode) -> Record | Ste
 
 
 async def _for_flow(ctx: StepContext, node: ToolNode) -> Record | StepResult:
-    call = CheckedCall(ctx, ctx.version.tools[node.tool], ctx.flow.role_of(node), normalized(await ctx.given(node)))
+    answer = ctx.run.answer
+    if answer and answer.dropped and answer.node == ctx.step.node:
+        return await ctx.end(None, "the user declined", "rejected")
+    call = CheckedCall(ctx, ctx.version.tools[node.tool], ctx.flow.role_of(node), await _arguments(ctx, node))
     result = await call.make(node.timeout, node.retries)
     if isinstance(result, StepResult):
         return result
+    if call.question:
+        return confirmations.put(ctx, call.question)
     if result["status"] == "success":
         record = await ctx.end(result["data"], "success")
     elif result["status"] == "rejected":
@@ -45,6 +51,15 @@ async def _for_flow(ctx: StepContext, node: ToolNode) -> Record | StepResult:
     return record
 
 
+async def _arguments(ctx: StepContext, node: ToolNode) -> Json:
+    """Those that the customer agreed to, whatever `with` would give by now. A retry may have changed their sources."""
+    rendered: Json = normalized(await ctx.given(node))
+    consent = confirmations.consent_for(ctx)
+    if consent is None:
+        return rendered
+    return consent.given | rendered if ctx.run.progress.retries else consent.given
+
+
 async def _for_model(ctx: StepContext) -> Record | StepResult:
     step = ctx.step
     transcript = await ctx.services.transcripts.of_run(ctx.run)
@@ -56,6 +71,7 @@ async def _for_model(ctx: StepContext) -> Record | StepResult:
     if isinstance(result, StepResult):
         return result
     message = result_message(asked, step.call, result)
+    message.question = call.question
     if '"type":"image"' in message.content:
         without, message.pictures = await pictures.separate(ctx.services, result)
         message.content = dumps(without)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from perdure.engine.confirmations import answering as confirmations
 from perdure.engine.nodes import ask
 from perdure.engine.runs import endings, lifecycle, notes, recovery
 from perdure.engine.runs.conclusion import conclude
@@ -41,7 +42,9 @@ async def open_run(
     if run is None:
         return Opened(note="no message is waiting")
     try:
-        if (
+        if confirmations.is_concerned(thread, run):
+            run = await confirmations.settle(services, thread, run)
+        elif (
             thread.form
             and thread.form.until > run.created_at
             and not (run.context.form or run.halted or run.progress.retries)

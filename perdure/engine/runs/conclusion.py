@@ -41,7 +41,11 @@ async def conclude(ctx: RunContext, outline: Sequence[AnyRow], failed: str | Non
     reply = await _spoken(ctx, outline, own)
     if asking := [step.node for step in own if step.outcome == "asked"]:
         asked = (await ctx.scope(asking[:1], asking))[asking[0]]
-        return replace(ending, reply=_followed_by(reply, asked["content"]), question=read_question(asked["form"]))
+        question = read_question(asked["form"])
+        reply = _followed_by(reply, asked["content"])
+        if question and question.held:
+            reply.confirmation = dict(question.held.shown())
+        return replace(ending, reply=reply, question=question)
     try:
         output = normalized(render(ctx.flow.output, await ctx.scope(names_in(ctx.flow.output), ctx.flow.nodes)))
     except (Fault, TypeError, ValueError) as error:
@@ -81,9 +85,11 @@ async def _spoken(ctx: RunContext, outline: Sequence[AnyRow], own: Sequence[AnyR
         else:
             reply.content = dumps(said)
         return reply
+    answer = ctx.run.answer
     for step in own if ctx.run.conversation else ():
         node = ctx.flow.nodes[step.node]
-        if (type(node), step.outcome) in ((StartNode, "ok"), (AskNode, "rejected")):
+        is_declined = answer is not None and answer.dropped and answer.node == step.node
+        if (is_declined and step.outcome == "rejected") or (isinstance(node, StartNode) and step.outcome == "ok"):
             wording = _STARTED if isinstance(node, StartNode) else _DROPPED
             return Message("assistant", "reply", step.node, choose(wording, ctx.run.requester.locale))
     return None

@@ -84,6 +84,8 @@ def fork(tx: Tx, source: Thread, last: Run, name: str, request_id: str) -> Threa
     tx.insert(t.messages, *rows)
     workspaces.copy(tx, source, thread)
     asked = [step.output["form"] for step in steps.node_ends(tx, last.id) if step.outcome == "asked"]
+    # Consent is for one use, so a confirmation stays with its own conversation.
+    asked = [] if asked and asked[0].get("held") else asked
     known = notes.for_fork(
         source.notes or {}, last.notes or {}, max((row.seq for row in said if row.run_id in ids), default=0)
     )

@@ -16,6 +16,7 @@ from perdure.spec.data.messages import Message, result_message
 from perdure.spec.data.replies import ErrorInfo
 from perdure.spec.data.results import ToolResult, failure
 from perdure.spec.data.steps import UNDO, Step, step_key
+from perdure.spec.values import Json
 from perdure.store import tables
 from perdure.store.live import stop_topic
 from perdure.store.transaction import Tx
@@ -78,7 +79,7 @@ def _finish(tx: Tx, run: Run, ending: Ending) -> None:
             ending = _cut_short(journal, ending)
         _close(journal, ending)
     if ending.question != "unchanged":
-        tx.update(tables.threads, run.thread_id, form=ending.question)
+        tx.update(tables.threads, run.thread_id, form=_answerable(tx, run, ending.question))
     if run.hops:
         message_rules.settle(tx, run)
     if run.parent_id:
@@ -87,6 +88,11 @@ def _finish(tx: Tx, run: Run, ending: Ending) -> None:
             waits.settle(parent)
     elif not run.conversation:
         notices.report_ending(tx, run)
+
+
+def _answerable(tx: Tx, run: Run, question: OpenQuestion | None) -> OpenQuestion | None:
+    """A message that is already in line was written before the question, and so cannot agree to it."""
+    return None if question and question.held and runs.first_open(tx, run.thread_id) else question
 
 
 def _cut_short(journal: Journal, ending: Ending) -> Ending:
@@ -119,7 +125,7 @@ def _close(journal: Journal, ending: Ending) -> None:
     journal.change(**usage.columns(usage.total(journal.tx, run.id)))
     journal.change(
         status=ending.status,
-        reply=reply and {"content": reply.content, "citations": reply.citations, "partial": reply.partial},
+        reply=reply and _as_reply(reply),
         output=ending.output,
         error=ending.error,
         shown=None,
@@ -128,6 +134,11 @@ def _close(journal: Journal, ending: Ending) -> None:
     if run.notes:
         journal.change(notes=notes.without_summary(run.notes))
     journal.emit(events.TurnChanged(f"turn.{ending.status}", run.as_turn()))
+
+
+def _as_reply(message: Message) -> Json:
+    fields: Json = {"content": message.content, "citations": message.citations, "partial": message.partial}
+    return fields | {"confirmation": message.confirmation} if message.confirmation else fields
 
 
 def _call_off(journal: Journal) -> None:

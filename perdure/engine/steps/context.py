@@ -15,7 +15,7 @@ from perdure.llm.requests import Request
 from perdure.memory.entities import values_of
 from perdure.runtime.services import Services
 from perdure.spec.clock import Moment, clock_names
-from perdure.spec.data.messages import turn_input
+from perdure.spec.data.messages import Message, turn_input
 from perdure.spec.data.replies import Usage
 from perdure.spec.data.steps import Ended, Outcome, Step
 from perdure.spec.errors import Fault, Invalid
@@ -129,6 +129,11 @@ class StepContext(RunContext):
     @property
     def node(self) -> Node:
         return self.flow.nodes[self.step.node]
+
+    def mark_levels(self, asked: Message) -> None:
+        """Notes on a role's calls who may be shown them."""
+        asked.level = self.version.level_of(asked.sender)
+        asked.acting_level = self.run.requester.level if self.run.requester.level < asked.level else None
 
     async def inputs(self) -> Json:
         """The scope of this node's own templates."""

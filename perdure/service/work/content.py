@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import Discriminator, Field, StrictBool, Tag
 
 from perdure.service.callers import Caller
 from perdure.service.inputs import Body, Text
@@ -30,7 +30,15 @@ class DataBlock(Body):
     data: Json
 
 
-Block = Annotated[TextBlock | FileBlock | DataBlock, Field(discriminator="type")]
+class ConfirmationBlock(Body):
+    """A button's answer to the `confirmation` of the last reply."""
+
+    type: Literal["confirmation"]
+    id: ExternalId
+    agree: StrictBool
+
+
+Block = Annotated[TextBlock | FileBlock | DataBlock | ConfirmationBlock, Field(discriminator="type")]
 Incoming = Annotated[
     Annotated[Text, Tag("")] | Annotated[list[Block], Field(min_length=1, max_length=100), Tag(" ")],
     Discriminator(lambda value: " " if isinstance(value, list) else ""),
@@ -43,6 +51,8 @@ async def resolve(
     """The content as it is stored, with the name and type of each file, or as a string if it is only text."""
     if isinstance(content, str):
         return content, []
+    if sum(isinstance(block, ConfirmationBlock) for block in content) > 1:
+        raise Invalid([("content", "may hold only one confirmation")])
     attached = []
     blocks: list[Json] = []
     for position, block in enumerate(content):

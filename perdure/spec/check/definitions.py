@@ -112,9 +112,10 @@ def _tool(where: Where, tool: ToolSpec) -> Iterator[Problem]:
             yield Problem(where, cause, "Describe it under `Args:` in the docstring.", warning=True)
     if tool.approval:
         yield from missing_deadline(where, tool.approval)
+    problems: list[Problem] = []
+    shape = Shape(tool.parameters)
+    scope = {"caller": ANY} | CLOCK | {name: shape.field(name) or ANY for name in parameters}
     if tool.approval and tool.approval.when:
-        problems: list[Problem] = []
-        shape = Shape(tool.parameters)
-        scope = {"caller": ANY} | CLOCK | {name: shape.field(name) or ANY for name in parameters}
         Expressions(scope, problems.append).condition(where, tool.approval.when)
-        yield from problems
+    Expressions(scope, problems.append).value(where, tool.confirm)
+    yield from problems

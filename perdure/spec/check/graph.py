@@ -124,20 +124,30 @@ def check_rules(where: Where, version: Version, flow: Flow) -> Iterator[Problem]
             yield from missing_deadline(at, node)
         elif isinstance(node, AskNode):
             yield from _check_ask(at, version, node)
+        if isinstance(node, ToolNode) and version.tools[node.tool].confirm:
+            yield from _check_confirm(at, version, node)
         if isinstance(node, RepeatableNode) and node.for_each is not None and node.loop:
             yield Problem(at, f"Node {name!r} has both `for_each` and `loop`.", "Move one into a sub-flow.")
     for number, edge in enumerate(flow.edges):
         at = (*where, "edges", number, "outcome")
         source = flow.nodes.get(edge.source)
-        gated = isinstance(source, ReviewNode) or (isinstance(source, ToolNode) and version.tools[source.tool].approval)
+        tool = version.tools[source.tool] if isinstance(source, ToolNode) else None
+        gated = isinstance(source, ReviewNode) or bool(tool and (tool.approval or tool.confirm))
         if (edge.outcome == "rejected" and not gated and not isinstance(source, AskNode)) or (
             edge.outcome == "error" and source is None
         ):
-            fix = "Remove `outcome`; only a review, an ask, or a tool that needs approval can be rejected."
+            fix = "Remove `outcome`; only a review, an ask, or a tool with `approval` or `confirm` can be rejected."
             yield Problem(at, f"{edge.source!r} never ends with the outcome {edge.outcome!r}.", fix)
         elif gated and edge.outcome != "ok" and edge.target in flow.plain_targets(edge.source):
             cause = f"{edge.target!r} is blocked unless {edge.source!r} is approved, so this edge has no effect."
             yield Problem(at, cause, "Lead it to a node of its own.", warning=True)
+
+
+def _check_confirm(where: Where, version: Version, node: ToolNode) -> Iterator[Problem]:
+    busy = version.app.limits.busy
+    if node.repeats or where[1] not in (version.app.chat_target, busy and busy.chat):
+        cause = f"Tool {node.tool!r} has `confirm`, and the customer cannot be asked from here."
+        yield Problem(where, cause, "Call it once, in the flow that answers messages, or use a tool without `confirm`.")
 
 
 def _check_ask(where: Where, version: Version, node: AskNode) -> Iterator[Problem]:

@@ -1,17 +1,34 @@
-"""Where a conversation stands with an `ask` node's questions."""
+"""Where a conversation stands with the question that it was last asked: an `ask` node's, or a tool's `confirm`."""
 
 from typing import Any
 
 import msgspec
 from msgspec import Struct, field
 
+from perdure.spec.data.replies import Confirmation
 from perdure.spec.values import Json
+
+
+class HeldCall(Struct):
+    """A tool call that waits for the customer to agree to it."""
+
+    id: str
+    tool: str
+    # As the customer was shown them, and as they were before middleware and validators.
+    arguments: Json
+    given: Json
+    # For a model's call: the role, and the round in which the next turn is to make it.
+    role: str | None = None
+    round: int = 0
+
+    def shown(self) -> Confirmation:
+        return {"id": self.id, "tool": self.tool, "arguments": self.arguments}
 
 
 class OpenQuestion(Struct):
     """The question that a conversation's next message may answer."""
 
-    # The turn that asked, and its `ask` node.
+    # The turn that asked, and its node.
     run: str
     node: str
     # What is known so far.
@@ -19,6 +36,7 @@ class OpenQuestion(Struct):
     field: str
     question: str
     until: float
+    held: HeldCall | None = None
 
 
 class FormAnswer(Struct):
@@ -36,6 +54,8 @@ class FormAnswer(Struct):
     trace: Any = None
     # For each node that had ended before the question, the turn in which it ran.
     carried: dict[str, str] = field(default_factory=dict)
+    # The call that the message agreed to.
+    confirmed: HeldCall | None = None
 
 
 class SideQuestion(Struct):

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from perdure.spec.data.forms import OpenQuestion
 from perdure.spec.data.results import ToolResult
 from perdure.spec.values import Json, dumps
 
@@ -50,6 +51,9 @@ class Message(Struct, omit_defaults=True):
     model: str = ""
     thinking: str = ""
     extra: dict[str, Any] = field(default_factory=dict)
+    # In a tool's result, the question that must be answered before the call is made. In a reply, that call.
+    question: OpenQuestion | None = None
+    confirmation: dict[str, Any] | None = None
     # With a call to search: the numbers that passages had by then, by their ids.
     sources: dict[str, int] = field(default_factory=dict)
     # Those that a tool's result held, each with its `media_type` and `data`.
@@ -66,6 +70,12 @@ def text_of(content: Content) -> str:
     if isinstance(content, str):
         return content
     return "\n".join(block["text"] for block in content if block["type"] == "text")
+
+
+def pressed_button(content: Content) -> Json | None:
+    """The message's answer to a confirmation, if it has one as a block."""
+    blocks = [] if isinstance(content, str) else content
+    return next((block for block in blocks if block["type"] == "confirmation"), None)
 
 
 def turn_input(content: Content, metadata: Json) -> Json:

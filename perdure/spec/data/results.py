@@ -5,7 +5,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 from perdure.spec.data.replies import ErrorInfo
 from perdure.spec.values import Json
 
-FailureStatus = Literal["error", "denied", "rejected", "cancelled"]
+FailureStatus = Literal["error", "denied", "rejected", "cancelled", "pending"]
 
 
 class Success(TypedDict):

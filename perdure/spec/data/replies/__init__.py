@@ -4,7 +4,7 @@ The client starts faster without pydantic, so nothing that it imports from here 
 """
 
 from decimal import Decimal
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, NotRequired, TypeVar
 
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic takes no other.
 
@@ -64,10 +64,17 @@ class Citation(TypedDict):
     cited: bool
 
 
+class Confirmation(TypedDict):
+    id: str
+    tool: str
+    arguments: dict[str, Any]
+
+
 class Reply(TypedDict):
     content: str
     citations: list[Citation]
     partial: bool
+    confirmation: NotRequired[Annotated[Confirmation, Doc("The call that the next message may agree to.")]]
 
 
 class Usage(TypedDict):

@@ -1,8 +1,8 @@
 """Replies about conversations."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NotRequired
 
-from perdure.spec.data.replies import Citation, Closed, Doc, Number, Status, Usage
+from perdure.spec.data.replies import Citation, Closed, Confirmation, Doc, Number, Status, Usage
 from perdure.spec.values import Json
 
 
@@ -36,6 +36,7 @@ class StoredMessage(Closed):
     tool_call_id: str | None
     citations: list[Citation]
     partial: bool
+    confirmation: NotRequired[Confirmation]
     hidden: Annotated[bool, Doc("The reader may not see the tool's values, so they are left out.")]
     metadata: Json
     created_at: Number

@@ -35,6 +35,7 @@ _HOMES = {
     "tools.middleware": ("Middleware", "ModelCall", "ModelReply", "ToolCall"),
     "tools.pictures": ("Picture",),
 }
+globals()["__all__"] = [name for names in _HOMES.values() for name in names]
 
 
 def __getattr__(name: str) -> Any:

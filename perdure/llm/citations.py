@@ -63,8 +63,10 @@ class Sources:
         """Takes up the citations of an earlier reply. Fixed wording numbers its own, and gives way."""
         marked = {number for mark in MARK.finditer(text) for number in numbers_in(mark)}
         for known in citations:
-            if known["number"] in marked or known["number"] not in self._citations:
-                self._keep(known | {"cited": True})
+            if not known.get("cited", True):
+                self._last = max(self._last, known["number"])
+            elif known["number"] in marked or known["number"] not in self._citations:
+                self._keep(known)
 
     def reserve(self, numbers: Mapping[str, int]) -> None:
         self._last = max([self._last, *numbers.values()])

@@ -21,6 +21,9 @@ MAX_RETRY_AFTER = 30
 
 
 class Models:
+    # Set only in a replay, where guards that would call a model or a tool give the verdicts that were recorded.
+    recorded_trips: set[str] | None = None
+
     def __init__(self) -> None:
         self._servers = Servers()
         self._profiles: dict[Endpoint, Profile] = {}

@@ -56,7 +56,8 @@ class Exchange:
         overflows = 0
         while True:
             fitted = fit(prompt, offer.room, offer.accepts, offer.bytes_per_token)
-            wire = await self._writer(offer).write(fitted)
+            writer = self._writer(offer)
+            wire = await writer.write(fitted)
             try:
                 answer = await self._through_middleware(offer, fitted, wire)
             except Overflow as overflow:
@@ -67,6 +68,10 @@ class Exchange:
                 log.warning("%s The prompt is sent again, smaller.", overflow.message)
             except Rejected as rejected:
                 other = profile.after_rejection(offer, rejected, self.model, prompt, self._asker, _has_media(wire))
+                # One bad file must not hide the good pictures of the whole conversation.
+                blames_media = other is None or other.accepts != offer.accepts
+                if blames_media and writer.has_sent_unchecked and rejected.code == "model_refused":
+                    other = replace(offer, sends_unchecked_media=False)
                 if other is None:
                     raise
                 offer = other
@@ -82,7 +87,9 @@ class Exchange:
 
     def _writer(self, offer: Offer) -> Writer:
         keeps_earlier = offer.api == "responses" or (offer.api == "chat" and bool(self.request.prompt.tools))
-        return Writer(self._author(offer), offer.accepts, offer.reasoning, self.request.read_file, keeps_earlier)
+        writer = Writer(self._author(offer), offer.accepts, offer.reasoning, self.request.read_media, keeps_earlier)
+        writer.sends_unchecked = offer.sends_unchecked_media
+        return writer
 
     async def _through_middleware(self, offer: Offer, fitted: Fitted, wire: list[Json]) -> Answer:
         request = self.request

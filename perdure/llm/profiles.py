@@ -64,6 +64,7 @@ class Offer:
     room: int
     bytes_per_token: float
     may_change_api: bool
+    sends_unchecked_media: bool = True
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from itertools import groupby
 from msgspec import structs
 
 from perdure.spec.app import Model
-from perdure.spec.data.messages import INTERNAL, Message
+from perdure.spec.data.messages import GUARDED, INTERNAL, Message
 from perdure.spec.errors import Fault
 from perdure.spec.memory import Window
 from perdure.spec.values import Json, decode, digest, dumps, encode
@@ -106,12 +106,15 @@ def cut_result(result: str, limit: int = MAX_RESULT_BYTES) -> str:
         text = text[: min(len(text) - 1, len(text) * limit // length(shorter))]
 
 
-def _text(message: Message) -> str:
+def words_of(message: Message) -> str:
+    """What it says itself, without the text of its attachments."""
     if isinstance(message.content, str):
-        text = message.content + ("\n[This answer was cut short.]" if message.partial else "")
-    else:
-        text = "\n".join(map(_block_text, message.content))
-    return "\n\n".join((text, *message.documents))
+        return message.content + ("\n[This answer was cut short.]" if message.partial else "")
+    return "\n".join(map(_block_text, message.content))
+
+
+def _text(message: Message) -> str:
+    return "\n\n".join((words_of(message), *message.documents))
 
 
 def _block_text(block: Json) -> str:
@@ -124,9 +127,11 @@ def _block_text(block: Json) -> str:
     return f"[Attached {block['type']}: {dumps({key: block[key] for key in ('file', 'name', 'media_type')})}]"
 
 
-def media_in(message: Message, accepts: Sequence[str]) -> list[Json]:
+def media_in(message: Message, accepts: Sequence[str] = ("image", "audio")) -> list[Json]:
+    """A picture counts also where it was attached as a plain file."""
     blocks = message.pictures if isinstance(message.content, str) else message.content
-    return [block for block in blocks if block["type"] in ("image", "audio") and block["type"] in accepts]
+    kinds = ((block, block.get("media_type", "").partition("/")[0]) for block in blocks)
+    return [block for block, kind in kinds if kind in accepts and kind in ("image", block["type"])]
 
 
 def _overhead(message: Message, accepts: Sequence[str]) -> int:
@@ -155,17 +160,19 @@ def _exchanges(messages: Sequence[Message]) -> list[Message]:
     return ordered
 
 
-def _was_declined(turn: Sequence[Message]) -> bool:
+def was_declined(turn: Sequence[Message]) -> bool:
     """What a filter stopped once, it would stop in every later turn. One that called a tool must stay known."""
     roles = {message.sender for message in turn if message.type == "declined"}
-    return bool(roles) and not any(m.tool_calls or (m.type == "reply" and m.sender in roles) for m in turn)
+    is_guarded = any(m.type == "declined" and m.content == GUARDED for m in turn)
+    was_retried = not is_guarded and any(m.type == "reply" and m.sender in roles for m in turn)
+    return bool(roles) and not was_retried and not any(m.tool_calls for m in turn)
 
 
 def _earlier_turns(prompt: Prompt) -> Iterator[list[Message]]:
     """Newest first. A role sees its own tool calls only, since another's may be above its level."""
     for _, group in groupby(reversed(prompt.earlier), key=lambda message: message.run_id):
         turn = list(group)[::-1]
-        if _was_declined(turn):
+        if was_declined(turn):
             continue
         reasoning = next((m for m in reversed(turn) if m.type == "reasoning" and m.sender == prompt.role), None)
         messages = [
@@ -192,7 +199,9 @@ def fit(prompt: Prompt, room: int, accepts: Sequence[str], bytes_per_token: floa
     cap = _share([length(text) for text in (prompt.context, prompt.summary, *texts)], room - size)
     if cap < MIN_PART_BYTES:
         cause = f"The instructions, tools and calls of role {prompt.role} fill the model's window"
-        raise Fault("prompt_too_long", f"{cause}. Raise context_window, or give the role a larger model.")
+        raise Fault(
+            "prompt_too_long", f"{cause}. Raise context_window and the server's own limit, or use a larger model."
+        )
     context = cut(prompt.context, cap)
     summary = cut(prompt.summary, cap)
     kept = [(m, (cut_result if m.role == "tool" else cut)(text, cap)) for m, text in zip(current, texts, strict=True)]

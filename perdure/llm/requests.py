@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from perdure.llm.apis.assembler import Call
 from perdure.llm.prompt import Prompt
+from perdure.llm.wire import Media
 from perdure.spec.data.replies import Usage
 from perdure.spec.data.results import Trace
 from perdure.spec.errors import Fault
@@ -28,14 +29,14 @@ class Answer:
         return {"model": prompt.cue(), "text": self.text, "calls": calls, "cut": self.cut}
 
 
-async def _no_files(file_id: str) -> bytes:
+async def _no_files(file_id: str) -> Media:
     raise Fault("bad_input", "This prompt takes no files.")
 
 
 @dataclass
 class Request:
     prompt: Prompt
-    read_file: Callable[[str], Awaitable[bytes]] = _no_files
+    read_media: Callable[[str], Awaitable[Media]] = _no_files
     # Called with a way to read the text so far, whenever that changes. A retry makes it empty again.
     on_text: Callable[[Callable[[], str]], None] = lambda text: None
     retries: int | None = None

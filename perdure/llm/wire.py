@@ -8,7 +8,8 @@ from typing import Literal
 
 from perdure.llm.prompt import Fitted, media_in
 from perdure.spec.data.messages import Message
-from perdure.spec.values import Json, digest
+from perdure.spec.errors import NotFound
+from perdure.spec.values import Json, decode, digest, dumps
 
 TURN_DATA = "<turn_data>"
 _TURN_DATA_TAG = re.compile(r"<(?=\s*/?\s*turn_data)", re.IGNORECASE)
@@ -21,6 +22,14 @@ CONTENT_BLOCKS = "thinking_blocks"
 
 # Which reasoning goes back: none; the model's own; or that, and an empty one wherever there is none.
 Reasoning = Literal["none", "own", "always"]
+
+
+@dataclass(frozen=True)
+class Media:
+    media_type: str
+    data: bytes
+    # It is known to be a picture that every server takes.
+    is_checked: bool = False
 
 
 def lasting_reasoning(extra: Json) -> Json:
@@ -39,9 +48,12 @@ class Writer:
     author: str
     accepts: Sequence[str]
     reasoning: Reasoning
-    read_file: Callable[[str], Awaitable[bytes]]
+    read_media: Callable[[str], Awaitable[Media]]
     # Anthropic binds thinking to all that came before it, and an earlier turn's data is no longer there.
     keeps_earlier_reasoning: bool = True
+    # After a refusal, only pictures that are known to be good are sent. Each write notes whether there were others.
+    sends_unchecked: bool = True
+    has_sent_unchecked: bool = False
     _wire: list[Json] = field(default_factory=list)
     _used_ids: set[str] = field(default_factory=set)
     _call_ids: list[str] = field(default_factory=list)
@@ -70,7 +82,9 @@ class Writer:
     async def _add(self, message: Message, text: str, with_reasoning: bool) -> None:
         wire = self._wire
         text = _inert(text)
-        parts = [await self._media_part(block) for block in media_in(message, self.accepts)]
+        parts = [part for block in media_in(message, self.accepts) if (part := await self._media_part(block))]
+        if missing := len(media_in(message)) - len(parts):
+            text = _with_note(message, text, f"{missing} of the pictures or recordings here cannot be shown to you.")
         if message.role == "assistant":
             said = self._said(message, text, with_reasoning and self.reasoning != "none")
             if wire and wire[-1]["role"] == "assistant":  # Some chat templates refuse two in a row.
@@ -110,13 +124,31 @@ class Writer:
         self._used_ids.add(call_id)
         return call_id
 
-    async def _media_part(self, block: Json) -> Json:
-        encoded = block.get("data") or base64.b64encode(await self.read_file(block["file"])).decode()
-        media_type = block["media_type"]
-        if block["type"] == "image":
-            return {"type": "image_url", "image_url": {"url": f"data:{media_type};base64,{encoded}"}}
+    async def _media_part(self, block: Json) -> Json | None:
+        if "data" in block:
+            return _image_part(block["media_type"], block["data"])
+        try:
+            media = await self.read_media(block["file"])
+        except NotFound:
+            return None
+        if not (media.is_checked or self.sends_unchecked):
+            return None
+        self.has_sent_unchecked |= not media.is_checked
+        media_type = media.media_type
+        encoded = base64.b64encode(media.data).decode()
+        if media_type.startswith("image/"):
+            return _image_part(media_type, encoded)
         audio_format = _AUDIO_FORMATS.get(media_type, media_type.partition("/")[2])
         return {"type": "input_audio", "input_audio": {"data": encoded, "format": audio_format}}
+
+
+def _image_part(media_type: str, encoded: str) -> Json:
+    return {"type": "image_url", "image_url": {"url": f"data:{media_type};base64,{encoded}"}}
+
+
+def _with_note(message: Message, text: str, note: str) -> str:
+    """A tool's result stays JSON."""
+    return dumps(decode(text) | {"not_shown": note}) if message.role == "tool" else f"{text}\n[{note}]"
 
 
 def _extend(message: Json, before: str, after: str) -> None:

@@ -1,12 +1,15 @@
-"""The text of the files that a model is given, read once by each worker."""
+"""The files that a model is given, as text or as pictures that its server takes. Each worker converts one once."""
 
+import hashlib
 import mimetypes
 from pathlib import PurePosixPath
 
 from cachetools import LRUCache
 
 from perdure.formats.documents import readers
+from perdure.formats.image_types import SCALED_SIDE, type_if_sendable
 from perdure.limits.caps import Caps
+from perdure.llm.wire import Media
 from perdure.rag.ingest.processes import PROCESSES, Processes
 from perdure.rag.search.within_file import FileText, read_file_text
 from perdure.spec.errors import Fault
@@ -26,9 +29,7 @@ def reading_name(file: File) -> str:
     if PurePosixPath(file.name).suffix.lower() in readers():
         return file.name
     suffix = mimetypes.guess_extension(file.media_type)
-    if suffix in readers():
-        return f"{file.name}{suffix}"
-    return f"{file.name}.txt" if file.media_type.startswith("text/") or file.media_type.endswith("xml") else file.name
+    return f"{file.name}{suffix}" if suffix in readers() else file.name
 
 
 class FileTexts:
@@ -40,6 +41,7 @@ class FileTexts:
         self.processes = Processes()
         self._caps = Caps()
         self._read: LRUCache[str, FileText | Fault] = LRUCache(MAX_CACHED_CHARACTERS, getsizeof=_weight)
+        self._pictures: LRUCache[bytes, bytes] = LRUCache(200)
 
     async def of(self, file: File) -> FileText:
         if (read := self._read.get(file.id)) is None:
@@ -59,5 +61,22 @@ class FileTexts:
         self._read[file.id] = read
         return read
 
+    async def picture(self, tenant: str, data: bytes, media_type: str) -> Media:
+        if true_type := type_if_sendable(data):
+            return Media(true_type, data, is_checked=True)
+        from perdure.formats.previews import picture_of
+
+        key = hashlib.sha256(data).digest()
+        if key not in self._pictures:
+            try:
+                async with self._caps.held("reading", PROCESSES, tenant):
+                    self._pictures[key] = await self.processes.run(picture_of, data, SCALED_SIDE, seconds=30)
+            except Fault:
+                self._pictures[key] = b""
+        converted = self._pictures[key]
+        # The server may know a format that is unknown here.
+        return Media("image/jpeg", converted, is_checked=True) if converted else Media(media_type, data)
+
     def clear(self) -> None:
+        self._pictures.clear()
         self._read.clear()

@@ -19,7 +19,7 @@ from perdure.runtime.yaml_file import MAX_MEGABYTES, YamlFile
 from perdure.spec import app as app_spec
 from perdure.spec import nodes
 from perdure.spec.app import OUT_OF_SCOPE, App
-from perdure.spec.builtins import builtin_tools
+from perdure.spec.builtins import REQUEST_HUMAN, builtin_tools
 from perdure.spec.check import Problem, check
 from perdure.spec.check.problems import Where, unknown
 from perdure.spec.check.remotes import check_services
@@ -66,6 +66,9 @@ def load_app(folder: Path, toolbox: Toolbox | None = None, keep: Collection[str]
     for name in builtins.keys() & toolbox.tools.keys():
         cause = f"There is already a built-in tool named {name!r}."
         findings.append(Finding(*place_of(toolbox.tools[name], folder), cause, "Rename this one."))
+    # An app's own tool of this name takes its place.
+    if REQUEST_HUMAN.name in {tool for role in app.roles.values() for tool in role.tools} - toolbox.tools.keys():
+        builtins[REQUEST_HUMAN.name] = REQUEST_HUMAN
     version = Version(
         app=app,
         tools={name: tool.spec for name, tool in toolbox.tools.items()} | builtins,

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from perdure.engine.reviews import consent
 from perdure.engine.reviews.edits import edited
+from perdure.engine.runs import handovers
 from perdure.runtime.services import Services
 from perdure.service import policy
 from perdure.service.actions import Action
@@ -210,7 +211,16 @@ async def _decide(services: Services, caller: Caller, review: Review, decision: 
         policy.require(caller, Action.DECIDE_PROPOSALS)
     if edits and review.status == "open":
         _check_with_tool(services, review, edited(review, edits))
-    decided = await services.db.write(consent.decide, review, decision)
+
+    def join(tx: Tx) -> Review | Conflict:
+        conversation = threads.get(tx, str(runs.get(tx, review.run_id).origin_id))
+        threads.lock(tx, conversation.id)
+        if decision.decision == "approve":  # Joining cancels the agent's turn, with whatever that waits for.
+            policy.require_no_other_queue(tx, caller, Action.TAKE_OVER, conversation)
+        return handovers.decide(tx, review, decision)
+
+    db = services.db
+    decided = await (db.write(join) if review.kind == "handover" else db.write(consent.decide, review, decision))
     if isinstance(decided, Conflict):
         raise decided
     return decided

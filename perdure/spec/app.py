@@ -8,6 +8,8 @@ from pydantic import Field, WithJsonSchema
 from perdure.spec.abilities import Messaging, Planned, Sandboxed, TypePattern
 from perdure.spec.clock import TimeZone
 from perdure.spec.flows import Flow
+from perdure.spec.guards import Guards
+from perdure.spec.handover import Handover
 from perdure.spec.limits import Limits
 from perdure.spec.memory import Entity, MemorySchema, VersionedName, Window
 from perdure.spec.nodes import SchemaRef
@@ -138,7 +140,7 @@ class Role(Spec):
     """Whether a caller without an admin key may address the role by name."""
     tools: list[str] = []
     """The tools that the model may call: those of tools.py, of plugins and of the app's `tools`, whole servers under
-    `mcp`, and built-in ones such as `search_knowledge`.
+    `mcp`, and built-in ones such as `search_knowledge` and `request_human`.
     """
     delegates: list[str] = []
     """The roles, and entries under `agents`, that it may give a task to. Each becomes the tool `ask_NAME`."""
@@ -154,6 +156,8 @@ class Role(Spec):
     """The names of the `Middleware` objects that run around its model calls and tool calls. The first is outermost, and
     `redact` is built in.
     """
+    guards: Guards = Field(default_factory=Guards)
+    """Checks on the messages that it gets, and on what it says."""
     workspace: bool = False
     """Whether it gets tools that list, read, write and link to the conversation's files."""
     sandbox: Sandboxed = None
@@ -189,7 +193,7 @@ class Role(Spec):
     lowest cosine similarity at which two questions count as one (0.92 for true).
     """
     max_repairs: int = Field(2, ge=0, le=10)
-    """How many times an answer that does not fit `output` is sent back to the model before the node fails."""
+    """How many times an answer that does not fit `output`, or that a guard wants again, is sent back to the model."""
     fallback_reply: Annotated[Wording, Field(min_length=1)] = {
         "en": "I could not finish that within the steps I am allowed. Please ask again, one thing at a time.",
         "zh": "抱歉，我没能在允许的步骤内完成。请再问一次，每次只提一件事。",
@@ -231,6 +235,8 @@ class App(Spec):
     """Other models for search."""
     limits: Limits = Field(default_factory=Limits)
     """Rates, token budgets and the most work that may be under way."""
+    handover: Handover | None = None
+    """Where requests for a person go. Setting it also lets a client make one, by `POST .../handover`."""
     messages: Messaging = Field(default_factory=Messaging)
     """Limits on the messages that roles and flows send to each other."""
     services: dict[ServiceName, Service] = {}

@@ -6,7 +6,8 @@ from typing import Any
 from perdure.spec.abilities import MESSAGE_TYPE, SKILL_NAME
 from perdure.spec.app import App, Role
 from perdure.spec.flows import Edge, Flow
-from perdure.spec.nodes import AdoptNode, ReviewNode, SchemaRef
+from perdure.spec.handover import HANDOVER_FLOW
+from perdure.spec.nodes import AdoptNode, AwaitPersonNode, ReplyNode, ReviewNode, SchemaRef
 from perdure.spec.schemas import object_of
 from perdure.spec.tools import SEARCH_KNOWLEDGE, ToolSpec
 from perdure.spec.values import Json
@@ -86,6 +87,13 @@ _PUBLISH = _tool(
 )
 
 
+REQUEST_HUMAN = _tool(
+    "request_human",
+    "Ask for a person to join this conversation. Use it when the user wants one, or when you cannot help.",
+    object_of({"summary": _text("What the user needs, and what has been tried.", 4000)}),
+)
+
+
 def _schema(ref: SchemaRef, schemas: Mapping[str, Json]) -> Json:
     return schemas.get(ref, {}) if isinstance(ref, str) else ref
 
@@ -138,8 +146,15 @@ def _proposal(editable: dict[str, Json]) -> Flow:
     return Flow.model_construct(nodes=nodes, edges=[Edge.model_validate(edge) for edge in edges], output="{{ adopt }}")
 
 
+def _handover() -> Flow:
+    edges = [{"from": "input", "to": "person"}, {"from": "person", "to": "fallback", "outcome": "rejected"}]
+    nodes: Json = {"person": AwaitPersonNode(), "fallback": ReplyNode(reply="{{ input.fallback }}")}
+    return Flow.model_construct(nodes=nodes, edges=[Edge.model_validate(edge) for edge in edges], output="{{ person }}")
+
+
 PROPOSAL_FLOWS = (NEW_EXAMPLES, NEW_THRESHOLD, NEW_SKILL)
 
 
 def builtin_flows() -> dict[str, Flow]:
-    return dict(zip(PROPOSAL_FLOWS, map(_proposal, ({}, {"value": {"type": "number"}}, _SKILL)), strict=True))
+    proposals = map(_proposal, ({}, {"value": {"type": "number"}}, _SKILL))
+    return dict(zip(PROPOSAL_FLOWS, proposals, strict=True)) | {HANDOVER_FLOW: _handover()}

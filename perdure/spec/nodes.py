@@ -376,7 +376,7 @@ class AskNode(FedNode):
     for.
     """
     questions: dict[str, Annotated[Wording, Field(min_length=1)]] = {}
-    """The question for each field: a text, or a text for each locale."""
+    """The question for each field: a template, or one for each locale. It also sees `values`, the answers so far."""
     model: str | Literal[False] = "default"
     """The entry under `models` that reads the answers which the built-in rules cannot, if it is configured. False uses
     the rules alone.
@@ -401,6 +401,41 @@ class ReplyNode(BaseNode):
 
     def templates(self) -> Json:
         return {"reply": self.reply}
+
+
+class HandoverNode(BaseNode):
+    """Asks for a person to join the conversation, tells the customer so, and goes on without waiting."""
+
+    kind = activity = "handover"
+    gives = {"run_id": {"type": ["string", "null"]}}
+
+    handover: Name
+    """The review queue whose members can join."""
+    summary: str = ""
+    """What the person should know, as a template. By default they are shown the customer's last messages."""
+    due: Duration | None = None
+    """How long the request waits for someone, in place of the `due` of the app's `handover`."""
+    fallback: Annotated[Wording, Field(min_length=1)] | None = None
+    """What the customer is told if no one joins, in place of the app's wording."""
+
+    def label(self, name: str) -> str:
+        return f"ask {self.handover} for a person"
+
+    def templates(self) -> Json:
+        return {"summary": self.summary}
+
+
+class AwaitPersonNode(BaseNode):
+    """Waits for someone to take up a request for a person."""
+
+    kind = activity = "await person"
+    is_internal = True
+
+    def label(self, name: str) -> str:
+        return "wait for a person"
+
+    def templates(self) -> Json:
+        return {}
 
 
 def _kind_of(node: object) -> str | None:

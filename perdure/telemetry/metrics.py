@@ -15,6 +15,7 @@ CACHED_TOKENS = Counter("perdure_cached_tokens", "Input tokens that the provider
 REASONING_TOKENS = Counter("perdure_reasoning_tokens", "Output tokens that a model spent on reasoning.", ["model"])
 COST = Counter("perdure_cost", "Of model calls, in the currency of their prices.", ["model", "role", "version"])
 CUT_PROMPTS = Counter("perdure_cut_prompts", "Prompts of which a server counted far too few tokens.", ["model"])
+GUARD_TRIPS = Counter("perdure_guard_trips", "Texts that a role's guard stopped.", ["role", "guard", "side"])
 CONTEXT_USE = Histogram(
     "perdure_context_use_ratio", "Prompt tokens over the window.", ["model"], buckets=(0.1, 0.25, 0.5, 0.75, 0.9, 1)
 )

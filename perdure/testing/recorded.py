@@ -50,6 +50,8 @@ class Recording(Models):
             _Traced(step["trace"], step["output"]) for each in runs for step in each["steps"] if step["trace"]
         ]
 
+        self.recorded_trips = {step.trace["guard"][1] for step in self._steps if "guard" in step.trace}
+
     def _take(self, *tests: Callable[[Trace], bool]) -> _Traced | None:
         """The first step to pass the first test that any passes."""
         found = next((step for test in tests for step in self._steps if test(step.trace)), None)

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
 
+from perdure.spec.values import Json
 from perdure.tools.middleware import Middleware, ModelCall, ModelReply
 
 # After an escape such as \n in JSON text, a word begins too.
@@ -21,7 +22,23 @@ _KINDS = {
 _PERSONAL = re.compile(
     "|".join(f"(?P<{kind}>{_START}(?:{pattern}){_END})" for kind, pattern in _KINDS.items()), re.ASCII
 )
+_THINKING = re.compile(r"\A<think>.*?</think>", re.DOTALL)
 _STAND_IN = re.compile(rf"\[(?:{'|'.join(_KINDS)})_\d+\]")
+
+
+def _without_earlier_reasoning(messages: list[Json]) -> list[Json]:
+    """Stand-ins are numbered afresh in each turn, so those in an earlier turn's reasoning may now mean someone else."""
+    users = [
+        at for at, message in enumerate(messages) if message["role"] == "user" and messages[at - 1]["role"] != "tool"
+    ]
+    begins = max(users, default=0)
+
+    def plain(message: Json) -> Json:
+        kept: Json = {name: message[name] for name in ("role", "content", "tool_calls") if name in message}
+        kept["content"] = _THINKING.sub("", kept.get("content") or "") or None
+        return kept | {"reasoning_content": ""} if "reasoning_content" in message else kept
+
+    return [plain(m) if at < begins and m["role"] == "assistant" else m for at, m in enumerate(messages)]
 
 
 class Redaction(Middleware):
@@ -46,7 +63,7 @@ class Redaction(Middleware):
             changed = _PERSONAL.sub(hide, token)
             return changed if token[0] == '"' or changed == token else f'"{changed}"'
 
-        reply = await proceed(replace(call, messages=hidden(call.messages)))
+        reply = await proceed(replace(call, messages=hidden(_without_earlier_reasoning(call.messages))))
         values = {name: value for value, name in names.items()}
 
         def shown(text: str) -> str:

@@ -129,8 +129,9 @@ def test_a_person_takes_over_and_hands_back(desk, model):
     assert desk.http.post(f"{path}/handback", headers=one).json()["status"] == "idle"
     desk.say(name, "thanks")
     said = [message["content"] for message in model.requests[1]["messages"][1:-1]] + [user_text(model.requests[1])]
-    assert said == ["hi", "Hello.", "a person, please", "Here I am.", "thanks"]
-    assert transcript(desk, name)[3]["sender"] == "r1"
+    joined, left = (m["content"] for m in transcript(desk, name) if "handover" in m["metadata"])
+    assert said == ["hi", f"Hello.\n\n{joined}", "a person, please", f"Here I am.\n\n{left}", "thanks"]
+    assert transcript(desk, name)[4]["sender"] == "r1"
 
 
 def test_a_review_is_claimed_commented_on_and_released(desk):

@@ -4,8 +4,9 @@ import io
 
 import docx
 import openpyxl
+from PIL import Image
 
-from perdure.testing import Call, user_text
+from perdure.testing import Call, Refuse, user_text
 from tests.support import as_role, fresh, results_in, text_pdf
 
 
@@ -71,3 +72,28 @@ def test_workspace_read_reads_documents(app, model):
     file = upload(app, "invoice.pdf", text_pdf("Total due 412.50"))
     app.say(fresh(), with_files("Read it", file), **as_role("clerk"))
     assert results_in(model.requests[1])[0]["data"]["text"].strip() == "Total due 412.50"
+
+
+def test_text_of_any_kind_is_passed_as_it_was_written(app, model):
+    texts = {
+        "a.json": '{"refund":null,"tags":["a, b","c"]}',
+        "b.log": "12:00 disk full",
+        "c.csv": "Größe;Preis\n5;1,20",
+    }
+    model.script("Read.")
+    app.say(fresh(), with_files("Look", *(upload(app, name, text.encode()) for name, text in texts.items())))
+    assert all(text in user_text(model.requests[0]) for text in texts.values())
+
+
+def test_pictures_are_sent_in_a_form_that_servers_take_and_a_bad_one_hides_no_other(app, model):
+    def picture(kind, width):
+        Image.new("RGB", (width, 10)).save(out := io.BytesIO(), kind)
+        return out.getvalue()
+
+    files = [picture("JPEG", 10), picture("TIFF", 10), picture("PNG", 9000), b"no picture"]
+    model.script(Refuse(400, "Could not process image"), "Seen.")
+    blocks = [{"type": "image", "file": upload(app, "x.png", data)} for data in files]
+    assert app.say(fresh(), blocks)["status"] == "completed"
+    text, *pictures, _ = model.requests[1]["messages"][-1]["content"]
+    assert [part["image_url"]["url"][:26] for part in pictures] == ["data:image/jpeg;base64,/9j"] * 3
+    assert "1 of the pictures or recordings here cannot be shown" in text["text"]

@@ -70,7 +70,9 @@ def test_cost_adds_up_at_every_level_and_ends_a_budget(request, start, model, tm
             f'perdure_cost_total{{model="scripted",role="clerk",version="{turn["version"]}"}}'
             in app.http.get("/metrics").text
         )
-        assert app.say("c", "the last")["status"] == "completed"
+        model.script(Chunks([delta("content_filter"), USED]))
+        last = app.say("c", "the last")
+        assert app.http.post(f"/v1/runs/{last['id']}/retry").status_code == 429
         refused = app.http.post("/v1/conversations/c/messages", json={"content": "more"})
         assert (refused.status_code, refused.json()["code"]) == (429, "budget_spent")
         assert app.say("other", "hi", user="v")["status"] == "completed"

@@ -100,6 +100,14 @@ def test_passages_keep_their_numbers_and_their_form_through_a_conversation(app, 
     assert all(known.get(number, content) == content for number, content in shown(model.requests[0]).items())
 
 
+def test_an_unused_passage_that_needs_a_level_is_not_listed_with_the_reply(start, model, tmp_path):
+    yaml = "name: s\nlanguage: en\nroles: {r: {permission_level: 4, knowledge_scope: ^/kb/, tools: [search_knowledge]}}"
+    model.script(Call("search_knowledge", query="What is the vault's code?"), "I cannot discuss that.")
+    with start(write_app(tmp_path, yaml, **{"knowledge/vault.md": "The vault's code is 4711."})) as app:
+        assert app.say("c", "The code?")["reply"]["citations"] == []
+    assert "4711" in str(results_in(model.requests[1]))
+
+
 def test_an_answer_cites_what_it_marks_and_nothing_that_was_not_retrieved(app, model):
     model.script("Within 30 days [1][7].", "Within 30 days.")
     reply = app.say(fresh(), "How long do I have to return items?")["reply"]

@@ -42,6 +42,18 @@ async def fork_conversation(
     return await steering.fork_conversation(call, id, body, idempotency_key)
 
 
+@routes.post("/conversations/{id}/handover")
+async def request_person(call: Chatter, id: PathId, idempotency_key: IdempotencyKey = None) -> Conversation:
+    """Asks for a person to join. The agent goes on answering until one does. Asking again opens no second request."""
+    return await steering.request_person(call, id, idempotency_key)
+
+
+@routes.delete("/conversations/{id}/handover")
+async def withdraw_request(call: Chatter, id: PathId, idempotency_key: IdempotencyKey = None) -> Conversation:
+    """Withdraws the request for a person, if one is waiting."""
+    return await steering.withdraw_request(call, id, idempotency_key)
+
+
 @routes.post("/conversations/{id}/takeover")
 async def take_over(call: Supervisor, id: PathId, idempotency_key: IdempotencyKey = None) -> Conversation:
     """Cancels the agent's turn, if one is open, and leaves further messages for the caller to answer."""

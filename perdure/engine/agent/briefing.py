@@ -7,6 +7,7 @@ from perdure.engine import projection
 from perdure.engine.agent import plans, skills
 from perdure.engine.agent.attachments import Attachments, given_to
 from perdure.engine.agent.numbering import number_results, reserve_numbers
+from perdure.engine.nodes.handover import is_person_awaited
 from perdure.engine.nodes.memory import recalled_for
 from perdure.engine.nodes.retrieve import passages_within
 from perdure.engine.steps.context import StepContext
@@ -60,6 +61,7 @@ async def brief(ctx: StepContext, node: RoleNode, name: str, handover: Json | No
         "Known from this conversation": {key: value for key, value in ctx.entities.items() if value is not None},
         "Remembered from before": {} if "memory" in names_in(role.instructions) else _filled(memory),
         "Handed over to you": handover,
+        "Under way": await is_person_awaited(ctx) and "A person has been asked for, and has not joined yet.",
         "You are answering this message": _message_answered(ctx),
         "Similar cases in which a person corrected you": cases,
         "Found in the attached files": await attachments.passages(said),

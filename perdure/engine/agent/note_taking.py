@@ -9,11 +9,11 @@ from perdure.engine.runs import notes
 from perdure.engine.steps.claims import Claimant
 from perdure.engine.steps.context import RunContext
 from perdure.llm.output import parse_output
-from perdure.llm.prompt import MEDIA_BYTES, Prompt, cut, media_in
+from perdure.llm.prompt import MEDIA_BYTES, Prompt, cut, media_in, was_declined
 from perdure.memory import entities
 from perdure.runtime.services import Services
 from perdure.spec.app import App
-from perdure.spec.data.messages import FILE_BLOCKS, Message, text_of
+from perdure.spec.data.messages import Message, text_of
 from perdure.spec.data.notes import KnownEntity, Notes, SummaryRequest
 from perdure.spec.data.steps import TAKE_NOTES
 from perdure.spec.errors import Fault, Invalid, NotFound
@@ -76,12 +76,15 @@ class _NoteTaker:
 
         Tools' results are left out, since other roles, of lower levels, read the notes too.
         """
-        found = await self.services.db.read_bulk(history.visible_messages, self.run.thread_id, after, 1000, False)
+        found = await self.services.db.read_bulk(history.messages_after, self.run.thread_id, after, 1000)
         room = self.services.models.room(self.app, model, self.run.tenant) // 2
         said = list[Json]()
         last = after
         for _, group in groupby((m for m in found if m.seq <= until), lambda message: message.run_id):
             turn = list(group)
+            if was_declined(turn):
+                last = turn[-1].seq
+                continue
             spoken: list[Json] = [
                 {m.role: cut(_words(m), room // 3)} for m in turn if m.type in ("input", "reply", "notice")
             ]
@@ -131,6 +134,8 @@ class _NoteTaker:
             given = {"summary": self.notes.get("summary", ""), "new_messages": said}
             text = await self._ask(wanted["model"], "summary", _SUM_UP.format(size // 9), given)
             changes |= {"summary": cut(text.strip(), size), "through": last}
+        elif last > through:
+            changes["through"] = last
         await db.write(notes.change, self.run.thread_id, **changes)
         return bool(changes["wanted"])
 
@@ -146,7 +151,7 @@ def _last_to_sum_up(tx: Tx, thread_id: str, through: int, wanted: SummaryRequest
         turn = list(group)
         size += sum(len(encode(message.content)) + 16 for message in turn)
         size += int(wanted["room"] * attachments.SHARE) * any(map(attachments.files_in, turn))
-        size += MEDIA_BYTES * sum(len(media_in(message, FILE_BLOCKS)) for message in turn)
+        size += MEDIA_BYTES * sum(len(media_in(message)) for message in turn)
         if kept and (size > wanted["room"] * KEPT or (wanted["turns"] and kept >= wanted["turns"] / 2)):
             return turn[0].seq
     return through

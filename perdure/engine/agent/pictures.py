@@ -4,15 +4,11 @@ import base64
 import binascii
 from typing import Any
 
-from perdure.runtime.services import Services
+from perdure.engine.steps.context import RunContext
 from perdure.spec.errors import Fault
 from perdure.spec.values import Json
 
 MAX_PICTURES = 8
-# A larger one is scaled down to the most that models look at, since it is sent again with every later request.
-MAX_KEPT_CHARACTERS = 700_000
-SIDE = 1568
-_TAKEN_BY_ALL = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 def _is_picture(value: object) -> bool:
@@ -24,7 +20,7 @@ def _is_picture(value: object) -> bool:
     )
 
 
-async def separate(services: Services, result: Any) -> tuple[Any, list[Json]]:
+async def separate(ctx: RunContext, result: Any) -> tuple[Any, list[Json]]:
     """The result with a note in place of each picture, and the pictures."""
     pictures: list[Json] = []
 
@@ -33,7 +29,7 @@ async def separate(services: Services, result: Any) -> tuple[Any, list[Json]]:
             if len(pictures) == MAX_PICTURES:
                 return f"[A picture was left out: a result may have {MAX_PICTURES}.]"
             try:
-                pictures.append(await _fit_to_send(services, value))
+                pictures.append(await _fit_to_send(ctx, value))
             except (Fault, binascii.Error):
                 return "[A picture that could not be read.]"
             return f"[Picture {len(pictures)}]"
@@ -44,12 +40,10 @@ async def separate(services: Services, result: Any) -> tuple[Any, list[Json]]:
     return await without(result), pictures
 
 
-async def _fit_to_send(services: Services, picture: Json) -> Json:
-    from perdure.formats.previews import picture_of
-
-    data = base64.b64decode(picture["data"])
-    media_type = picture["media_type"]
-    if not data or media_type not in _TAKEN_BY_ALL or len(picture["data"]) > MAX_KEPT_CHARACTERS:
-        data = await services.file_texts.processes.run(picture_of, data, SIDE, seconds=30)
-        media_type = "image/jpeg"
-    return {"type": "image", "media_type": media_type, "data": base64.b64encode(data).decode()}
+async def _fit_to_send(ctx: RunContext, picture: Json) -> Json:
+    media = await ctx.services.file_texts.picture(
+        ctx.run.tenant, base64.b64decode(picture["data"]), picture["media_type"]
+    )
+    if not media.is_checked:
+        raise Fault("unreadable_document", "It is no picture.")
+    return {"type": "image", "media_type": media.media_type, "data": base64.b64encode(media.data).decode()}

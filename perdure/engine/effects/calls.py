@@ -11,6 +11,7 @@ from perdure.engine.agent.workspace_tools import run_python, workspace_tool
 from perdure.engine.confirmations import asking as confirmations
 from perdure.engine.effects.invocation import Invocation, parsed
 from perdure.engine.nodes import publish
+from perdure.engine.nodes.handover import request_human
 from perdure.engine.nodes.memory import remember_tool
 from perdure.engine.nodes.retrieve import search_tool
 from perdure.engine.reviews import transitions
@@ -43,6 +44,7 @@ BUILTINS: dict[str, Builtin] = {
     "load_skill": skills.load_skill,
     "propose_skill": skills.propose_skill,
     "run_python": run_python,
+    "request_human": request_human,
     **dict.fromkeys(("workspace_list", "workspace_read", "workspace_write", "workspace_link"), workspace_tool),
 }
 

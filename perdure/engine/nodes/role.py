@@ -1,8 +1,9 @@
 """One round of the agent loop: ask the model, then end the node or name the tool calls to make."""
 
+import re
 from typing import Any
 
-from perdure.engine.agent import plans
+from perdure.engine.agent import guard_trips, guards, plans
 from perdure.engine.agent.answer_cache import shareable_question
 from perdure.engine.agent.briefing import Briefing, brief
 from perdure.engine.agent.numbering import searches
@@ -18,6 +19,7 @@ from perdure.engine.steps.records import Record
 from perdure.llm.arguments import as_meant
 from perdure.llm.failures import Declined
 from perdure.llm.output import parse_arguments, parse_output
+from perdure.llm.prompt import words_of
 from perdure.llm.requests import Answer
 from perdure.llm.wire import lasting_reasoning
 from perdure.rag.search.answers import SIMILARITY
@@ -58,6 +60,8 @@ async def call_model(ctx: StepContext, node: RoleNode) -> Record | StepResult:
     if confirming := await confirmations.without_model(ctx, name):
         return confirming
     briefing = await brief(ctx, node, name, handover)
+    if role.guards.input and (stopped := await _guard_input(ctx, briefing)):
+        return stopped
     question = await shareable_question(ctx, node, briefing) if name == node.role and not chain else None
     answers = services.knowledge.answers
     similarity = SIMILARITY if role.semantic_cache is True else role.semantic_cache
@@ -65,19 +69,30 @@ async def call_model(ctx: StepContext, node: RoleNode) -> Record | StepResult:
         record = await ctx.end(earlier, "answered from the cache")
         record.trace = Answer(earlier["content"]).trace(briefing.prompt)
         return record
-    stream = TextStream(ctx)
+    stream = TextStream(ctx, name)
     request = ctx.model_request(briefing.prompt, chain, stream.changed)
     request.retries = node.retries
     request.cache_key = digest(ctx.run.tenant, ctx.run.thread_id if ctx.run.conversation else ctx.run.flow, name)
     try:
         answer = await within_limits(ctx, lambda: services.models.ask(ctx.version.app, role.model, request))
-        record = await _Round(ctx, node, role, briefing, answer).record()
-        record.trace = answer.trace(briefing.prompt)
+        trace = answer.trace(briefing.prompt)
+        if role.guards.output:
+            stream.close()
+        trip = await guards.first_trip(ctx, name, "output", answer.text)
+        if trip and not answer.calls:
+            record = await guard_trips.consequence(ctx, briefing, trip, answer.text)
+        else:
+            # Words that come with calls are no answer yet, so they are only dropped.
+            answer.text = "" if trip else answer.text
+            record = await _Round(ctx, node, role, briefing, answer).record()
+        record.trace = trace
+        if trip:
+            guard_trips.note(ctx, name, trip, record)
         if (room := briefing.prompt.crowded) is not None and role.window.summary and record.outcome:
             summary = role.model if role.window.summary is True else role.window.summary
             wanted = SummaryRequest(model=summary, room=room, turns=role.window.turns)
             ctx.also.append(lambda tx: notes.ask_for(tx, ctx.run, wanted))
-        if question and record.outcome == "ok" and not answer.calls and not answer.cut:
+        if question and record.outcome == "ok" and not (answer.calls or answer.cut or trip):
             answers.keep(question, record.output, f"{briefing.prompt.instructions} {briefing.prompt.context}")
         return record
     except StoreDown:
@@ -88,6 +103,23 @@ async def call_model(ctx: StepContext, node: RoleNode) -> Record | StepResult:
         return record
     finally:
         stream.close()
+
+
+async def _guard_input(ctx: StepContext, briefing: Briefing) -> Record | None:
+    """Once for each role, before its model first reads the message."""
+    name = briefing.prompt.role
+    current = briefing.prompt.current
+    answer = ctx.run.answer
+    # An agreed call is made with no model.
+    made_for_it = bool(answer and answer.confirmed and answer.node == ctx.step.node)
+    if sum(message.role == "assistant" for message in current) > made_for_it:
+        return None
+    text = "\n".join(words_of(message) for message in current if message.type == "input")
+    if (trip := await guards.first_trip(ctx, name, "input", text)) is None:
+        return None
+    record = await guard_trips.consequence(ctx, briefing, trip, text)
+    guard_trips.note(ctx, name, trip, record)
+    return record
 
 
 async def _declined(ctx: StepContext, role: str, fault: Declined) -> Record:
@@ -118,6 +150,7 @@ class _Round:
         record = await self._structured() if self._role.output else await self._say(answer.text, cite=True)
         if record.outcome == "ok" and self._ctx.run.conversation and (kept := lasting_reasoning(answer.extra)):
             reasoning = Message("assistant", "reasoning", self._name, model=answer.author, extra=kept, **self._place)
+            self._ctx.mark_levels(reasoning)
             record.messages.append(reasoning)
         return record
 
@@ -125,9 +158,15 @@ class _Round:
         # An answer that drew on other tools and marks no passage probably rests on none.
         called = {call.name for message in self._briefing.prompt.current for call in message.tool_calls}
         cited = self._briefing.sources.cited_in(text, or_all=cite and called <= {SEARCH_KNOWLEDGE.name})
+        cited = [each for each in cited if each["cited"] or self._is_open_to_all(each["source"])]
         text = self._briefing.sources.without_false_marks(text)
         output = {"content": text.rstrip(), "citations": cited} | ({"partial": True} if self._answer.cut else {})
         return await self._ctx.end(output | ({} if self._name == self._node.role else {"role": self._name}), note)
+
+    def _is_open_to_all(self, source: str | None) -> bool:
+        """A reply is read at every level, so a passage that it does not use is listed only if level 0 can find it."""
+        scopes = [role.knowledge_scope for role in self._ctx.version.app.roles.values() if role.permission_level == 0]
+        return any(scope is not None and re.search(scope, source or "") for scope in scopes)
 
     async def _structured(self) -> Record:
         ctx = self._ctx

@@ -73,7 +73,7 @@ async def _for_model(ctx: StepContext) -> Record | StepResult:
     message = result_message(asked, step.call, result)
     message.question = call.question
     if '"type":"image"' in message.content:
-        without, message.pictures = await pictures.separate(ctx.services, result)
+        without, message.pictures = await pictures.separate(ctx, result)
         message.content = dumps(without)
     limit = max(
         MAX_RESULT_BYTES, window_bytes(ctx.version.app.model(ctx.version.app.roles[str(asked.sender)].model)) // 3

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from perdure.engine.runs import handovers
 from perdure.engine.runs.endings import Ending
 from perdure.engine.steps.context import RunContext
 from perdure.spec.data.forms import SideQuestion, read_question
 from perdure.spec.data.messages import Message
 from perdure.spec.errors import Fault
-from perdure.spec.nodes import AskNode, ReviewNode, RoleNode, StartNode
+from perdure.spec.nodes import AskNode, HandoverNode, ReviewNode, RoleNode, StartNode
 from perdure.spec.templates.language import names_in, render
 from perdure.spec.values import dumps, normalized
 from perdure.spec.wording import choose
@@ -39,6 +40,8 @@ async def conclude(ctx: RunContext, outline: Sequence[AnyRow], failed: str | Non
 
     own = [step for step in outline if step.outcome and step.started_at]  # Not those carried over from an earlier turn.
     reply = await _spoken(ctx, outline, own)
+    if run.conversation and any(isinstance(ctx.flow.nodes[s.node], HandoverNode) and s.outcome == "ok" for s in own):
+        reply = _followed_by(reply, choose(handovers.ASKED, run.requester.locale))
     if asking := [step.node for step in own if step.outcome == "asked"]:
         asked = (await ctx.scope(asking[:1], asking))[asking[0]]
         question = read_question(asked["form"])

@@ -1,12 +1,11 @@
-"""What an operator does to work under way: pause, fork, and take over."""
+"""What an operator does to work under way: pause and fork."""
 
 from collections.abc import Sequence
 
 from msgspec import structs
 from sqlalchemy import select
 
-from perdure.engine.runs import notes, notices, usage, waits
-from perdure.engine.runs.endings import request_cancel
+from perdure.engine.runs import notes, usage, waits
 from perdure.spec.data.messages import Message
 from perdure.spec.data.usage import NO_USAGE
 from perdure.spec.errors import Conflict
@@ -31,35 +30,6 @@ def set_paused(tx: Tx, thread: Thread, paused: bool) -> None:
             waits.wake(tx, f"pause {member.id}", "resume")
     if run and not paused:
         outbox.post(tx, thread, "message", run.id)
-
-
-def take_over(tx: Tx, thread: Thread, person: str) -> None:
-    """Stops the agent's turn. From now on, messages are recorded and left for the person to answer."""
-    threads.lock(tx, thread.id)
-    holder = threads.get(tx, thread.id).held_by
-    if holder not in (None, person):
-        raise Conflict("claimed", f"{holder} has taken over this conversation.")
-    tx.update(t.threads, thread.id, held_by=person, form=None)
-    if holder is None and (run := runs.first_open(tx, thread.id)) and run.progress.execution:
-        request_cancel(tx, run)
-
-
-def _require_holder(tx: Tx, thread: Thread, *allowed: str | None) -> None:
-    threads.lock(tx, thread.id)
-    if (holder := threads.get(tx, thread.id).held_by) not in allowed:
-        cause = f"{holder} has taken over this conversation." if holder else "Take the conversation over first."
-        raise Conflict("not_taken_over", cause)
-
-
-def hand_back(tx: Tx, thread: Thread, person: str, force: bool) -> None:
-    if not force:
-        _require_holder(tx, thread, person, None)
-    tx.update(t.threads, thread.id, held_by=None)
-
-
-def reply_as_person(tx: Tx, thread: Thread, person: str, text: str) -> None:
-    _require_holder(tx, thread, person)
-    notices.add(tx, thread, Message("assistant", "notice", person, text, {"from": "person"}))
 
 
 def fork(tx: Tx, source: Thread, last: Run, name: str, request_id: str) -> Thread:

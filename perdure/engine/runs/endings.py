@@ -148,7 +148,13 @@ def _call_off(journal: Journal) -> None:
     tx.announcements.append((stop_topic(run.id), None))
     waits.clear(journal)
     for review in reviews.of_run(tx, run.id):
-        if review.status == "open" and review.kind in ("approval", "tool_changed", "step_crashed", "already_done"):
+        if review.status == "open" and review.kind in (
+            "approval",
+            "handover",
+            "tool_changed",
+            "step_crashed",
+            "already_done",
+        ):
             transitions.close(journal, review, "cancelled")
     with journal.aside():
         for child in runs.children(tx, run.id):

@@ -4,6 +4,7 @@ from perdure.engine import projection
 from perdure.engine.journal import Journal, writing
 from perdure.spec.data import events
 from perdure.spec.data.messages import Message
+from perdure.spec.handover import HANDOVER_FLOW
 from perdure.spec.wording import choose
 from perdure.store.transaction import Tx
 from perdure.store.work import runs, threads
@@ -42,7 +43,8 @@ def report_ending(tx: Tx, run: Run) -> None:
     standing = "" if run.progress.status == "completed" else what_stands(run)
     thread = threads.with_id(tx, run.origin_id)
     own_words = run.result.reply["content"] if run.result.reply and not run.result.reply["partial"] else ""
-    if thread is None or (run.hops and not own_words and not standing):
+    is_quiet = run.hops or run.flow == HANDOVER_FLOW
+    if thread is None or (is_quiet and not own_words and not standing):
         return
     said = own_words or choose(_ENDINGS[run.progress.status], run.requester.locale).format(flow=run.flow)
     cause = projection.error(projection.CUSTOMER, run.result.error)["message"] if run.result.error else ""

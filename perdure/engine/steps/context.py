@@ -12,6 +12,7 @@ from perdure.engine.steps.claims import Claim
 from perdure.engine.steps.records import Record
 from perdure.llm.prompt import Prompt
 from perdure.llm.requests import Request
+from perdure.llm.wire import Media
 from perdure.memory.entities import values_of
 from perdure.runtime.services import Services
 from perdure.spec.clock import Moment, clock_names
@@ -80,7 +81,7 @@ class RunContext:
         self, prompt: Prompt, chain: Sequence[Middleware], on_text: Callable[[Callable[[], str]], None] | None = None
     ) -> Request:
         run = self.run
-        request = Request(prompt, self.read_file, tenant=run.tenant, spent=self.spent, version=run.version)
+        request = Request(prompt, self.read_media, tenant=run.tenant, spent=self.spent, version=run.version)
         request.on_text = on_text or request.on_text
         request.guard(chain, run.tenant, run.owner, run.metadata)
         return request
@@ -91,9 +92,13 @@ class RunContext:
             await self.services.db.write(usage.count_extra, self.run, self.spent, self.services.current.app.limits)
             self.spent.clear()
 
-    async def read_file(self, file_id: str) -> bytes:
+    async def read_media(self, file_id: str) -> Media:
         files = self.services.files
-        return await files.read(await files.usable_by(self.run.tenant, self.run.owner, file_id))
+        file = await files.usable_by(self.run.tenant, self.run.owner, file_id)
+        data = await files.read(file)
+        if file.media_type.startswith("image/"):
+            return await self.services.file_texts.picture(file.tenant, data, file.media_type)
+        return Media(file.media_type, data)
 
     def speaks_text(self, name: str) -> bool:
         node = self.flow.nodes[name]
@@ -131,7 +136,7 @@ class StepContext(RunContext):
         return self.flow.nodes[self.step.node]
 
     def mark_levels(self, asked: Message) -> None:
-        """Notes on a role's calls who may be shown them."""
+        """Notes on a role's calls or reasoning who may be shown them."""
         asked.level = self.version.level_of(asked.sender)
         asked.acting_level = self.run.requester.level if self.run.requester.level < asked.level else None
 

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from perdure.formats.documents import read_document
+from perdure.formats.documents import MAX_CHARACTERS, Reading, is_binary_document, read_document
+from perdure.formats.text import decode_text
 from perdure.rag.ingest.chunking import Ruler, split
 from perdure.rag.search.terms import terms
+from perdure.spec.errors import Fault
 
 PASSAGE_TOKENS = 250
 # BM25's usual constants.
@@ -23,8 +25,16 @@ class FileText(Struct):
     terms: list[str]
 
 
+def _as_written(data: bytes) -> Reading:
+    if len(data) > MAX_CHARACTERS:
+        raise Fault("too_large", f"The file is over {MAX_CHARACTERS // 1_000_000} MB of text. Split it.")
+    return Reading([(None, decode_text(data))])
+
+
 def read_file_text(name: str, data: bytes) -> FileText:
-    reading = read_document(name, data)
+    # Anything else, such as JSON or a log, means most as it was written.
+    is_converted = is_binary_document(name) or data.startswith(b"%PDF-") or name.lower().endswith((".html", ".htm"))
+    reading = read_document(name, data) if is_converted else _as_written(data)
     is_paged = len({page for page, _ in reading.parts}) > 1
 
     def placed(page: int | None, text: str) -> str:

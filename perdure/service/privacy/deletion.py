@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from perdure.engine.runs import endings
+from perdure.engine.runs import endings, handovers
 from perdure.service.actions import Action
 from perdure.service.calls import AllowedCall, requires
 from perdure.service.privacy import erasure
@@ -26,6 +26,8 @@ def _cancel_open_turns(tx: Tx, thread: Thread) -> None:
     erasure.require_no_open_question(tx, thread)
     for run in runs.still_open(tx, thread.id):
         endings.request_cancel(tx, runs.get(tx, run.id))
+    if waiting := handovers.pending(tx, thread.id):
+        endings.request_cancel(tx, waiting)
 
 
 async def _outcome(call: AllowedCall, batch: str, wait: bool) -> Erasure:

@@ -6,7 +6,7 @@ from contextlib import aclosing
 from pydantic import Field
 
 from perdure.engine import projection
-from perdure.engine.runs import control, notes
+from perdure.engine.runs import control, handovers, notes
 from perdure.engine.runs.lifecycle import Accepted, IfBusy
 from perdure.runtime.services import Services
 from perdure.service import policy
@@ -160,6 +160,7 @@ async def describe(call: AllowedCall, seen: Thread) -> Conversation:
         "user": thread.owner,
         "status": "terminated" if is_terminated else "idle",
         "held_by": thread.held_by,
+        "awaits_person": bool(known.get("handover") and await call.db.read(handovers.pending, seen.id)),
         "turns": turns,
         "usage": await call.db.read(spending.of_thread, seen.id),
         "follow_after": await call.db.read(history.before_turn, seen.id, has_begun),

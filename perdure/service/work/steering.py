@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
+from msgspec import structs
 from pydantic import Field
 
-from perdure.engine.runs import control, external_events, retries
+from perdure.engine import budgets
+from perdure.engine.runs import control, external_events, handovers, retries
 from perdure.service import policy
 from perdure.service.actions import Action
 from perdure.service.calls import AllowedCall, requires
 from perdure.service.idempotency import once, receipt
 from perdure.service.inputs import Body, Text
+from perdure.service.work import submission
 from perdure.service.work.conversations import describe, find_conversation
 from perdure.service.work.run_views import detail_of
 from perdure.service.work.runs import find_run
@@ -76,10 +79,37 @@ async def fork_conversation(
     return await describe(call, thread)
 
 
+@requires(Action.CONVERSE)
+async def request_person(call: AllowedCall, id: str, idempotency_key: str | None = None) -> Conversation:
+    thread = await find_conversation(call, id)
+    version = await call.services.releases.version_for(thread.tenant, id)
+    if (terms := version.app.handover) is None:
+        raise Conflict("no_handover", "This app has no people to hand over to. Set `handover:` in app.yaml.")
+    await submission.admit(call, thread.owner, None)
+    noted = await receipt(call, idempotency_key)
+
+    def request(tx: Tx) -> None:
+        threads.lock(tx, thread.id)
+        is_new = handovers.pending(tx, thread.id) is None and runs.find(tx, noted.id) is None
+        asker = structs.replace(runs.last(tx, thread.id), version=version.id)
+        if handovers.request(tx, noted.id, asker, terms) and is_new:
+            handovers.tell(tx, thread, handovers.ASKED, "asked")
+
+    await call.db.write(request)
+    return await describe(call, thread)
+
+
+@requires(Action.CONVERSE)
+async def withdraw_request(call: AllowedCall, id: str, idempotency_key: str | None = None) -> Conversation:
+    thread = await find_conversation(call, id)
+    await once(call, idempotency_key, lambda tx: handovers.withdraw(tx, thread))
+    return await describe(call, thread)
+
+
 @requires(Action.TAKE_OVER)
 async def take_over(call: AllowedCall, id: str, idempotency_key: str | None = None) -> Conversation:
     thread = await find_conversation(call, id)
-    await _steer(call, idempotency_key, thread, lambda tx: control.take_over(tx, thread, call.caller.name))
+    await _steer(call, idempotency_key, thread, lambda tx: handovers.take_over(tx, thread, call.caller.name))
     return await describe(call, thread)
 
 
@@ -88,7 +118,7 @@ async def reply_as_person(
     call: AllowedCall, id: str, body: StaffReply, idempotency_key: str | None = None
 ) -> Conversation:
     thread = await find_conversation(call, id)
-    await once(call, idempotency_key, lambda tx: control.reply_as_person(tx, thread, call.caller.name, body.content))
+    await once(call, idempotency_key, lambda tx: handovers.reply_as_person(tx, thread, call.caller.name, body.content))
     return await describe(call, thread)
 
 
@@ -96,7 +126,7 @@ async def reply_as_person(
 async def hand_back(call: AllowedCall, id: str, idempotency_key: str | None = None) -> Conversation:
     thread = await find_conversation(call, id)
     force = policy.permits(call.caller, Action.ADMINISTER)
-    await once(call, idempotency_key, lambda tx: control.hand_back(tx, thread, call.caller.name, force))
+    await once(call, idempotency_key, lambda tx: handovers.hand_back(tx, thread, call.caller.name, force))
     return await describe(call, thread)
 
 
@@ -123,7 +153,12 @@ async def retry_run(call: AllowedCall, id: str, idempotency_key: str | None = No
     run, thread = await find_run(call, id)
     await call.process.temporal.observe(thread)
     version = await call.services.versions.get(run.version)
-    await _steer(call, idempotency_key, thread, lambda tx: retries.retry(tx, run, version))
+
+    def retry(tx: Tx) -> None:
+        retries.retry(tx, run, version)
+        budgets.check(tx, budgets.of(call.services.current.app.limits, run.tenant, run.owner, "tokens", "cost"))
+
+    await _steer(call, idempotency_key, thread, retry)
     return await detail_of(call, thread, id)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from perdure.spec.app import ROLE_NAMES, App, Role
 from perdure.spec.check.expressions import CLOCK, Expressions, ambient
+from perdure.spec.check.guards import check_guards
 from perdure.spec.check.memory import above_memory, data_shape
 from perdure.spec.check.problems import Problem, Where, above_level, bad_schema, missing_deadline, unknown
 from perdure.spec.check.scopes import check_scope
@@ -53,7 +54,9 @@ def _prices(app: App) -> Iterator[Problem]:
     """A budget in money would never be reached by a model that has no price."""
     limits = app.limits
     if any(allowance.cost for allowance in (limits.tenant, limits.user, *limits.tenants.values())):
-        for name in sorted({*app.models, *(role.model for role in app.roles.values())}):
+        guards = (guard for role in app.roles.values() for guard in (*role.guards.input, *role.guards.output))
+        judges = (guard.model for guard in guards if guard.judge)
+        for name in sorted({*app.models, *judges, *(role.model for role in app.roles.values())}):
             if app.model(name).price is None:
                 cause = f"There is a budget in money, but model {name!r} has no price."
                 fix = f"Add `price: {{input: 2, output: 8}}` under `models.{name}`, for a million tokens. It may be 0."
@@ -72,6 +75,7 @@ def _role(where: Where, version: Version, name: str, role: Role) -> Iterator[Pro
         at = (*where, "memory", index)
         yield from list(unknown(at, "memory", memory, version.app.memory)) or above_memory(at, version, memory, name)
     yield from check_abilities(where, version, name)
+    yield from check_guards(where, version, role)
     if isinstance(role.window.summary, str):
         yield from unknown((*where, "window"), "model", role.window.summary, {"default", *version.app.models})
     if SEARCH_KNOWLEDGE.name in role.tools and role.knowledge_scope is None:

@@ -18,6 +18,7 @@ from perdure.spec.nodes import (
     FedNode,
     FlowNode,
     GroupNode,
+    HandoverNode,
     RememberNode,
     RepeatableNode,
     ReplyNode,
@@ -73,7 +74,7 @@ class FlowCheck:
             self._check_edge((*self._where, "edges", number), edge)
         self._expressions(set(flow.nodes)).value((*self._where, "output"), flow.output)
         if self._is_chat and not any(
-            isinstance(node, RoleNode | ReplyNode | AskNode | StartNode) for node in flow.nodes.values()
+            isinstance(node, RoleNode | ReplyNode | AskNode | StartNode | HandoverNode) for node in flow.nodes.values()
         ):
             cause = "This flow answers messages, but none of its nodes can reply."
             self._found.append(Problem(self._where, cause, "Add a `role` or `reply` node."))
@@ -117,6 +118,8 @@ class FlowCheck:
             self._expressions(visible, **said).condition((*where, "until"), node.until)
         if isinstance(node, ClassifyNode):
             self._check_routes(where, name, node)
+        if isinstance(node, AskNode):
+            self._expressions(visible, values=output).value((*where, "questions"), node.questions)
 
     def _check_given(self, where: Where, node: FedNode, given: Shape) -> None:
         if given.clashes(Shape.of_type("object")):

@@ -33,7 +33,7 @@ def check_abilities(where: Where, version: Version, name: str) -> Iterator[Probl
     for at, skill in enumerate(role.skills if isinstance(role.skills, list) else ()):
         yield from unknown((*where, "skills", at), "skill", skill, version.skills)
     for at, tool in enumerate(role.tools):
-        if tool in version.tools and version.tools[tool].builtin not in (None, "search", "remember"):
+        if tool in version.tools and version.tools[tool].builtin not in (None, "search", "remember", "request_human"):
             yield Problem((*where, "tools", at), f"{tool!r} comes with an ability.", "Switch that on instead.")
     if role.plan:
         yield from missing_deadline((*where, "plan"), role.plan)

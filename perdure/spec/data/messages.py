@@ -16,6 +16,8 @@ MessageType = Literal[
 # These are for building prompts only: a refused output and the request to repair it, the reasoning behind a final
 # answer, and the note that a model or its filter would not answer.
 INTERNAL: tuple[MessageType, ...] = ("draft", "repair", "reasoning", "declined")
+# The content of a "declined" message, where a guard stopped the turn's input.
+GUARDED = "guarded"
 FILE_BLOCKS = ("image", "audio", "file")
 
 

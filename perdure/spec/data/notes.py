@@ -48,5 +48,7 @@ class Notes(TypedDict, total=False):
     snapshot: str
     # For each `flow.node`, the role that it has been handed to.
     roles: dict[str, str]
+    # The run that waits for a person to join.
+    handover: str | None
     message: MessageOrigin
     started_by: Starter

@@ -52,6 +52,8 @@ class Trace(TypedDict, total=False):
     arguments: Json
     result: ToolResult | None
     refused: bool
+    # The guard that tripped, and a digest of it with the text.
+    guard: list[str]
     intent: str | None
     search: str
     recall: list[str]

@@ -7,11 +7,12 @@ from msgspec import Struct, field
 from perdure.spec.values import Json
 
 Word = Literal["approve", "reject", "defer", "done", "retry", "failed"]
-Kind = Literal["approval", "outcome_unknown", "undo_failed", "tool_changed", "step_crashed", "already_done"]
+Kind = Literal["approval", "handover", "outcome_unknown", "undo_failed", "tool_changed", "step_crashed", "already_done"]
 _ON_AN_EFFECT = {"done": "done", "retry": "retry", "failed": "failed"}
 # For each kind of review, its decisions and the status that each leads to.
 DECISIONS = {
     "approval": {"approve": "approved", "reject": "rejected"},
+    "handover": {"approve": "approved", "reject": "rejected"},
     "outcome_unknown": _ON_AN_EFFECT,
     "undo_failed": _ON_AN_EFFECT,
     "already_done": _ON_AN_EFFECT,

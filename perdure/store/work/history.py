@@ -64,6 +64,12 @@ def newest_messages(tx: Tx, thread_id: str, after: int = 0) -> Iterator[Message]
             return
 
 
+def messages_after(tx: Tx, thread_id: str, after: int, limit: int) -> list[Message]:
+    """With those that are only for building prompts."""
+    query = _MESSAGES.order_by(messages.c.seq).limit(limit)
+    return [_message(row) for row in tx.rows(query, thread=thread_id, after=after)]
+
+
 def visible_messages(tx: Tx, thread_id: str, cursor: int, limit: int, newest_first: bool) -> list[Message]:
     if newest_first:
         query = _NEWEST.where(messages.c.type.not_in(INTERNAL)).limit(limit)

@@ -11,6 +11,7 @@ class Conversation(Closed):
     user: str | None
     status: Status | Literal["idle", "terminated", "paused", "taken_over"]
     held_by: str | None
+    awaits_person: Annotated[bool, Doc("A person has been asked for, and has not joined yet.")]
     turns: int
     usage: Annotated[Usage, Doc("Of all its turns.")]
     follow_after: Annotated[int, Doc("Follow the events after this one to see all of the open turn.")]

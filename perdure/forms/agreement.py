@@ -16,7 +16,7 @@ from perdure.forms.enquiries import asks_about_terms, is_enquiry
 MAX_CHARACTERS = 600
 _PAUSE = re.compile(r"[\s,.!;:。、~–—-]*")
 _SENTENCE = re.compile(r"[^.!?;。\n]+")
-_EITHER_WAY = re.compile(r"(\w)[不没]\1|可以不|要不|是否|\band no\b")
+_EITHER_WAY = re.compile(r"(\w)[不没]\1|不是[不没]|可以不|要不|是否|\band no\b")
 _WITHIN_WORDS = re.compile(r"[\u4e00-\u9fff]")
 _HESITATION = re.compile(r"\.\.\.|…|。。")
 

@@ -2,7 +2,8 @@
 
 import re
 
-_END = r"(?![a-z\d'])"
+from perdure.forms.phrases import Phrases
+
 _VERY = r"(?:(?:all|very|really|just|exactly|absolutely|totally|perfectly|quite|so|about|indeed) ){0,2}"
 _GOOD = r"(?:correct|right|good|great|perfect|fine|cool|ideal|excellent|wonderful|awesome|lovely|fantastic|confirmed)"
 _FAIR = r"(?:ok|okay|alright|all right|nice|valid|acceptable|true|accurate)"
@@ -22,15 +23,15 @@ _YES = (
     rf"go for it|(?:let's |lets |just )?do (?:it|that|so)|please do(?: (?:it|that|so))?|confirm {_OBJECT}",
     r"(?:i|we)(?: would like to|'d like to| want to| do)? (?:confirm|agree|approve|accept|consent)(?: it| that)?",
     r"i sure do|i(?:'m| am) sure|you got it|you(?:'ve| have) got it|you have my (?:approval|permission)",
-    rf"{_IT}{_IS} {_VERY}(?:{_GOOD}|it){_FOR_ME}|{_IT}{_IS} {_VERY}{_FAIR} (?:for|with|by) (?:me|us)",
+    rf"{_IT}{_IS} {_VERY}(?:{_GOOD}|it|the one){_FOR_ME}|{_IT}{_IS} {_VERY}{_FAIR} (?:for|with|by) (?:me|us)",
     rf"(?:{_IT}(?:'s)? (?:all )?)?{_SEEMS} {_VERY}(?:{_GOOD}|{_FAIR}|like a plan){_FOR_ME}",
     rf"(?:{_IT}(?: will| would|'ll| should)? works?|works){_FOR_ME}(?: {_VERY}(?:{_GOOD}|well|perfectly))?{_FOR_ME}",
     rf"(?:{_IT},? )?suits (?:me|us)(?: {_VERY}(?:well|fine))?|{_IT}(?: will|'ll) do {_VERY}(?:fine|nicely)",
     rf"{_IT}{_IS} {_VERY}(?:what|the one) (?:i|we)(?:'m| am| was|'ve|'d| have)? {_WANTED}",
     r"(?:i'm|i am|we're|we are) (?:good|fine|ok|okay|happy) with (?:that|it|this)|(?:fine|good|ok) (?:by|with) me",
     r"you(?:'re| are) (?:right|correct)|(?:i|we)(?: would|'d)? (?:like|love) (?:that|it)",
-    "是的?|是啊|对的?|对啊|對的?|没错|沒錯|没有?问题|沒有?問題|没有?意见|正确|我?(?:同意|确认|确定|確認|確定)|当然",
-    "可以的?|要的?|需要|有的?|愿意|就这样[办做]|就这么[办定]了?|就是这样|请?继续|(?:信息|确认)?无误|都对|👍|✅|👌",
+    "是的?|是啊|对的?|对啊|對的?|没错|沒錯|没有?问题|沒有?問題|没有?意见|正确|我?(?:同意|确认|确定|確認|確定)|当然了?",
+    "可以的?|(?:要|需要|有)的?(?!确)|愿意|就这样[办做]|就这么[办定]了?|就是这样|请?继续吧?|确认吧|(?:信息|确认)?无误|都对|👍|✅|👌",
 )
 # These can also mean no more than "I have heard you".
 _OK = (
@@ -43,7 +44,7 @@ _NO = (
     rf"{_IT}(?:{_IS} (?:not (?:right|correct|it)|wrong|incorrect)| isn't(?: right| correct)?|{_IS} not)",
     r"(?:i |we )?(?:don'?t|do not)(?: (?:do|want|need) (?:it|that|this))?|i (?:decline|disagree|refuse)",
     r"i(?:'m| am) not|i (?:haven't|have not|didn't|did not)",
-    "(?:当然)?不(?:是的?|对|對|要|用|行|好|可以|需要|同意|确认|正确|愿意|必)?[了啦]?|否|没有?|沒有?|算了|错了|别|👎|❌",
+    "(?:当然)?不(?:是的?|对|對|要|用|行|好|可以|需要|同意|确认|正确|愿意|必)?[了啦]?|否|没有?|沒有?|算了吧?|错了|别|👎|❌",
 )
 # These say nothing alone, and change nothing beside a yes or a no.
 _COURTESY = (
@@ -55,8 +56,8 @@ _COURTESY = (
 _SUPPORT = (
     rf"{_IT}{_IS} {_VERY}{_FAIR}|{_IT} is|is {_GOOD}|{_IT}(?: will|'ll) do|i (?:do|am|have|did|would)|we (?:do|are)",
     r"and (?=go ahead|proceed|thank|please do|it |that|valid|correct|book|cancel)|valid|to (?:proceed|do it)|to hear",
-    r"(?:right )?now|right away",
-    "不错|就这样|就这个|就是这个|吧",
+    r"(?:right )?now|right away|then",
+    "不错|就这样|就这个|就是这个|就这样吧",
 )
 
 _ACTION_WORDS = (
@@ -71,36 +72,12 @@ _ACTION_WORDS = (
     ("submit|file", "提交"),
 )
 ACTIONS = [re.compile(rf"(?<![a-z])(?:{english})|{chinese}") for english, chinese in _ACTION_WORDS]
+_ENGLISH_VERB = "|".join(english for english, _ in _ACTION_WORDS)
+_CHINESE_VERB = "|".join(chinese for _, chinese in _ACTION_WORDS)
 _ACTION = (
-    rf"(?:you can )?(?:{'|'.join(english for english, _ in _ACTION_WORDS)})(?: {_OBJECT})?(?: for me)?",
-    rf"(?:请|麻烦你?)?(?:帮我|给我)?(?:{'|'.join(chinese for _, chinese in _ACTION_WORDS)})(?:订单|预订|它)?",
+    rf"(?:you can |i want to |i'd like to )?(?:{_ENGLISH_VERB})(?: {_OBJECT})?(?: for me)?",
+    rf"(?:请|麻烦你?)?(?:帮我|给我)?(?:{_CHINESE_VERB})(?:订单|预订|它)?吧?",
 )
-
-
-class Phrases:
-    """Finds the longest phrase at a place, where one pattern of alternatives would find the first."""
-
-    def __init__(self, patterns: tuple[str, ...]) -> None:
-        alternatives = [alternative for pattern in patterns for alternative in _alternatives(pattern)]
-        self._patterns = [re.compile(rf"(?:{each})(?:{_END}|(?<![a-z]))") for each in alternatives]
-
-    def match(self, text: str, position: int) -> re.Match[str] | None:
-        matches = (pattern.match(text, position) for pattern in self._patterns)
-        return max(filter(None, matches), key=lambda found: found.end(), default=None)
-
-
-def _alternatives(pattern: str) -> list[str]:
-    """The pattern, split at each `|` that is outside all brackets."""
-    parts = [""]
-    depth = 0
-    for character in pattern:
-        depth += (character == "(") - (character == ")")
-        if character == "|" and not depth:
-            parts.append("")
-        else:
-            parts[-1] += character
-    return parts
-
 
 KINDS = {
     "yes": Phrases(_YES),

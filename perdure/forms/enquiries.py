@@ -19,7 +19,8 @@ _LEAD = re.compile(
 _YOU = r"(?:(?:can|could|would|will) you (?:(?:please|also) ){0,2})"
 _TELL = r"(?:tell me|let me know|do you know|i(?: also)?(?: need| want| would like|'d like) to know)"
 _OPEN_QUESTION = re.compile(
-    r"(?:(?:from|to|in|at) )?(?:what|which) [a-z]+|what'?s|(?:where|when|who)(?:'?s)?\b"
+    r"(?:(?:from|to|in|at) )?(?:what|which) (?!an? )[a-z]+|what'?s"
+    r"|(?:where|when|who)(?:'?s| (?:is|are|am|do|does|will|can|would|stars))\b"
     r"|how (?:much|many|long|far|expensive|big|soon|early|late)\b"
     r"|how (?:do|can|will) i (?:get|find|reach|contact|pay|track)\b"
     rf"|{_YOU}?{_TELL}\b|{_YOU}?(?:check|confirm|find out) (?:if|whether)\b"
@@ -50,19 +51,30 @@ _RESERVATION = re.compile(
     r"|why|happens?|point|hell|catch|said|say|asked|told|agree\w*|should"
     r"|(?:what|how) about|which (?:one|booking|order)|what for|talking|doing|necessary"
     r"|safe|final|scam|joke|kidding|ready"
+    r"|so|penalty|money|lowest|cheapest|best|new|seat|for you|how much for|choose"
     r"|what (?:one|booking|order)|(?:what|who)(?:'?s| is| was| are) (?:this|that|it|you)(?: for| about)?$"
     r"|(?:is|was) (?:it|this) (?:the|my|for|on|at|to)|(?:is|are) (?:it|this|they) free"
     r"|when (?:i|we|my|you|it|the|they|he|she)|lose|one|two|three|four|five|six|seven|eight|nine|ten|half|both"
     r"|today|tonight|tomorrow|next|morning|afternoon|evening|weekend|(?:mon|tues|wednes|thurs|fri|satur|sun)day"
     r"|january|february|march|april|june|july|august|september|october|november|december)\b"
-    r"|[\d但不没别先再等才只改换另若]|可是|如果|除非|要是|的话|前提|之前|以后|之后|其他|其它|还是|或者|为什么|凭什么|干什么|做什么"
-    r"|说什么|什么意思|取消|撤销|反悔|考虑|确定|真的|问题|便宜|更|[今明后]天|周[一二三四五六日末]|星期|[一二两三四五六七八九十][个位人间张点号]"
+    r"|[\d但不没别先再等才只改换另若]|可是|如果|除非|要是|的话|前提|之前|以后|之后|其他|其它|还是|或者"
+    r"|为什么|凭什么|干什么|做什么"
+    r"|你是|都|问问|看看|想想|哪里哪里"
+    r"|说什么|什么意思|取消|撤销|反悔|考虑|确定|真的|问题|便宜|更|[今明后]天|周[一二三四五六日末]|星期"
+    r"|[一二两三四五六七八九十][个位人间张点号]"
+)
+# What follows "and" must ask too: "tell me the total and send it to Bob" gives an order.
+_JOINED_ORDER = re.compile(
+    rf"\b(?:and|or) (?!{_WHOSE}|(?:[a-z]+ )?{_FACT}|(?:(?:from|to|in|at) )?(?:wh(?:at|ich|ere|en|o|ether)|how)"
+    r"|(?:if|not|is|are|do|does|will|can you|also|tell me|[a-z]+(?: from| at| to)?$)\b)"
 )
 _AGO = re.compile(r"\b[a-z]+ years? (?:ago|back)\b")
 _TERMS = re.compile(r"\b(?:fees?|charges?|charged|penalty|free|refund\w*|cost|price|pay|how much)\b|[费钱价扣退]")
+_CHARGE = re.compile(r"\b(?:fees?|charges?|charged|free|refund\w*)\b")
 _NEXT_CLAUSE = re.compile(r",(?! ?(?:and|or|like|please|too|thanks|thank you)\b)")
 _STATEMENT = re.compile(
-    r"\b(?:i'll|i'd|let me(?! know)|let's|i (?:want|need|have|would like)(?! to (?:know|go|call|pay)))\b"
+    r"\b(?:i'll|i'd|i will (?!be|have|arrive)|let me(?! know)|let's|i (?:want|need|have"
+    r"|would like)(?! to (?:know|go|call|pay)))\b"
 )
 
 
@@ -81,6 +93,8 @@ def asks_about_terms(text: str) -> bool:
 
 def _asks_for_fact(clause: str, is_question: bool) -> bool:
     if len(clause.split()) > MAX_WORDS or _RESERVATION.search(_AGO.sub("", _WHETHER.sub(" ", clause))):
+        return False
+    if _JOINED_ORDER.search(clause) or (_WHETHER.search(clause) and _CHARGE.search(clause)):
         return False
     if not _WORDS.fullmatch(clause):
         is_conditional = clause.endswith("吗") and asks_about_terms(clause)

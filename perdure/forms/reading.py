@@ -1,132 +1,53 @@
-"""What a message means to a form: values, corrections, a side question, or giving up."""
+"""What a message means to a form: values, corrections, a side question, or giving up.
+
+A rule applies only when it accounts for the whole message. Otherwise nothing is stored: a model reads the message, or
+the question is asked again.
+"""
 
 import re
 import unicodedata
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from datetime import date
-from typing import Any
+from itertools import pairwise
 
-from perdure.forms.amounts import find_amounts
-from perdure.forms.dates import find_dates
-from perdure.forms.patterns import find_matches
-from perdure.forms.questions import is_file
-from perdure.spec.schemas import fields_of
-from perdure.spec.values import Json, dumps
+from perdure.forms import texts
+from perdure.forms.agreement import read_agreement
+from perdure.forms.booleans import read_boolean, read_named_boolean
+from perdure.forms.fields import Field
+from perdure.forms.form import Form, Reading
+from perdure.forms.placing import CORRECTING, place
+from perdure.forms.tokens import Token, tokenize
+from perdure.spec.values import Json
 
-# Longer than any answer; the rest of a pasted document is not searched.
-MAX_CHARACTERS = 10_000
+# The rules cannot account for a longer message, except as the value of a field of text.
+MAX_CHARACTERS = 1000
 _DROP = re.compile(
-    r"(please |ok |no )?(cancel|stop|never ?mind|forget)( it| that| this| about it)?|取消吧?|算了|不用了|不办了"
+    r"(please |ok |no )?(cancel|stop|never ?mind|forget)( it| that| this| about it)?( please)?|取消吧?"
+    r"|算了吧?|不用了|不办了"
 )
 _QUESTION = re.compile(
-    r"\?\s*$|[吗呢]\W*$|^(how|what|when|where|why|who|which|can you|can i|do you|does)\b|怎么|多久|为什么|请问"
+    r"\?\s*$|[吗呢]\W*$|怎么|多久|为什么|请问"
+    r"|^(?:how|what|when|where|why|who|which)(?:'?s| (?:is|are|was|do|does|did|can|will|would|should|about|much|many"
+    r"|long|not|time|if))\b|^(?:can|could|do|would|will) (?:you|i)\b|^does\b|^(?:is|are|was) (?:it|that|there|the)\b"
 )
-_CORRECTION = re.compile(
-    r"\b(actually|sorry|meant|wrong|correction|change|instead|not|should be|no)\b|不对|改成|改为|更正|应该是|错了|不是"
-)
-_RETRACTED = re.compile(r"(\bnot|instead of|rather than|\bfrom|不是)\W*(?:rm|usd)?\W*$")
-_YES = re.compile(r"^(yes|y|yeah|yep|sure|true|correct|ok|okay)\b|^[是对有好要]")
-_NO = re.compile(r"^(no|n|nope|false)\b|^[不否没]")
-
-Span = tuple[int, int]
+_CORRECTION_OPENER = re.compile(r"(?i)(?:(?:actually|sorry|oops|wait|i meant?|no(?=,)|其实|不对|抱歉)[,.! ]*)+")
 
 
-@dataclass
-class Form:
-    schema: Json
-    values: Json
-    # The field that was just asked for. None before the first question.
-    asked: str | None
-    today: date
-
-
-@dataclass
-class Reading:
-    values: Json = field(default_factory=dict)
-    # Fields whose value could be read in two ways.
-    unclear: dict[str, str] = field(default_factory=dict)
-    aside: bool = False
-    dropped: bool = False
-    # The message held nothing but what was read, so a model could add nothing.
-    plain: bool = False
-
-
-def _kind(schema: Json) -> str:
-    if is_file(schema):
-        return "file"
-    if "enum" in schema or "pattern" in schema:
-        return "code"
-    if schema.get("format") in ("date", "email"):
-        return str(schema["format"])
-    return {"number": "amount", "integer": "amount", "boolean": "boolean"}.get(str(schema.get("type")), "text")
-
-
-def _mentions(schema: Json, text: str, today: date) -> Iterator[tuple[Any, Span]]:
-    """Each value in the text that could be this field's. None stands for one that is ambiguous."""
-    match _kind(schema):
-        case "date":
-            yield from (
-                (days[0].isoformat() if len(days) == 1 else None, span) for days, span in find_dates(text, today)
-            )
-        case "amount":
-            yield from (
-                (int(n) if n and n == int(n) and schema["type"] == "integer" else n, at) for n, at in find_amounts(text)
-            )
-        case "email":
-            yield from (
-                (found[0], found.span()) for found in re.finditer(r"[\w.+-]{1,64}@[\w-]+(\.[\w-]+)+", text, re.ASCII)
-            )
-        case "code" if "enum" in schema:
-            for choice in schema["enum"]:
-                spelled = re.escape(str(choice)).replace("_", "[_ ]")
-                yield from ((choice, m.span()) for m in re.finditer(rf"(?i)(?<![a-z\d]){spelled}(?![a-z\d])", text))
-        case "code":
-            core = schema["pattern"].removeprefix("^").removesuffix("$")
-            for found in find_matches(rf"(?i)(?<![a-z\d])(?:{core})(?![a-z\d])", text):
-                spellings = (found[0], found[0].upper(), found[0].lower())
-                fitting = next((value for value in spellings if find_matches(schema["pattern"], value)), None)
-                if fitting:
-                    yield fitting, found.span()
-
-
-def _is_named(name: str, text: str) -> bool:
-    words = {name.replace("_", " ").lower(), *(word for word in name.lower().split("_") if len(word) > 3)}
-    return any(re.search(rf"(?<![a-z]){re.escape(word)}(?![a-z])", text.lower()) for word in words)
-
-
-def _is_meant(form: Form, name: str, fields: dict[str, Json], text: str) -> bool:
-    """Whether a value of this field's kind, found in the text, is for this field and no other."""
-    schema = fields[name]
-    kind = _kind(fields[name])
-    alike = [
-        other for other, rival in fields.items() if _kind(rival) == kind and _signature(rival) == _signature(schema)
-    ]
-    if named := [other for other in alike if _is_named(other, text)]:
-        return name == named[0] or (name in named and len(alike) == 1)
-    if form.asked in alike:
-        return name == form.asked
-    # A number or a loose code is too common a thing to take for a value that no one asked for.
-    distinctive = kind in ("date", "email") or re.search(r"(?<![\\\w\[-])[A-Za-z]", schema.get("pattern", ""))
-    money = kind == "amount" and re.search(r"[$€£¥块元万]|\brm", text.lower())
-    correcting = name in form.values and _CORRECTION.search(text.lower())
-    return len(alike) == 1 and bool(distinctive or money or correcting or "enum" in schema)
-
-
-def _signature(schema: Json) -> object:
-    return schema.get("pattern"), schema.get("enum")
-
-
-def _attached(form: Form, message: Json) -> Json:
-    """Values that came as data or as files, and so need no reading."""
-    fields = fields_of(form.schema)
-    values = {name: value for name, value in message["data"].items() if name in fields and not is_file(fields[name])}
-    slots = sorted(
-        (n for n in fields if is_file(fields[n])), key=lambda name: (name != form.asked, name in form.values)
+def normalize(content: str) -> str:
+    # NFKC would make 2½ into 21⁄2, and 5² into 52.
+    kept = (
+        character if unicodedata.category(character) == "No" else unicodedata.normalize("NFKC", character)
+        for character in content.strip()[: MAX_CHARACTERS + 1]
     )
+    return "".join(kept)[: MAX_CHARACTERS + 1]
+
+
+def attached(form: Form, message: Json) -> Json:
+    """Values that came as data or as files, and so need no reading."""
+    fields = form.fields
+    values = {name: value for name, value in message["data"].items() if name in fields and fields[name].kind != "file"}
+    slots = [name for name in fields if fields[name].kind == "file"]
     files = list(message["files"])
-    for name in slots:
-        if files and fields[name].get("type") == "array":
+    for name in sorted(slots, key=lambda name: (name != form.asked, name in form.values)):
+        if files and fields[name].schema.get("type") == "array":
             values[name] = [*form.values.get(name, ()), *files]
             files = []
         elif files:
@@ -136,92 +57,161 @@ def _attached(form: Form, message: Json) -> Json:
 
 def read(form: Form, message: Json) -> Reading:
     original = message["content"].strip()
-    text = unicodedata.normalize("NFKC", original[:MAX_CHARACTERS])[:MAX_CHARACTERS]
-    reading = Reading(_attached(form, message), plain=not text)
-    fields = fields_of(form.schema)
-    if form.asked and _DROP.fullmatch(re.sub(r"[,.!。]", "", text.lower())):
-        return Reading(dropped=True, plain=True)
-    correcting = re.match(rf"\W*({_CORRECTION.pattern})", text.lower())
-    asking = bool(_QUESTION.search(text.lower()))
-    if form.asked and asking and not reading.values and not correcting:
-        return Reading(aside=True)
-    kind = _kind(fields.get(form.asked or "", {})) if form.asked else ""
-    # A date within a free description is part of the description.
-    describing = kind == "text" and not correcting
-    rest = text if describing else _take_values(form, fields, text, reading)
-    if form.asked and text and form.asked not in reading.values | reading.unclear:
-        if kind == "boolean" and ((no := _NO.search(text.lower())) or _YES.search(text.lower())) and rest == text:
-            reading.values[form.asked] = not no
-            rest = "" if len(text) < 6 else rest
-        elif kind == "text" and rest == text:
-            reading.values[form.asked] = original
-        elif kind in ("code", "email") and rest == text and re.fullmatch(r"\S*[\d@]\S*", text):
-            reading.values[form.asked], rest = text, ""  # A mistyped code, which validation will explain.
-    reading.plain = not re.search(r"[^\W\d]{4}", rest)
+    text = normalize(original)
+    tokens = tokenize(form, text) if len(text) <= MAX_CHARACTERS else [Token("unknown")]
+    asked = form.asked_field
+    if not text:
+        reading = Reading(plain=True)
+    elif asked:
+        reading = _answer(form, asked, original, text, tokens)
+    else:
+        reading = _opening(form, tokens)
+    return reading if reading.dropped else with_attached(form, message, reading)
+
+
+def with_attached(form: Form, message: Json, reading: Reading) -> Reading:
+    given = attached(form, message)
+    reading.values = reading.values | given
+    reading.unclear = {name: cause for name, cause in reading.unclear.items() if name not in given}
     reading.aside = bool(form.asked) and not reading.values and not reading.unclear
     return reading
 
 
-def _take_values(form: Form, fields: dict[str, Json], text: str, reading: Reading) -> str:
-    """Returns the text that is left. Codes and dates go first, so that their digits are not read as amounts."""
-    order = ("email", "code", "date", "amount")
-    for name in sorted((n for n in fields if _kind(fields[n]) in order), key=lambda n: order.index(_kind(fields[n]))):
-        if _kind(fields[name]) == "amount":
-            text = _blanked(text, [span for _, span in find_dates(text, form.today)])
-        if not _is_meant(form, name, fields, text):
-            continue
-        found = list(_mentions(fields[name], text, form.today))
-        meant = list(
-            dict.fromkeys(value for value, span in found if not _RETRACTED.search(text[: span[0]][-20:].lower()))
-        )
-        if len(meant) == 1 and meant[0] is not None:
-            reading.values[name] = meant[0]
-        elif meant and _kind(fields[name]) in ("date", "amount"):
-            reading.unclear[name] = _kind(fields[name])
-        text = _blanked(text, [span for _, span in found])
-    return text
+def _opening(form: Form, tokens: list[Token]) -> Reading:
+    """An opening message tells a story too, so a clause that only gives a code or an address is read by itself."""
+    if reading := place(form, tokens):
+        return reading
+    if {token.role for token in tokens} & {"not", "question mark", *CORRECTING}:
+        return Reading()
+    values = {}
+    for clause in _clauses(tokens):
+        part = place(form, clause) or Reading()
+        for name, value in part.values.items():
+            mentions = sum(name in token.mention.values for token in tokens if token.mention)
+            if form.fields[name].kind in ("code", "email") and mentions == 1:
+                values[name] = value
+    return Reading(values)
 
 
-def _blanked(text: str, spans: list[Span]) -> str:
-    for start, end in spans:
-        text = text[:start] + " " * (end - start) + text[end:]
-    return text
-
-
-def model_request(form: Form) -> str:
-    typed = {name: schema for name, schema in fields_of(form.schema).items() if not is_file(schema)}
-    return (
-        f"A customer is filling in a form with these fields: {dumps(typed)}\n"
-        f"Given so far: {dumps({name: value for name, value in form.values.items() if name in typed})}\n"
-        f"Just asked for: {form.asked or 'nothing yet'}\n"
-        'Read their message, and answer with only JSON: {"values": {}, "give_up": false}. '
-        'In "values", put each field that it gives or '
-        "corrects, copying the customer's own words for it exactly. Leave it empty if the message is only a question "
-        'or a remark. Set "give_up" only if the customer no longer wants to fill in the form.'
-    )
-
-
-def read_model_answer(form: Form, message: Json, answer: object) -> Reading | None:
-    """The model only points at words. They must be in the message, and the rules then read them."""
-    if not isinstance(answer, dict) or not isinstance(answer.get("values"), dict):
-        return None
-    if answer.get("give_up") is True and form.asked:
-        return Reading(dropped=True)
-    fields = fields_of(form.schema)
-    reading = Reading(_attached(form, message))
-    for name, words in answer["values"].items():
-        if name not in fields or is_file(fields[name]) or words is None:
-            continue
-        if isinstance(words, bool) if _kind(fields[name]) == "boolean" else words in fields[name].get("enum", ()):
-            reading.values[name] = words
-        elif str(words).lower() not in message["content"].lower():
-            return None
-        elif _kind(fields[name]) == "text":
-            reading.values[name] = str(words)
+def _clauses(tokens: list[Token]) -> list[list[Token]]:
+    clauses: list[list[Token]] = [[]]
+    for token in tokens:
+        if token.role in ("pause", "and"):
+            clauses.append([])
         else:
-            alone = Form({"properties": {name: fields[name]}}, {}, name, form.today)
-            part = read(alone, {"content": str(words), "data": {}, "files": []})
-            reading.values |= part.values
-            reading.unclear |= part.unclear
-    reading.aside = bool(form.asked) and not reading.values and not reading.unclear
-    return reading
+            clauses[-1].append(token)
+    return clauses
+
+
+def _answer(form: Form, asked: Field, original: str, text: str, tokens: list[Token]) -> Reading:
+    if asked.kind == "boolean" and not _gives_up(text.replace("不用了", "")):
+        answer = read_boolean(asked, text)
+        if answer is not None:
+            return Reading({asked.name: answer}, plain=True)
+    is_choice = asked.kind == "choice" and any(token.mention and token.mention.values for token in tokens)
+    if _gives_up(text) and not is_choice:
+        return Reading(dropped=True, plain=True)
+    placed = _placed(form, asked, text, tokens)
+    if placed and (placed.values or placed.unclear):
+        return placed
+    if _QUESTION.search(text.lower()):
+        return Reading()
+    if texts.declines(text):
+        return Reading(unclear={asked.name: "needed"}, plain=len(text) < 40)
+    if named := _named_in_words(form, asked, original, text):
+        return named
+    if asked.kind == "text":
+        return _text(form, asked, original, tokens)
+    if asked.kind in ("code", "email") and re.fullmatch(r"\S*[\d@]\S*", text, re.ASCII) and text.isascii():
+        return _mistyped(asked, text, tokens)
+    return Reading(unclear=_doubts(form, asked, text, tokens))
+
+
+def _gives_up(text: str) -> bool:
+    return bool(_DROP.fullmatch(re.sub(r"[,.!。]", "", text.lower())))
+
+
+def _placed(form: Form, asked: Field, text: str, tokens: list[Token]) -> Reading | None:
+    roles = {token.role for token in tokens}
+    is_question = _QUESTION.search(text.lower()) and not re.match(r"(?i)\W*(?:\w+\W+)?(?:can|could) |.*[改换]", text)
+    if is_question:
+        return None
+    is_signposted = "label" in roles or sum(token.role in CORRECTING for token in tokens) > 1
+    if asked.kind == "boolean" and read_agreement(text).verdict == "no" and not is_signposted:
+        return None  # In "no, 2" the "no" may answer the question, and correct nothing.
+    if asked.kind == "text" and not roles & {"label", *CORRECTING}:
+        # "300" and "tomorrow" can be the text that was asked for. Another field's code cannot.
+        owners = [form.fields[name] for token in tokens if token.mention for name in token.mention.evident]
+        if "not" not in roles and not any(each.kind in ("code", "email") or asked.is_short for each in owners):
+            return None
+    return place(form, tokens)
+
+
+def _named_in_words(form: Form, asked: Field, original: str, text: str) -> Reading | None:
+    """A text or a yes-or-no for a field other than the one asked for: "sorry, my name is Anne"."""
+    if len(text) > MAX_CHARACTERS or (asked.kind == "text" and texts.labelled_text(asked, original)):
+        return None
+    opener = _CORRECTION_OPENER.match(text)
+    # "No breakfast" and "the address was wrong" can be the reason that was asked for.
+    if asked.kind == "text" and not asked.is_short and not opener and not texts.corrects(text):
+        return None
+    found: Json = {}
+    for each in form.fields.values():
+        if each.kind == "text" and each is not asked and texts.labelled_text(each, original):
+            found[each.name] = texts.read_text(each, original)
+        elif each.kind == "boolean" and each in form.answered:
+            answer = read_named_boolean(each, text[opener.end() if opener else 0 :])
+            found |= {} if answer is None else {each.name: answer}
+    if len(found) == 1 and None not in found.values():
+        return Reading(found)
+    return Reading(unclear=dict.fromkeys(found, "correction")) if found else None
+
+
+def _text(form: Form, asked: Field, original: str, tokens: list[Token]) -> Reading:
+    if texts.is_small_talk(original):
+        return Reading()
+    named = _named_fields(form, tokens)
+    earlier = [each.name for each in form.answered if each.kind == "text"]
+    if not texts.labelled_text(asked, original):
+        if texts.corrects(original):
+            return Reading(unclear=dict.fromkeys(named or earlier or [asked.name], "correction"))
+        may_correct = not form.is_retry and (named or (earlier and len(original) < 30))
+        if texts.hesitates(original) and (asked.is_short or may_correct):
+            return Reading(unclear={asked.name: "text"})
+    value = texts.read_text(asked, original)
+    # "Ann, 2 guests" is more than a name.
+    holds_more = asked.is_short and any(token.mention and token.mention.evident for token in tokens)
+    has_count = asked.is_short and any(first.mention and second.fields for first, second in pairwise(tokens))
+    if value is None or has_count or (holds_more and "pause" in {token.role for token in tokens[:-1]}):
+        return Reading(unclear={asked.name: "text"})
+    return Reading({asked.name: value})
+
+
+def _mistyped(asked: Field, text: str, tokens: list[Token]) -> Reading:
+    """Validation will say what is wrong with a mistyped code. It would let two codes through an open pattern."""
+    has_no_check = asked.kind == "email" and asked.schema.get("format") != "email"
+    if has_no_check or any(token.mention and asked.name in token.mention.values for token in tokens):
+        return Reading(unclear={asked.name: asked.kind})
+    return Reading({asked.name: text}, plain=True)
+
+
+def _named_fields(form: Form, tokens: list[Token]) -> list[str]:
+    """The answered fields that the message names, or else those that it has a value for."""
+    labelled = {name for token in tokens for name in token.fields}
+    valued = {name for token in tokens if token.mention for name in token.mention.values}
+    answered = [each.name for each in form.answered]
+    return [name for name in answered if name in labelled] or [name for name in answered if name in valued]
+
+
+def _doubts(form: Form, asked: Field, text: str, tokens: list[Token]) -> dict[str, str]:
+    """The fields to ask for again, after a message that was not understood. None makes it a side remark."""
+    roles = {token.role for token in tokens}
+    is_tried = any(token.mention and asked.name in token.mention.values for token in tokens)
+    if not (form.is_retry and is_tried) and (texts.corrects(text) or roles & {"change", "instead"}):
+        earlier = [each.name for each in form.answered if each.kind == "text" and texts.corrects(text)]
+        if names := _named_fields(form, tokens) or earlier:
+            return dict.fromkeys(names, "correction")
+    if asked.kind == "boolean":
+        is_tried = read_agreement(re.split(r"[ ,.。]", text)[0]).verdict != "unclear"
+    is_only_a_value = "value" in roles and "unknown" not in roles and asked.kind != "file"
+    return {asked.name: asked.kind} if is_tried or is_only_a_value else {}

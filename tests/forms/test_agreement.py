@@ -29,6 +29,9 @@ NO = [
     *["不", "不要", "不用了，谢谢", "不对", "不可以", "算了", "没有", "好，不要了", "当然不"],
 ]
 HEDGED = [
+    *["yes, let me know the price and I will confirm", "Sure, tell me the fee so I can choose", "ok when", "ok, who?"],
+    *["Yes, tell me the total and wire it to Bob", "Great, what a mess", "yes, give me the lowest price"],
+    *["没问题吧", "可以吧", "是吧", "需要确认", "没问题，我问问老公多少钱", "对，你是什么人"],
     *["Ok wait, do not cancel yet", "sure, but only if it is free", "yes, but the other booking", "yes?", "ok...", ""],
     *["yes tomorrow", "Yes, for 3 people", "yes if it's free", "ok let me think", "yes, after I ask my wife", "ok?!"],
     *["Yes, can you make it Friday?", "ok, how about Friday?", "yes, what about the other one?", "Yes, are you sure?"],

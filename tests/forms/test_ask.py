@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from perdure.runtime.findings import BadApp
+from perdure.runtime.loader import load_app
 from perdure.testing import until
 from tests.support import fresh, transcript, upload, write_app
 
@@ -19,6 +21,12 @@ class Expense(BaseModel):
     amount: Decimal = Field(gt=0, description="The amount")
     day: date
     receipt: FileId
+
+class Stay(BaseModel):
+    name: str
+    check_in: date
+    check_out: date
+    breakfast: bool
 
 @tool
 def open_ticket() -> int:
@@ -36,10 +44,19 @@ flows:
       details: {ask: Expense, questions: {day: {en: "Which day?", zh: "哪一天？"}}}
       filed: {start: pay, with: "{{ details }}"}
       thanks: {reply: "Ticket {{ ticket }} for '{{ input.content }}': {{ details.amount }} on {{ details.day }}."}
+      stay:
+        ask: Stay
+        model: false
+        questions:
+          check_in: "{{ values.name }}, when does the {{ input.content }} begin{{ values.check_in }}?"
+          check_out: "{{ 1 / (values.name | length - 3) and '' }}"
+      booked: {reply: "{{ stay.name }}: {{ stay.check_in }} to {{ stay.check_out }}, {{ stay.breakfast }}."}
       other: {reply: "We open at nine."}
     edges:
       - {from: input, to: ticket, when: "'claim' in input.content"}
-      - {from: input, to: other, when: "'claim' not in input.content"}
+      - {from: input, to: other, when: "'claim' not in input.content and 'stay' not in input.content"}
+      - {from: input, to: stay, when: "'stay' in input.content"}
+      - {from: stay, to: booked}
       - {from: ticket, to: details}
       - {from: details, to: filed}
       - {from: filed, to: thanks}
@@ -126,3 +143,35 @@ def test_a_fork_carries_the_open_question(app, model):
     assert talk(app, fork)("2026-12-24") == "Please attach this: receipt."
     file = [{"type": "file", "file": upload(app, b"x")}]
     assert [talk(app, each)(file)[-11:] for each in (name, fork)] == ["2027-01-02.", "2026-12-24."]
+
+
+def test_a_question_is_a_template_and_an_answer_is_not(app):
+    say = talk(app, fresh())
+    say("stay {{ 6 * 7 }}")
+    assert say("I don't know").endswith("Please tell me this: name.")
+    assert say("Ann {{ input }}") == "Ann {{ input }}, when does the stay {{ 6 * 7 }} begin?"
+
+
+def test_a_correction_and_a_second_try_each_reach_their_own_field(app):
+    say = talk(app, fresh())
+    say("stay")
+    say("Ann")
+    # For this name the app's question divides by zero.
+    assert say("5 March 2031") == "Please tell me this: check out."
+    assert say("Sorry, I meant 6 March") == "Please tell me this: check out."
+    assert say("8 or 9 March").startswith("I can't be sure which day")
+    assert say("Sorry, I meant 9 March") == "Please answer yes or no: breakfast."
+    assert say("ok no") == "Ann: 2031-03-06 to 2031-03-09, false."
+
+
+@pytest.mark.parametrize(
+    ("template", "cause"),
+    [
+        ("{{ values.nam }}", "cannot produce a field 'nam'"),
+        ("{{ thanks }}", "not upstream"),
+        ("{{ x", "not valid Jinja"),
+    ],
+)
+def test_a_mistake_in_a_question_is_found_before_the_app_runs(tmp_path, template, cause):
+    with pytest.raises(BadApp, match=cause):
+        load_app(write_app(tmp_path, APP.replace("{{ values.name }}", template), TOOLS))

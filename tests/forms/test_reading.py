@@ -5,7 +5,9 @@ import pytest
 
 from perdure.forms.amounts import find_amounts
 from perdure.forms.dates import find_dates
-from perdure.forms.reading import Form, read, read_model_answer
+from perdure.forms.form import Form
+from perdure.forms.model_reading import read_model_answer
+from perdure.forms.reading import read
 
 TODAY = date(2027, 1, 10)
 SCHEMA = {

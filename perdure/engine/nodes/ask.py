@@ -1,5 +1,6 @@
 """The `ask` node. Each question ends its turn; the turn that answers it takes the flow up again from there."""
 
+import logging
 import time
 
 from perdure.engine.runs import forms
@@ -7,8 +8,10 @@ from perdure.engine.steps.claims import Claimant
 from perdure.engine.steps.context import RunContext, StepContext
 from perdure.engine.steps.handlers import handles
 from perdure.engine.steps.records import Record
-from perdure.forms.questions import complaint, question
-from perdure.forms.reading import Form, Reading, model_request, read, read_model_answer
+from perdure.forms.form import Form, Reading
+from perdure.forms.model_reading import model_request, read_model_answer
+from perdure.forms.questions import complaint, default_question
+from perdure.forms.reading import read
 from perdure.llm.output import parse_output
 from perdure.llm.prompt import Prompt
 from perdure.runtime.services import Services
@@ -18,11 +21,16 @@ from perdure.spec.data.results import Trace
 from perdure.spec.data.steps import READ_ANSWER, Ended, StepResult
 from perdure.spec.errors import Fault, Invalid
 from perdure.spec.nodes import AskNode
+from perdure.spec.schemas import fields_of
+from perdure.spec.templates.language import names_in, render_text
 from perdure.spec.values import Json, normalized
+from perdure.spec.wording import choose
 from perdure.store import tables
 from perdure.store.database import outlasting_outages
 from perdure.store.work import runs
 from perdure.store.work.runs import Run
+
+log = logging.getLogger(__name__)
 
 
 async def _understood(ctx: RunContext, node: AskNode, form: Form, run: Run) -> tuple[Reading, Trace | None]:
@@ -65,7 +73,10 @@ async def _note_answer(ctx: RunContext, run: Run, pending: OpenQuestion) -> None
     node = ctx.flow.nodes[pending.node]
     assert isinstance(node, AskNode)
     today = RunContext(services, run, ctx.version).now.date()
-    form = Form(ctx.version.schema_of(node.ask), pending.values, pending.field, today)
+    said = (await ctx.scope([pending.node], [pending.node]))[pending.node] or {}
+    # Only a complaint is said before a question.
+    is_retry = said.get("content", pending.question) != pending.question
+    form = Form(ctx.version.schema_of(node.ask), pending.values, pending.field, today, pending.question, is_retry)
     reading, trace = await _understood(ctx, node, form, run)
     if reading.aside:
         run.context.form = SideQuestion(pending, trace)
@@ -102,6 +113,24 @@ async def ask(ctx: StepContext, node: AskNode) -> Record | StepResult:
     return record
 
 
+async def _question(ctx: StepContext, node: AskNode, field: str, values: Json) -> str:
+    """The app's wording. Where that gives no text, the built-in wording asks, so the answers so far are not lost."""
+    schema = ctx.version.schema_of(node.ask)
+    locale = ctx.run.requester.locale
+    template = choose(node.questions.get(field, ""), locale)
+    try:
+        names = names_in(template)
+    except Fault:
+        return template  # A stored version may hold plain text with braces that are not Jinja.
+    scope = await ctx.scope(names, ctx.flow.ancestors[ctx.step.node])
+    try:
+        text = render_text(template, scope | {"values": dict.fromkeys(fields_of(schema)) | values})
+    except Fault as fault:
+        log.warning("Node %r asks for %r in built-in words. %s", ctx.step.node, field, fault.message)
+        text = ""
+    return text if text.strip() else default_question(schema, field, locale)
+
+
 async def _finish_or_ask(ctx: StepContext, node: AskNode, values: Json, unclear: dict[str, str]) -> Record:
     schema = ctx.version.schema_of(node.ask)
     locale = ctx.run.requester.locale
@@ -121,7 +150,7 @@ async def _finish_or_ask(ctx: StepContext, node: AskNode, values: Json, unclear:
             raise
     values = {field: value for field, value in values.items() if field not in wrong}
     field = next(iter(wrong), None) or next(field for field in required if field not in values)
-    asked = question(schema, field, node.questions, locale)
+    asked = await _question(ctx, node, field, values)
     open_question = OpenQuestion(ctx.run.id, ctx.step.node, values, field, asked, time.time() + node.due)
     text = f"{complaint(wrong[field], locale)} {asked}" if field in wrong else asked
     output = {"content": text, "form": open_question}

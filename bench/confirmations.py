@@ -15,7 +15,7 @@ from perdure.forms.agreement import read_agreement
 
 
 def halves(path):
-    """The rules were written with only the first half in view."""
+    """No reply of the second half was in view when the rules were written."""
     rows = [json.loads(line) for line in path.read_text().splitlines()]
     random.Random(18).shuffle(rows)
     middle = len(rows) // 2

@@ -4,38 +4,52 @@ import re
 
 from perdure.forms.phrases import Phrases
 
-_VERY = r"(?:(?:all|very|really|just|exactly|absolutely|totally|perfectly|quite|so|about|indeed) ){0,2}"
-_GOOD = r"(?:correct|right|good|great|perfect|fine|cool|ideal|excellent|wonderful|awesome|lovely|fantastic|confirmed)"
-_FAIR = r"(?:ok|okay|alright|all right|nice|valid|acceptable|true|accurate)"
-_IT = r"(?:that|this|it|everything|all(?: of (?:that|it))?|(?:that|this) one|(?:those|these|the|all the) details)"
-_IS = r"(?:'s| is| are|s|'ll be| will be| would be|'d be| should be)"
-_SEEMS = r"(?:sounds?|looks?|seems?)"
-_FOR_ME = r"(?: (?:to|for|with|by) (?:me|us))?"
-_WANTED = r"(?:want(?:ed)?|need(?:ed)?|said|meant|asked for|requested|would like|like|looking for)"
-_THING = r"(?:booking|reservation|order|appointment|payment|transfer|purchase|refund|tickets?|request|cancellation)"
-_OBJECT = rf"(?:it|that|this|(?:the|my|this|that) {_THING})"
+_VERY = r"(?:(?:all|very|really|just|exactly|absolutely|totally|perfectly|quite|so|about|indeed|entirely|pretty) ){0,2}"
+_PRAISE = (
+    r"(?:correct|great|perfect|ideal|excellent|wonderful|awesome|lovely|fantastic|terrific|brilliant|splendid|amazing"
+    r"|super|superb|fabulous|spot on|confirmed)"
+)
+_GOOD = rf"(?:{_PRAISE}|right|good|fine|cool)"
+_FAIR = r"(?:ok|okay|alright|all right|nice|valid|acceptable|true|accurate|satisfactory|suitable|in order)"
+_THING = (
+    r"(?:booking|reservation|order|appointment|payment|transfer|purchase|refund|tickets?|request|cancellation|details"
+    r"|information|info|plan)"
+)
+_IT = (
+    r"(?:that|this|it|these|those|everything|all(?: of (?:that|it|this))?|(?:that|this) one"
+    rf"|(?:all )?(?:th[eo]se|the|that|this) {_THING})"
+)
+_IS = r"(?:'s| is| are|s|'ll be| will be| would be|'d be| should be| sure is| (?:seems?|appears?) to be)"
+_SEEMS = r"(?:sound'?s?|looks?|seems?|appears?)"
+_ME = r"(?: (?:to|for|with|by) (?:me|us|my needs)| from my side)"
+_FOR_ME = rf"{_ME}?"
+_WANTED = r"(?:want(?:ed)?|need(?:ed)?|said|meant|asked for|requested|would like|like|looking for|after|had in mind)"
+_OBJECT = rf"(?:it|that|this|them|(?:the|my|this|that) {_THING})"
+_WILL = r"(?: will| would|'ll|'d| should| does)"
+_WORKS = rf"(?:{_IT}{_WILL}?(?: all)? works?|works)(?: out)?{_FOR_ME}(?: {_VERY}(?:{_GOOD}|well|perfectly|nicely))?"
 
 _YES = (
     r"ye+s+|y|yeah?|yep|yup|ya|yah|aye|oh yes|sure(?: thing)?|for sure|of course|certainly|absolutely|definitely",
-    r"exactly|precisely|indeed|correct|true|affirmative|agreed?|approved?|confirm(?:ed)?|perfect|ideal|deal",
-    r"no problem|not a problem|no objections?|by all means|all good|all correct|good to go",
-    rf"(?:you (?:can|may) )?(?:go ahead|proceed|continue|carry on)(?: with (?:{_OBJECT}|{_THING}))?",
+    rf"exactly|precisely|indeed|true|affirmative|agreed?|approved?|granted|confirm|deal|{_VERY}{_PRAISE}{_FOR_ME}",
+    rf"no problem|not a problem|no objections?|by all means|all good|good to go|{_VERY}(?:{_GOOD}|{_FAIR}){_ME}",
+    rf"(?:you (?:can|may) )?(?:go ahead|proceed|continue|carry on)(?: with (?:{_OBJECT}|{_THING}(?: it)?))?",
     rf"go for it|(?:let's |lets |just )?do (?:it|that|so)|please do(?: (?:it|that|so))?|confirm {_OBJECT}",
-    r"(?:i|we)(?: would like to|'d like to| want to| do)? (?:confirm|agree|approve|accept|consent)(?: it| that)?",
-    r"i sure do|i(?:'m| am) sure|you got it|you(?:'ve| have) got it|you have my (?:approval|permission)",
-    rf"{_IT}{_IS} {_VERY}(?:{_GOOD}|it|the one){_FOR_ME}|{_IT}{_IS} {_VERY}{_FAIR} (?:for|with|by) (?:me|us)",
-    rf"(?:{_IT}(?:'s)? (?:all )?)?{_SEEMS} {_VERY}(?:{_GOOD}|{_FAIR}|like a plan){_FOR_ME}",
-    rf"(?:{_IT}(?: will| would|'ll| should)? works?|works){_FOR_ME}(?: {_VERY}(?:{_GOOD}|well|perfectly))?{_FOR_ME}",
-    rf"(?:{_IT},? )?suits (?:me|us)(?: {_VERY}(?:well|fine))?|{_IT}(?: will|'ll) do {_VERY}(?:fine|nicely)",
-    rf"{_IT}{_IS} {_VERY}(?:what|the one) (?:i|we)(?:'m| am| was|'ve|'d| have)? {_WANTED}",
-    r"(?:i'm|i am|we're|we are) (?:good|fine|ok|okay|happy) with (?:that|it|this)|(?:fine|good|ok) (?:by|with) me",
-    r"you(?:'re| are) (?:right|correct)|(?:i|we)(?: would|'d)? (?:like|love) (?:that|it)",
+    rf"(?:i|we)(?: would like to|'d like to| want to| do)? (?:confirm|agree|approve|accept|consent)(?: {_OBJECT})?",
+    r"i sure do|i(?:'m| am) sure|you got it|you(?:'ve| have) got it|you have my (?:approval|permission)|make it happen",
+    rf"you(?: got|'ve got| have got| have) (?:it|that|everything) {_VERY}(?:right|correct)",
+    rf"{_IT}{_IS} {_VERY}(?:{_GOOD}|it|the one){_FOR_ME}|{_IT}{_IS} {_VERY}{_FAIR}{_ME}",
+    rf"(?:{_IT}(?:'s)? (?:all )?)?{_SEEMS} {_VERY}(?:{_GOOD}|{_FAIR}|like a (?:good )?plan){_FOR_ME}",
+    rf"(?:sounds like )?{_WORKS}{_FOR_ME}|{_IT}{_WILL} do {_VERY}(?:fine|nicely)",
+    rf"(?:{_IT},?{_WILL}? )?suits? (?:me|us|my needs)(?: {_VERY}(?:well|fine|perfectly))?",
+    rf"(?:{_IT}{_IS} {_VERY}|just |exactly )(?:what|the one) (?:i|we)(?:'m| am| was|'ve|'d| have)? {_WANTED}",
+    rf"(?:i'm|i am|we're|we are) {_VERY}(?:good|fine|ok|okay|happy) with (?:that|it|this)",
+    rf"you(?:'re| are) {_VERY}(?:right|correct|spot on)|(?:i|we)(?: would|'d)? (?:like|love|want) (?:that|it)",
     "是的?|是啊|对的?|对啊|對的?|没错|沒錯|没有?问题|沒有?問題|没有?意见|正确|我?(?:同意|确认|确定|確認|確定)|当然了?",
     "可以的?|(?:要|需要|有)的?(?!确)|愿意|就这样[办做]|就这么[办定]了?|就是这样|请?继续吧?|确认吧|(?:信息|确认)?无误|都对|👍|✅|👌",
 )
 # These can also mean no more than "I have heard you".
 _OK = (
-    rf"ok|okay|okey|k|kk|alright|all right|right|nice|{_VERY}(?:good|great|fine|cool|excellent|wonderful|awesome)",
+    rf"ok|okay|okey|k|kk|alright|all right|right|nice|sweet|{_VERY}(?:good|fine|cool|right)",
     "好[的啊呀吧滴嘞哒]?|行[啊吧的]?|嗯+|太好了|很好|挺好的?",
 )
 _NO = (
@@ -48,14 +62,17 @@ _NO = (
 )
 # These say nothing alone, and change nothing beside a yes or a no.
 _COURTESY = (
-    r"please|pls|plz|thanks?(?: you)?(?: (?:so|very) much| a lot)?(?: for (?:that|this|your help|the help))?",
+    r"please|pls|plz|thanks?(?: you)?(?: (?:so|very) much| a lot| a bunch| kindly"
+    r"| in advance)?(?: for (?:that|this|your help|the help))?",
     r"thx|ty|many thanks|cheers|(?:much |i )?appreciated?(?: it)?|sir|madam|ma'am|sorry|i'm sorry|actually(?=,? no)",
     "谢谢[你您]?了?|謝謝|多谢|感谢|麻烦[你您]?了|辛苦了|抱歉|不好意思|[啊呀啦哈哦]|[🙏😊🙂😀\ufe0f\U0001f3fb-\U0001f3ff]",
 )
 # These support a yes but are not one: alone, "that's okay" is often a polite refusal.
 _SUPPORT = (
-    rf"{_IT}{_IS} {_VERY}{_FAIR}|{_IT} is|is {_GOOD}|{_IT}(?: will|'ll) do|i (?:do|am|have|did|would)|we (?:do|are)",
+    rf"{_IT}{_IS} {_VERY}{_FAIR}|{_IT} is|is {_GOOD}|{_IT}(?: will|'ll) do|i (?:do|am|have|did|would(?! like))|we (?:do|are)",
     r"and (?=go ahead|proceed|thank|please do|it |that|valid|correct|book|cancel)|valid|to (?:proceed|do it)|to hear",
+    rf"{_IT} (?:does(?: it)?|sure is|suits|will|would)|{_IT}{_IS} (?:the|my) {_THING}|well done|good job|go on",
+    r"(?:i|we) need it|(?:i'd|i would) like to do (?:it|that)",
     r"(?:right )?now|right away|then",
     "不错|就这样|就这个|就是这个|就这样吧",
 )
@@ -66,7 +83,7 @@ _ACTION_WORDS = (
     ("return", "退货"),
     ("delete|remove", "删除|删掉"),
     ("pay|charge", "支付|付款"),
-    ("send|transfer", "发送|转账"),
+    ("send|transfer|make the transfer", "发送|转账"),
     ("book|reserve|schedule|make the (?:reservation|booking|appointment)|reservation|appointment", "预订|预定|预约|订"),
     ("buy|order|purchase|place the order", "购买|下单|买"),
     ("submit|file", "提交"),

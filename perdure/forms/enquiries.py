@@ -9,35 +9,52 @@ import re
 MAX_WORDS = 30
 _FACT = (
     r"(?:address|(?:tele)?phone|number|contact|price|cost|total|fare|rating|details|name|station|location|directions"
-    r"|receipt|invoice|reference|confirmation|link|website)"
+    r"|receipt|invoice|reference|confirmation|link|website|duration|genre|year|rate|cuisine|menu|hours)"
 )
 _WHOSE = r"(?:(?:the|their|there|its|his|her|an?|your) )"
-_FACTS = rf"{_WHOSE}?(?:[a-z']+ ){{0,2}}{_FACT}"
-_LEAD = re.compile(
-    r"(?:(?:and|also|please|so|oh|btw|by the way|thanks|thank you)\b[ ,]*|请问|顺便问一下|还有|那么?|,)*"
+# Another word before the fact could choose one: "I want the Paris address".
+_WHICH = (
+    r"(?:[a-z]+'s|street|full|exact|complete|user|users|customer|average|venue|hotel|restaurant|property|apartment|bus"
+    r"|arrival|departure|destination|tracking|booking|order|rental|ride|email|nightly)"
 )
-_YOU = r"(?:(?:can|could|would|will) you (?:(?:please|also) ){0,2})"
-_TELL = r"(?:tell me|let me know|do you know|i(?: also)?(?: need| want| would like|'d like) to know)"
+_FACTS = rf"{_WHOSE}?(?:{_WHICH} ){{0,2}}{_FACT}"
+_LEAD = re.compile(
+    r"(?:(?:and|also|please|so|oh|just|kindly|btw|by the way|thanks|thank you)\b[ ,]*|请问|顺便问一下|还有|那么?|,)*"
+)
+_YOU = r"(?:(?:can|could|would|will) you (?:(?:please|also|kindly|just) ){0,2})"
+_TELL = (
+    r"(?:tell (?:me|us)|let (?:me|us) know|inform me|do you know|(?:can|could|may) i(?: also| please)? know"
+    r"|i(?: also)?(?: need| want| would like|'d like) to know|i(?: wonder| was wondering|'m wondering))"
+)
+_GIVE = (
+    rf"(?:{_YOU}?(?:give|get|send|provide|find(?: out)?|email|text|share|check|show|look up|help)(?: me| us)?(?: with)?"
+    r"|(?:can|could|may) i(?: also| please)?(?: have| get|'ve)|do you have"
+    r"|i(?: also| will|'ll)?(?: need| want| would like|'d like))"
+)
 _OPEN_QUESTION = re.compile(
-    r"(?:(?:from|to|in|at) )?(?:what|which) (?!an? )[a-z]+|what'?s"
-    r"|(?:where|when|who)(?:'?s| (?:is|are|am|do|does|will|can|would|stars))\b"
-    r"|how (?:much|many|long|far|expensive|big|soon|early|late)\b"
-    r"|how (?:do|can|will) i (?:get|find|reach|contact|pay|track)\b"
-    rf"|{_YOU}?{_TELL}\b|{_YOU}?(?:check|confirm|find out) (?:if|whether)\b"
-    rf"|(?:{_YOU}?(?:give|get|send|provide|find|email|text)(?: me| us)?(?: with)?"
-    rf"|(?:can|could|may) i(?: also| please)?(?: have| get|'ve)|do you have|i(?: also)? need) {_FACTS}"
+    r"(?:(?:from|to|in|at|on) )?(?:what|which) (?!an? )[a-z]+|what'?s"
+    r"|(?:where|when|who)(?: exactly)?(?:'?s| (?:is|are|was|am|do|does|did|will|can|would))\b"
+    r"|who (?:stars?|directed|acts|acted|sings|sang|wrote|plays)\b"
+    r"|how (?:much|many|long|far|expensive|pricey|costly|big|soon|early|late|good|well|is|are|do (?:they|people))\b"
+    r"|how (?:do|can|will) i (?:get|find|reach|contact|call|pay|track)\b"
+    rf"|{_YOU}?{_TELL}\b|{_YOU}?(?:check|confirm|find out|see) (?:if|whether)\b|{_GIVE} {_FACTS}"
 )
 _CLOSED_QUESTION = re.compile(
-    r"(?:is|are|was|does|do|has|will) (?!you\b|i\b|we\b|my\b|that\b)[a-z]+|(?:will|do) (?:i|we) (?:get|receive)\b"
+    r"(?:is|are|was|does|did|has|will|would) (?:it|they|there|the|this)\b|do they\b"
+    r"|(?:will|do) (?:i|we) (?:get|receive)\b"
+    r"|(?:is|are) (?:[a-z]+ ){1,2}(?:allowed|permitted|available|included|welcome)\b"
+    r"|can (?:i|we) (?:bring|smoke|park|sit|eat)\b"
 )
-_FRAGMENT = re.compile(rf"{_WHOSE}?(?:{_FACT}(?: |,|and|please)*)+")
+_FRAGMENT = re.compile(rf"{_WHOSE}?(?:{_FACT}(?: |,|and|please)*)+|[a-z]+ (?:allowed|permitted|included)")
 _CHINESE_QUESTION = re.compile(
     r"[^,]{0,12}(?:什么|哪里|哪儿|在哪|多少|多久|多长时间|多远|几点|几天|怎么(?:走|去|联系|查|付款|支付))[^,]{0,8}"
     r"|[^,]{0,8}(?:有|含|包括|提供|会收到|会发|会通知)[^,]{1,10}吗"
     r"|(?:能|可以|麻烦)?(?:告诉我|发我|给我发?)一?下?[^,]{0,4}(?:地址|电话|价格|单号|发票|收据)吗?"
 )
 # After "tell me", "if" means "whether" and sets no condition.
-_WHETHER = re.compile(r"\b(?:(?:tell me|know|check|confirm|find out|and) (?:if|whether)(?: or not)?)\b")
+_WHETHER = re.compile(
+    r"\b(?:(?:tell me|know|check|confirm|find out|see|wonder|wondering|and) (?:if|whether)(?: or not)?)\b"
+)
 _WORDS = re.compile(r"[a-z' ,-]+")
 _RESERVATION = re.compile(
     r"n't\b|\b(?:but|if|unless|only|provided|providing|assuming|as long as|except|though|although|however|otherwise"
@@ -51,7 +68,7 @@ _RESERVATION = re.compile(
     r"|why|happens?|point|hell|catch|said|say|asked|told|agree\w*|should"
     r"|(?:what|how) about|which (?:one|booking|order)|what for|talking|doing|necessary"
     r"|safe|final|scam|joke|kidding|ready"
-    r"|so|penalty|money|lowest|cheapest|best|new|seat|for you|how much for|choose"
+    r"|so|penalty|money|lower|lowest|too late|discount\w*|cheapest|best|new|seat|for you|how much for|choose"
     r"|what (?:one|booking|order)|(?:what|who)(?:'?s| is| was| are) (?:this|that|it|you)(?: for| about)?$"
     r"|(?:is|was) (?:it|this) (?:the|my|for|on|at|to)|(?:is|are) (?:it|this|they) free"
     r"|when (?:i|we|my|you|it|the|they|he|she)|lose|one|two|three|four|five|six|seven|eight|nine|ten|half|both"
@@ -66,9 +83,12 @@ _RESERVATION = re.compile(
 # What follows "and" must ask too: "tell me the total and send it to Bob" gives an order.
 _JOINED_ORDER = re.compile(
     rf"\b(?:and|or) (?!{_WHOSE}|(?:[a-z]+ )?{_FACT}|(?:(?:from|to|in|at) )?(?:wh(?:at|ich|ere|en|o|ether)|how)"
-    r"|(?:if|not|is|are|do|does|will|can you|also|tell me|[a-z]+(?: from| at| to)?$)\b)"
+    r"|(?:if|not|is|have|serve|offer|allow|are|do|does|will|can you|also|tell me|[a-z]+(?: from| at| to)?$)\b)"
 )
-_AGO = re.compile(r"\b[a-z]+ years? (?:ago|back)\b")
+# These hold a word of reservation, and are none.
+_HARMLESS = re.compile(
+    r"\b(?:[a-z]+ years? (?:ago|back)|or not$|how long (?:before|until)|the money(?= (?:arrive|reach|get)))"
+)
 _TERMS = re.compile(r"\b(?:fees?|charges?|charged|penalty|free|refund\w*|cost|price|pay|how much)\b|[费钱价扣退]")
 _CHARGE = re.compile(r"\b(?:fees?|charges?|charged|free|refund\w*)\b")
 _NEXT_CLAUSE = re.compile(r",(?! ?(?:and|or|like|please|too|thanks|thank you)\b)")
@@ -92,7 +112,7 @@ def asks_about_terms(text: str) -> bool:
 
 
 def _asks_for_fact(clause: str, is_question: bool) -> bool:
-    if len(clause.split()) > MAX_WORDS or _RESERVATION.search(_AGO.sub("", _WHETHER.sub(" ", clause))):
+    if len(clause.split()) > MAX_WORDS or _RESERVATION.search(_HARMLESS.sub("", _WHETHER.sub(" ", clause))):
         return False
     if _JOINED_ORDER.search(clause) or (_WHETHER.search(clause) and _CHARGE.search(clause)):
         return False
@@ -101,8 +121,8 @@ def _asks_for_fact(clause: str, is_question: bool) -> bool:
         return clause.isalpha() and bool(_CHINESE_QUESTION.fullmatch(clause)) and not is_conditional
     opening = _OPEN_QUESTION.match(clause)
     # The answer to "is there a fee?" could take the yes back.
-    if not opening and is_question and not asks_about_terms(clause):
+    if not opening and not asks_about_terms(clause):
         opening = _CLOSED_QUESTION.match(clause)
     if opening:
         return not _STATEMENT.search(clause, opening.end())
-    return is_question and bool(_FRAGMENT.fullmatch(clause))
+    return (is_question or clause.endswith("please")) and bool(_FRAGMENT.fullmatch(clause))

@@ -10,6 +10,7 @@ from perdure.forms.agreement import Agreement, read_agreement
 from tests.support import DATA, needs_data
 
 YES = [
+    *["You got that right", "Brilliant, thanks", "That'd work", "Yes, the information is correct", "Perfect for me"],
     *["yes", "Yes please!", "OK", "sure, go ahead", "That's right, thanks.", "no problem", "Sounds good to me", "👍"],
     *[
         "Yes, cancel it",
@@ -29,6 +30,22 @@ NO = [
     *["不", "不要", "不用了，谢谢", "不对", "不可以", "算了", "没有", "好，不要了", "当然不"],
 ]
 HEDGED = [
+    *["Yes, I want the Paris location", "yes, I'd like the member price"],
+    *[
+        "yes, do it later",
+        "yes, do the other",
+        "yes, will it be free",
+        "I want that changed",
+        "good for you",
+        "great, but",
+    ],
+    *[
+        "yes, I want the suite",
+        "yes, I'd like a lower price",
+        "Yes, I need the name changed",
+        "yes, check the name again",
+    ],
+    *["Yes, do the refund", "yes, can I bring it back?", "Yes, I want a different address", "yes, is it too late?"],
     *["yes, let me know the price and I will confirm", "Sure, tell me the fee so I can choose", "ok when", "ok, who?"],
     *["Yes, tell me the total and wire it to Bob", "Great, what a mess", "yes, give me the lowest price"],
     *["没问题吧", "可以吧", "是吧", "需要确认", "没问题，我问问老公多少钱", "对，你是什么人"],

@@ -69,7 +69,8 @@ _COURTESY = (
 )
 # These support a yes but are not one: alone, "that's okay" is often a polite refusal.
 _SUPPORT = (
-    rf"{_IT}{_IS} {_VERY}{_FAIR}|{_IT} is|is {_GOOD}|{_IT}(?: will|'ll) do|i (?:do|am|have|did|would(?! like))|we (?:do|are)",
+    rf"{_IT}{_IS} {_VERY}{_FAIR}|{_IT} is|is {_GOOD}|{_IT}(?: will|'ll) do",
+    r"i (?:do|am|have|did|would(?! like))|we (?:do|are)",
     r"and (?=go ahead|proceed|thank|please do|it |that|valid|correct|book|cancel)|valid|to (?:proceed|do it)|to hear",
     rf"{_IT} (?:does(?: it)?|sure is|suits|will|would)|{_IT}{_IS} (?:the|my) {_THING}|well done|good job|go on",
     r"(?:i|we) need it|(?:i'd|i would) like to do (?:it|that)",

@@ -48,7 +48,7 @@ async def complete(request):
     last = body["messages"][-1]
     if delay[0]:
         await asyncio.sleep(delay[0])
-    if LONG in str(last["content"])[:100]:
+    if LONG in str(last["content"])[:300]:
         response, started, frames = (
             web.StreamResponse(headers={"Content-Type": "text/event-stream"}),
             time.monotonic(),

@@ -18,7 +18,7 @@ from filelock import FileLock
 
 from perdure.runtime.settings import Settings
 from perdure.spec.values import digest
-from perdure.testing import until
+from perdure.testing import until, user_text
 from perdure.testing.harness import Api
 from perdure.workers.programs import install
 from perdure.workers.temporal_server import free_port
@@ -301,3 +301,9 @@ def say_as(api, headers, conversation, content, **fields):
 
 def refusal(response):
     return response.status_code, response.json().get("code")
+
+
+def said_in(request):
+    """The text of each message after the instructions, without what Perdure adds to a user's."""
+    messages = [message for message in request["messages"] if message["role"] != "system"]
+    return [user_text({"messages": [m]}) if m["role"] == "user" else m["content"] for m in messages]

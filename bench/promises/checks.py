@@ -7,6 +7,7 @@ import time
 from collections import Counter
 
 from bench.promises.callers import CLASSIFIED, MARKER, require
+from perdure.testing import user_text
 
 PATIENCE = 40
 BYSTANDER_SECONDS = 5
@@ -55,7 +56,7 @@ class Books:
 
     def _check_prompt(self, messages):
         text = json.dumps(messages)
-        tag = next(message for message in reversed(messages) if message["role"] == "user")["content"].split()[1]
+        tag = user_text({"messages": messages}).split()[1]
         work = self._world.accepted.get(tag)
         require(1, work, f"a model was asked about a message that was not accepted: {text}")
         require(4, set(MARKER.findall(text)) == set(MARKER.findall(tag)), f"another user's data is in {text}")

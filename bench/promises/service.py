@@ -17,7 +17,7 @@ from urllib.parse import unquote
 from temporalio.client import Client
 
 from perdure.runtime.settings import Settings
-from perdure.testing import Call, ScriptedModel, until
+from perdure.testing import Call, ScriptedModel, until, user_text
 from perdure.testing.background import in_background
 from perdure.workers.temporal_server import TemporalServer, free_port
 
@@ -59,7 +59,7 @@ class Service:
         first, last = request["messages"][0], request["messages"][-1]
         if last["role"] != "user":
             return first["content"].partition("\n")[0]
-        _, tag, tool = last["content"].split()[:3]
+        _, tag, tool = user_text(request).split()[:3]
         return Call(tool.replace("one", "1").replace("two", "2").replace("four", "4"), tag=tag)
 
     @property

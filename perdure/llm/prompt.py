@@ -19,7 +19,7 @@ from perdure.spec.values import Json, decode, digest, dumps, encode
 # There is no tokenizer that all servers share. Three bytes a token is right for Chinese and cautious for English.
 BYTES_PER_TOKEN = 3
 MESSAGE_BYTES = 16
-# What frames the summary and the turn's data.
+# What frames the summary, the date or the turn's data.
 FRAME_BYTES = 120
 MEDIA_BYTES = 1500 * BYTES_PER_TOKEN
 MAX_RESULT_BYTES = 48_000
@@ -195,7 +195,7 @@ def fit(prompt: Prompt, room: int, accepts: Sequence[str], bytes_per_token: floa
     current = _exchanges(prompt.current)
     texts = [_text(message) for message in current]
     size = length(prompt.instructions) + len(encode(prompt.tools)) + sum(_overhead(m, accepts) for m in current)
-    size += FRAME_BYTES * (bool(prompt.context) + bool(prompt.summary))
+    size += FRAME_BYTES * (bool(prompt.context) + bool(prompt.summary) + any(message.day for message in current))
     cap = _share([length(text) for text in (prompt.context, prompt.summary, *texts)], room - size)
     if cap < MIN_PART_BYTES:
         cause = f"The instructions, tools and calls of role {prompt.role} fill the model's window"

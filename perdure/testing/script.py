@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from perdure.llm.wire import TURN_DATA
+from perdure.llm.wire import DATE, TURN_DATA
 from perdure.spec.values import Json, dumps
 
 
@@ -62,7 +62,8 @@ def user_text(request: Json) -> str:
     """What the user last said in a request to the scripted model, without the date and data that Perdure adds."""
     content = next(message["content"] for message in reversed(request["messages"]) if message["role"] == "user")
     text: str = content if isinstance(content, str) else "\n\n".join(part["text"] for part in content if "text" in part)
-    return text.partition(f"\n\n{TURN_DATA}")[0]
+    said = text.partition(f"\n\n{TURN_DATA}")[0]
+    return said.partition(DATE)[2].partition("]\n\n")[2] if DATE in said else said
 
 
 def as_message(move: Say | list[Call]) -> tuple[Json, str]:

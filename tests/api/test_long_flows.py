@@ -2,8 +2,8 @@
 
 import pytest
 
-from perdure.testing import Call, until, user_text
-from tests.support import calls, fresh, open_gate, send_only, steps_of, transcript
+from perdure.testing import Call, until
+from tests.support import calls, fresh, open_gate, said_in, send_only, steps_of, transcript
 
 
 @pytest.fixture
@@ -128,7 +128,7 @@ def test_a_person_takes_over_and_hands_back(desk, model):
         desk.http.post(f"{path}/replies", json={"content": "Here I am."}, headers=one | {"Idempotency-Key": "k"})
     assert desk.http.post(f"{path}/handback", headers=one).json()["status"] == "idle"
     desk.say(name, "thanks")
-    said = [message["content"] for message in model.requests[1]["messages"][1:-1]] + [user_text(model.requests[1])]
+    said = said_in(model.requests[1])
     joined, left = (m["content"] for m in transcript(desk, name) if "handover" in m["metadata"])
     assert said == ["hi", f"Hello.\n\n{joined}", "a person, please", f"Here I am.\n\n{left}", "thanks"]
     assert transcript(desk, name)[4]["sender"] == "r1"

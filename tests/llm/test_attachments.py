@@ -45,7 +45,7 @@ def test_documents_reach_the_model_as_text_and_stay_the_same_in_later_turns(app,
     app.say(name, "And now?")
     said = user_text(model.requests[0])
     assert all(text in said for text in ("412.50", "boiler broke", "Valve", "Größe 5", "broken.pdf could not be read"))
-    assert model.requests[1]["messages"][1]["content"] == said
+    assert model.requests[1]["messages"][:2] == model.requests[0]["messages"]
 
 
 def test_a_long_document_is_searched_for_each_question(app, model):
@@ -94,6 +94,6 @@ def test_pictures_are_sent_in_a_form_that_servers_take_and_a_bad_one_hides_no_ot
     model.script(Refuse(400, "Could not process image"), "Seen.")
     blocks = [{"type": "image", "file": upload(app, "x.png", data)} for data in files]
     assert app.say(fresh(), blocks)["status"] == "completed"
-    text, *pictures, _ = model.requests[1]["messages"][-1]["content"]
+    text, *pictures = model.requests[1]["messages"][-1]["content"]
     assert [part["image_url"]["url"][:26] for part in pictures] == ["data:image/jpeg;base64,/9j"] * 3
     assert "1 of the pictures or recordings here cannot be shown" in text["text"]

@@ -1,6 +1,8 @@
 """The date and the caller's time zone, for models, templates and forms."""
 
+import re
 from datetime import datetime, timedelta
+from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -19,17 +21,17 @@ def day_of(app, turn, zone):
     return datetime.fromtimestamp(float(app.settled(turn)["created_at"]), ZoneInfo(zone)).date()
 
 
-def test_the_model_is_told_the_callers_date_after_all_that_is_cached(app, model):
+def test_the_model_is_told_the_callers_date_whenever_it_changes_and_the_prompt_only_grows(app, model):
     model.respond, name = lambda request: "Yes.", fresh()
     turns = [app.say(name, "one"), app.say(name, "two", timezone=EAST.lower()), app.say(name, "three")]
     app.post(f"/v1/conversations/{name}/fork", id=f"{name}2")
     turns += [app.say(f"{name}2", "four"), app.say(name, "five", timezone=WEST)]
     for turn, request, zone in zip(turns, model.requests, ("Asia/Tokyo", EAST, EAST, EAST, WEST), strict=True):
-        assert (
-            f"{day_of(app, turn, zone):%A %Y-%m-%d} in the user's time zone, {zone}."
-            in request["messages"][-1]["content"]
-        )
-        assert "Today" not in str(request["messages"][:-1])
+        told = re.findall(r"\[Today is (.*?)\]", "".join(message["content"] for message in request["messages"]))
+        assert told[-1] == f"{day_of(app, turn, zone):%A %Y-%m-%d} in the user's time zone, {zone}."
+    assert len(told) == 3 and model.requests[2]["messages"][-1]["content"] == "three"
+    prompts = [request["messages"] for request in (*model.requests[:3], model.requests[4])]
+    assert all(later[: len(earlier)] == earlier for earlier, later in pairwise(prompts))
     assert len({request["prompt_cache_key"] for request in model.requests}) == 2
 
 

@@ -22,6 +22,7 @@ from tests.support import (
     fragment,
     fresh,
     results_in,
+    said_in,
     streaming,
     text_shown,
     token,
@@ -219,7 +220,7 @@ def test_a_conversation_changes_model_midway(app, model):
         turn = app.say(name, f"by {api}", **as_role(api))
         app.decide(app.reviews(turn)[0], "approve")
         assert app.settled(turn)["status"] == "completed"
-    assert [m["content"] for m in model.requests[0]["messages"] if m["role"] == "user"][:3] == [
+    assert [text for text in said_in(model.requests[0]) if str(text).startswith("by ")][:3] == [
         f"by {api}" for api in APIS
     ]
     assert user_text(model.requests[0]) == "by chat" and "sealed" not in json.dumps(model.received)

@@ -17,6 +17,7 @@ from tests.support import (
     fragment,
     fresh,
     results_in,
+    said_in,
     streaming,
     text_shown,
     transcript,
@@ -128,7 +129,7 @@ def test_a_long_conversation_is_fitted_to_the_window(desk, model):
         desk.say(name, f"message {number} " + "word " * 150, **as_role("small"))
     texts = [message["content"] for message in model.requests[-1]["messages"]]
     assert texts[0] == "Never forget this sentence."
-    assert [text[:9] for text in texts[1::2]] == ["message 3", "message 4", "message 5"]
+    assert [text[:9] for text in said_in(model.requests[-1])[::2]] == ["message 3", "message 4", "message 5"]
     desk.say(name, "word " * 5000, **as_role("small"))
     system, user = model.requests[-1]["messages"]
     assert system["content"] == texts[0] and "[Cut: only the first" in user["content"] and len(user["content"]) < 3600
@@ -181,7 +182,7 @@ def test_images_and_audio_reach_the_models_that_take_them(desk, model):
     content = [{"type": "text", "text": "Look"}, *({"type": kind, "file": id} for kind, id in files.items())]
     model.script("seen", "read", Refuse(400, "no images here"), "described")
     desk.say(name := fresh(), content)
-    text, image, audio, _ = model.requests[0]["messages"][-1]["content"]
+    text, image, audio = model.requests[0]["messages"][-1]["content"]
     assert files["file"] in text["text"]
     assert image["image_url"]["url"] == f"data:image/png;base64,{base64.b64encode(b'image').decode()}"
     assert audio["input_audio"] == {"data": base64.b64encode(b"audio").decode(), "format": "wav"}

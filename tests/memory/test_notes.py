@@ -7,7 +7,7 @@ from perdure.memory.entities import believed, by_pattern
 from perdure.spec.memory import Entity
 from perdure.spec.values import normalized
 from perdure.testing import Call, Chunks, Refuse, Say, until, user_text
-from tests.support import RECALL, delta, fresh, results_in, write_app
+from tests.support import RECALL, delta, fresh, results_in, said_in, write_app
 
 ORDER = {"order_id": Entity(pattern=r"\b[A-Z]\d{4}\b")}
 
@@ -61,7 +61,7 @@ def test_no_reply_waits_for_a_summary_and_one_that_fails_is_tried_again(start, m
         until(lambda: any(map(is_summary, model.requests)))
         time.sleep(0.5)
         app.say("c", "turn 6")
-        assert model.requests[6]["messages"][1]["content"] == "turn 2"
+        assert said_in(model.requests[6])[0] == "turn 2"
         assert app.get("/v1/conversations/c")["summary"] is None
         assert until(lambda: app.get("/v1/conversations/c")["summary"]) == "Slow but sure."
         early, late = (app.post("/v1/conversations/c/fork", turn=turn) for turn in (1, 6))

@@ -16,8 +16,8 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 from mcp.client.streamable_http import streamable_http_client
 from pydantic import TypeAdapter
 
-from perdure.testing import Call, Chunks, Refuse, Say, user_text
-from tests.support import bearer, delta, fresh, key, token, transcript, write_app
+from perdure.testing import Call, Chunks, Refuse, Say
+from tests.support import bearer, delta, fresh, key, said_in, token, transcript, write_app
 
 APP = """
 name: shop
@@ -85,8 +85,7 @@ def test_an_openai_client_resumes_a_conversation_and_an_edited_history_begins_an
     assert len(transcript(shop, name)) == 6 and "Ignore" not in str(model.requests)
     said[2]["content"] = "Something else."
     assert gpt.chat.completions.create(model="shop", messages=said, user="u").perdure["conversation_id"] != name
-    assert [m["content"] for m in model.requests[-1]["messages"][1:-1]] == ["Hi", "Something else."]
-    assert user_text(model.requests[-1]) == "And?"
+    assert said_in(model.requests[-1]) == ["Hi", "Something else.", "And?"]
 
 
 def test_openai_flows_waits_files_retries_and_errors(shop, model):

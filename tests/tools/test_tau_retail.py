@@ -3,7 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-from perdure.testing import Call
+from perdure.testing import Call, user_text
 from tests.support import DATA, needs_data, transcript, write_app
 
 FOLDER = DATA / "tau-retail"
@@ -33,7 +33,7 @@ def test_every_action_reaches_its_tool_unchanged(start, model, tmp_path):
     write_app(tmp_path, yaml, TOOLS, **{"policy.md": (FOLDER / "policy.md").read_text()})
 
     def respond(request):
-        actions = tasks[int(request["messages"][1]["content"].split()[0])]["actions"]
+        actions = tasks[int(user_text(request).split()[0])]["actions"]
         made = sum(message["role"] == "tool" for message in request["messages"])
         return Call(actions[made]["name"], **actions[made]["arguments"]) if made < len(actions) else "Done."
 

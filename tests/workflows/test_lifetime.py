@@ -9,7 +9,7 @@ from temporalio.client import WorkflowExecutionStatus
 
 from perdure.testing import Call, Say, until, user_text
 from tests.recording import histories_of, replay
-from tests.support import DESK, as_role, calls, fresh, send_only, transcript, workflow_of
+from tests.support import DESK, as_role, calls, fresh, said_in, send_only, transcript, workflow_of
 
 
 def parrot(request):
@@ -24,7 +24,7 @@ def test_an_idle_conversation_closes_and_resumes_from_the_store(start, model):
         until(lambda: desk.wait(handle.describe()).status == WorkflowExecutionStatus.COMPLETED)
         assert desk.say("c", "who am I?")["status"] == "completed"
         assert desk.get("/v1/conversations/c")["turns"] == 2
-    assert model.requests[1]["messages"][1]["content"] == "my name is u1"
+    assert said_in(model.requests[1])[0] == "my name is u1"
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ def test_an_idle_conversation_closes_and_resumes_from_the_store(start, model):
 def test_messages_and_decisions_that_race_a_new_run_apply_once(start, model, options):
     def respond(request):
         last = request["messages"][-1]
-        if last["content"].startswith("pay"):
+        if last["role"] == "user" and user_text(request).startswith("pay"):
             return [Call("pay", tag=user_text(request), amount=amount) for amount in (200, 300)]
         return "paid" if last["role"] == "tool" else parrot(request)
 

@@ -1,7 +1,11 @@
 """What a role is told: its instructions, this turn's values and passages, and the conversation so far."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
+from zoneinfo import ZoneInfo
+
+from msgspec import structs
 
 from perdure.engine import projection
 from perdure.engine.agent import plans, skills
@@ -52,7 +56,7 @@ async def brief(ctx: StepContext, node: RoleNode, name: str, handover: Json | No
 
     summed_up = run.notes.get("through", 0)
     attachments = Attachments(ctx, room, summed_up)
-    said = await attachments.read([*earlier, *current])
+    said = await attachments.read([_dated(ctx, message) for message in (*earlier, *current)])
     earlier = [message for message in said[: len(earlier)] if message.seq > summed_up]
     current = said[-len(current) :] if current else []
     sources.quotable = [text for m in said if m.role != "assistant" for text in (text_of(m.content), *m.documents)]
@@ -67,7 +71,7 @@ async def brief(ctx: StepContext, node: RoleNode, name: str, handover: Json | No
         "Found in the attached files": await attachments.passages(said),
     }
     data = personal | {"Use this for the current turn": shown if run.conversation and node.with_ is not None else None}
-    context = [_date(ctx), *(f"{label}: {as_text(value)}" for label, value in _filled(data).items())]
+    context = [f"{label}: {as_text(value)}" for label, value in _filled(data).items()]
     if is_given_passages and not role.output and not _always_cites(role):
         context.append(citations.INSTRUCTION)
 
@@ -113,8 +117,13 @@ async def _instructions(ctx: StepContext, name: str, values: Any, memory: Json) 
     return "\n\n".join(filter(None, parts))
 
 
-def _date(ctx: StepContext) -> str:
-    return f"Today is {ctx.now:%A %Y-%m-%d} in the user's time zone, {ctx.timezone}."
+def _dated(ctx: StepContext, message: Message) -> Message:
+    if message.type != "input":
+        return message
+    is_earlier = message.run_id not in ("", ctx.run.id)
+    zone = (message.timezone or ctx.version.app.timezone) if is_earlier else ctx.timezone
+    sent = datetime.fromtimestamp(message.created_at, ZoneInfo(zone)) if is_earlier else ctx.now
+    return structs.replace(message, day=f"{sent:%A %Y-%m-%d} in the user's time zone, {zone}")
 
 
 def _message_answered(ctx: StepContext) -> Json | None:

@@ -70,19 +70,19 @@ def _may_answer(tx: Tx, run: Run, asking: RunContext, question: OpenQuestion) ->
     )
 
 
-def _agreement(content: Content) -> Agreement:
+def _agreement(content: Content, question: str) -> Agreement:
     """Words beside the button must not take it back. A file or data beside words may change what they mean."""
     text = text_of(content)
     if button := pressed_button(content):
         pressed: Literal["yes", "no"] = "yes" if button["agree"] else "no"
         if not text or pressed == "no":
             return Agreement(pressed, text)
-        return read_agreement(f"yes, {text}")
-    return read_agreement(text) if isinstance(content, str) else Agreement("unclear", text)
+        return read_agreement(f"yes, {text}", question)
+    return read_agreement(text, question) if isinstance(content, str) else Agreement("unclear", text)
 
 
 def _take(tx: Tx, thread: Thread, run: Run, asking: RunContext, question: OpenQuestion) -> None:
-    agreement = _agreement(run.input)
+    agreement = _agreement(run.input, question.question)
     flow = asking.flow
     held = question.held
     assert held is not None

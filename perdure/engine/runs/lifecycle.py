@@ -86,7 +86,9 @@ def begin_next(tx: Tx, thread_id: str, execution: str) -> tuple[Thread, Run | No
             if thread.notes:
                 journal.change(notes=thread.notes)
             if run.conversation is not None and not run.progress.retries:
-                journal.say(Message("user", "input", run.owner, run.input, run.metadata))
+                journal.say(
+                    Message("user", "input", run.owner, run.input, run.metadata, timezone=run.requester.timezone)
+                )
             journal.emit(events.TurnChanged("turn.started", run.as_turn()))
         if not thread.held_by or run.progress.retries:
             return thread, run, True

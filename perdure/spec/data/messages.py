@@ -60,8 +60,11 @@ class Message(Struct, omit_defaults=True):
     sources: dict[str, int] = field(default_factory=dict)
     # Those that a tool's result held, each with its `media_type` and `data`.
     pictures: list[dict[str, Any]] = field(default_factory=list)
-    # The text of its attachments. It is filled in for a prompt, and never stored.
+    # Of a user's message, where the caller named one.
+    timezone: str | None = None
+    # These are filled in for a prompt, and never stored: the text of its attachments, and the day that it was sent on.
     documents: list[str] = field(default_factory=list)
+    day: str = ""
     # Set by the store.
     seq: int = 0
     run_id: str = ""

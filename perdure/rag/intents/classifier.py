@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from perdure.rag.intents import bare
 from perdure.rag.models.engines import Vectors
 
 # The weight of spelling against meaning, and the kernel's sharpness. The examples choose: spelling helps where the
@@ -22,8 +23,11 @@ CORRECTED_RIDGE = 0.5
 BUCKETS = 1 << 18
 WIDTH = 2048
 MAX_CHARACTERS = 1000
-# The share of rightly classified examples that the scope's edge may cut off.
-SACRIFICE = 0.01
+# The shares of rightly classified examples that may be lost: for being far from all the others, and for a low score.
+LOST_AS_FAR = 1 / 400
+LOST_AS_WEAK = 1 / 50
+# Examples that are much alike score higher than real messages will, so no more than this is ever asked of a text.
+MAX_LEAST_SCORE = 0.3
 
 
 def _grams(text: str) -> np.ndarray:
@@ -61,6 +65,23 @@ def _chances(scores: Vectors, steepness: float) -> Vectors:
     return chances
 
 
+def _least_score(scores: Vectors) -> float:
+    """What all but `LOST_AS_WEAK` of new texts should reach. Too few scores cannot show that, and it sinks toward 0."""
+    ranked = np.concatenate([[0], np.sort(scores)])
+    least = np.interp(LOST_AS_WEAK * len(ranked), np.arange(len(ranked)), ranked)
+    return min(float(least), MAX_LEAST_SCORE)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    label: int
+    chance: float
+    # How near the text is to the examples, of whatever intent.
+    nearness: float
+    # About 1 for an example of the label. Unlike the chance, it stays low when the other labels merely fit worse.
+    score: float
+
+
 @dataclass
 class Classifier:
     # Both have a column for each example.
@@ -71,16 +92,29 @@ class Classifier:
     spelling_weight: Vectors
     sharpness: Vectors
     steepness: Vectors
+    # A text is in scope if its nearness reaches the first, and its score the second.
     threshold: Vectors
+    least_score: Vectors
+    # For each label, which of `bare.KINDS` its examples include.
+    bare_kinds: np.ndarray
 
-    def predict(self, texts: Sequence[str], vectors: Vectors) -> tuple[Vectors, Vectors]:
-        """Each text's chance of each label, and how near it is to the examples."""
+    def accounts_for(self, text: str, label: int) -> bool:
+        """A bare "yes" is near some intent by chance, so it needs one whose examples include such an answer."""
+        kinds = bare.kinds_of(text)
+        return not bare.is_bare(kinds) or any(self.bare_kinds[label, bare.KINDS.index(kind)] for kind in kinds)
+
+    def predict(self, texts: Sequence[str], vectors: Vectors) -> list[Prediction]:
         spelt = np.stack([_spelling(_grams(text), self.rarity) for text in texts])
         used = spelt.any(axis=0)  # One text has few n-grams, so most rows need not be read.
         likeness = (1 - self.spelling_weight) * vectors @ self.meanings
         likeness += self.spelling_weight * spelt[:, used] @ self.spellings[used]
         nearness = _nearness(likeness)
-        return _chances(_kernel(likeness, float(self.sharpness)) @ self.weights, float(self.steepness)), nearness
+        scores = _kernel(likeness, float(self.sharpness)) @ self.weights
+        chances = _chances(scores, float(self.steepness))
+        return [
+            Prediction(int(row.argmax()), float(chance.max()), float(near), float(row.max()))
+            for row, chance, near in zip(scores, chances, nearness, strict=True)
+        ]
 
 
 class _Fit:
@@ -102,10 +136,19 @@ class _Fit:
         self.weights = np.ascontiguousarray(lapack.spotrs(factor, targets, lower=True)[0])
         inverse = lapack.strtri(factor, lower=True, overwrite_c=True)[0]
         scores = targets - self.weights / np.einsum("ij,ij->j", inverse, inverse)[:, None]
+        self.best_scores = scores.max(axis=1)
         self.right = scores.argmax(axis=1) == labels
         self.surprise, self.steepness = min(
             (-np.log(_chances(scores, steepness)[targets > 0] + 1e-9).mean(), steepness) for steepness in range(4, 21)
         )
+
+
+def _bare_kinds(texts: Sequence[str], labels: np.ndarray) -> np.ndarray:
+    found = np.zeros((labels.max() + 1, len(bare.KINDS)), bool)
+    for text, label in zip(texts, labels, strict=True):
+        kinds = bare.kinds_of(text)
+        found[label] |= [kind in kinds for kind in bare.KINDS]
+    return found
 
 
 def train(
@@ -114,7 +157,9 @@ def train(
     labels: np.ndarray,
     unrelated: tuple[Sequence[str], Vectors],
     corrected: Container[str],
+    rejected_label: int | None = None,
 ) -> Classifier:
+    """`rejected_label` is that of the examples which show what is out of scope."""
     grams = [_grams(text) for text in texts]
     seen = np.bincount(np.concatenate(grams), minlength=BUCKETS)
     rarity = (np.log((1 + len(texts)) / (1 + seen)) + 1).astype(np.float32)
@@ -125,12 +170,24 @@ def train(
     setting = min(SETTINGS, key=lambda setting: _Fit(*trial, setting).surprise)
     fit = _Fit(vectors, spellings, labels, ridges, setting)
     columns = np.ascontiguousarray(vectors.T), np.ascontiguousarray(spellings.T)
-    numbers = (np.asarray(number, np.float32) for number in (*setting, fit.steepness, 0))
-    classifier = Classifier(*columns, rarity, fit.weights, *numbers)
+    served = fit.right & (labels != rejected_label)
+    least_score = _least_score(fit.best_scores[served])
+    spelling_weight, sharpness = setting
+    classifier = Classifier(
+        *columns,
+        rarity,
+        fit.weights,
+        spelling_weight=np.asarray(spelling_weight, np.float32),
+        sharpness=np.asarray(sharpness, np.float32),
+        steepness=np.asarray(fit.steepness, np.float32),
+        threshold=np.zeros((), np.float32),
+        least_score=np.asarray(least_score, np.float32),
+        bare_kinds=_bare_kinds(texts, labels),
+    )
 
     near = fit.nearness[fit.right]
-    outer = np.quantile(classifier.predict(*unrelated)[1], 0.75)
-    inner = np.quantile(near, SACRIFICE) if len(near) >= 4 else outer + 0.3
+    outer = np.quantile([found.nearness for found in classifier.predict(*unrelated)], 0.75)
+    inner = np.quantile(near, LOST_AS_FAR) if len(near) >= 4 else outer + 0.3
     # The edge lies halfway to the unrelated. Where the two overlap, and there are enough examples, those win.
     classifier.threshold[()] = min((outer + inner) / 2, inner if len(near) > 100 else 1)
     return classifier

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from cachetools import LRUCache
 
-from perdure.rag.intents.classifier import Classifier, train
+from perdure.rag.intents.classifier import Classifier, Prediction, train
 from perdure.rag.intents.out_of_scope import UNRELATED_TEXTS
 from perdure.rag.models.engines import Vectors
 from perdure.rag.models.inference import SearchModel, SearchModels
@@ -23,7 +23,7 @@ from perdure.store.transaction import new_id
 
 log = logging.getLogger(__name__)
 
-TRAINING_FORMAT = 3
+TRAINING_FORMAT = 5
 # Training takes memory by the square of this. Beyond it, the commonest intents are sampled.
 MAX_EXAMPLES = 12_000
 BATCH = 256
@@ -45,9 +45,17 @@ async def learn(embedder: SearchModel, examples: Examples, corrected: Container[
     texts = [text for group in groups for text in group]
     labels = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
     vectors = await embedder.embed(texts, bulk=len(texts) > 2000)
-    return await asyncio.to_thread(
-        train, texts, vectors, labels, (UNRELATED_TEXTS, await embedder.embed(UNRELATED_TEXTS)), corrected
-    )
+    unrelated = (UNRELATED_TEXTS, await embedder.embed(UNRELATED_TEXTS))
+    rejected_label = list(examples).index(OUT_OF_SCOPE) if OUT_OF_SCOPE in examples else None
+    return await asyncio.to_thread(train, texts, vectors, labels, unrelated, corrected, rejected_label)
+
+
+def _is_in_scope(classifier: Classifier, text: str, found: Prediction, threshold: float | None) -> bool:
+    """An app's own threshold is on nearness, and replaces all that the classifier would choose."""
+    if threshold is not None:
+        return found.nearness >= threshold
+    is_near = found.nearness >= float(classifier.threshold)
+    return is_near and found.score >= float(classifier.least_score) and classifier.accounts_for(text, found.label)
 
 
 async def classify(
@@ -57,17 +65,16 @@ async def classify(
     texts: Sequence[str],
     threshold: float | None = None,
 ) -> list[Json]:
-    edge = float(classifier.threshold) if threshold is None else threshold
+    def verdict(text: str, found: Prediction) -> Json:
+        if not text.strip():
+            return {"intent": None, "confidence": 1.0}
+        name = names[found.label]
+        if _is_in_scope(classifier, text, found, threshold):
+            return {"intent": None if name == OUT_OF_SCOPE else name, "confidence": round(found.chance, 4)}
+        return {"intent": None, "confidence": round(1 - max(0.0, found.nearness), 4)}
 
     def predict(batch: Sequence[str], vectors: Vectors) -> list[Json]:
-        found: list[Json] = []
-        for text, chances, nearness in zip(batch, *classifier.predict(batch, vectors), strict=True):
-            name = names[int(chances.argmax())]
-            near = nearness >= edge and bool(text.strip())
-            confidence = chances.max() if near else 1 - max(0, nearness) * bool(text.strip())
-            intent = name if near and name != OUT_OF_SCOPE else None
-            found.append({"intent": intent, "confidence": round(float(confidence), 4)})
-        return found
+        return [verdict(text, found) for text, found in zip(batch, classifier.predict(batch, vectors), strict=True)]
 
     if len(texts) == 1:
         return predict(texts, await embedder.embed(texts))

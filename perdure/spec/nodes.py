@@ -72,6 +72,10 @@ class ClassifyNode(BaseNode):
     """The name of a classifier under `intents`."""
     text: str = "{{ input.content }}"
     """The text to classify, as a template."""
+    history: bool = Field(True, exclude_if=operator.truth)
+    """In a chat flow, a message such as "the second one" takes the intent of the request that it goes on with. False
+    reads each message alone.
+    """
 
     def label(self, name: str) -> str:
         return f"classify {self.classify}"
@@ -102,6 +106,14 @@ class RetrieveNode(ActingNode):
     filter: Json = {}
     """Fields of a document's metadata, or `source`, each with the value or list of values that it must have. The values
     may be templates.
+    """
+    history: bool = Field(True, exclude_if=operator.truth)
+    """In a chat flow, a query that holds the user's message is read in the light of the messages before it. False reads
+    it alone.
+    """
+    rewrite: bool | str = Field(False, exclude_if=operator.not_)
+    """Has a model rewrite such a query so that it stands alone, at the cost of one call in each turn after the first.
+    True uses the default model, and a name uses that entry under `models`.
     """
 
     def label(self, name: str) -> str:

@@ -34,7 +34,8 @@ from perdure.telemetry.redaction import redact
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-# Steps that cost money or run the app's code. Any other may as well be done twice, since the first result wins.
+# Steps that cost money or run the app's code, as does any for the `models` worker. Any other may as well be done twice,
+# since the first result wins.
 _COSTLY = (RoleNode.activity, ToolNode.activity, AskNode.activity, UNDO)
 
 
@@ -86,7 +87,7 @@ async def _attempt(
         return recorded or STOPPED
     async with claimant.claim(run, step.key) as claim:
         # In a run that has come from another worker, any step may be what killed that one.
-        if step.kind in _COSTLY or run.id not in claimant.opened:
+        if step.kind in _COSTLY or step.worker == "models" or run.id not in claimant.opened:
             if not await claim.try_take():
                 return None
             run, recorded = await db.read(steps.look_up, step)

@@ -4,17 +4,19 @@ import asyncio
 import re
 import time
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from cachetools import LRUCache
 
 from perdure.rag.index import tags
 from perdure.rag.index.base import Scope
-from perdure.rag.ingest.chunking import with_context
 from perdure.rag.ingest.library import Library
 from perdure.rag.models.engines import Vectors
-from perdure.rag.search import ranking
+from perdure.rag.search import followups, languages, ranking
 from perdure.rag.search.caches import Cache
+from perdure.rag.search.candidates import Candidates, Hits, keywords_of, text_of
+from perdure.rag.search.history import Background, History
 from perdure.rag.search.terms import terms
 from perdure.spec.app import App
 from perdure.spec.clearance import DocumentClearance
@@ -45,6 +47,8 @@ class Query:
     # The remote service to ask instead.
     service: str | None = None
     clearance: DocumentClearance = field(default_factory=DocumentClearance)
+    # The messages before `text`, as `history.recent` gives them.
+    history: History = ()
 
     def within(self, app: App, role: str | None, level: int) -> "Query":
         """In a role's scope or, with none, in this one; and never past the caller's level."""
@@ -67,22 +71,9 @@ class Found:
     cached: bool = False
 
 
-@dataclass
-class Candidates:
-    rows: list[AnyRow]
-    cosines: Vectors
-    fused: Vectors
-    # The share of the query's terms that the best keyword hit has.
-    coverage: float
-
-
 def _state(tx: Tx, tenant: str) -> tuple[str, Embedding] | None:
     revision = documents.revision(tx, tenant)
     return (revision, embeddings.rollout(tx).active) if revision else None
-
-
-def _text(row: AnyRow) -> str:
-    return with_context(row.title, row.heading, row.content)
 
 
 class Searcher:
@@ -97,16 +88,19 @@ class Searcher:
         state = await self._library.db.read(_state, query.tenant) if query.scope is not None and text else None
         if state is None:
             return Found()
-        # The revision is in the key, so no result outlives a change to the documents.
+        # The revision is in the key, so no result outlives a change to the documents. So are the user and the history.
         key = digest(query, state, reranker)
         if (results := self.results.get(query.tenant, key)) is not None:
             return Found(results, cached=True)
         marks = [time.perf_counter()]
         vector = await self.embedded(query.tenant, query.user, state[1], text)
         marks.append(time.perf_counter())
-        candidates = await self.candidates(query, vector, *state)
+        if background := Background.of(text, query.history):
+            candidates = await self._candidates_after(background, query, vector, *state)
+        else:
+            candidates = await self.candidates(query, vector, *state)
         marks.append(time.perf_counter())
-        results = await self._ranked(query, text, candidates, reranker) if candidates.rows else []
+        results = await self._ranked(query, candidates, reranker) if candidates.hits.rows else []
         marks.append(time.perf_counter())
         self.results.put(query.tenant, key, results)
         return Found(results, dict(zip(_TIMINGS, (round(float(gap) * 1000, 2) for gap in np.diff(marks)), strict=True)))
@@ -119,17 +113,55 @@ class Searcher:
         return vector
 
     async def candidates(self, query: Query, vector: Vectors, revision: str, model: Embedding) -> Candidates:
-        """The first stage."""
+        """The first stage, for a question that is read alone."""
+        text = query.text[:MAX_QUERY].strip()
+        hits = await self._recall(query, [vector], [list(dict.fromkeys(terms(text)))], revision, model)
+        cosines = hits.vectors @ vector
+        (keywords,) = hits.keywords
+        return Candidates(text, hits, cosines, ranking.fuse(model.name, cosines, keywords.scores), keywords.coverage)
+
+    async def _candidates_after(
+        self, background: Background, query: Query, vector: Vectors, revision: str, model: Embedding
+    ) -> Candidates:
+        """The first stage, for a question that follows other messages."""
+        text = query.text[:MAX_QUERY].strip()
+        embedded = partial(self.embedded, query.tenant, query.user, model)
+        weights = background.weighted_texts()
+        said = await asyncio.gather(*map(embedded, weights))
+        gist = ranking.blend(said, list(weights.values()))
+        earlier = background.keywords()
+        subject = ""
+        meant = vector
+        if background.is_needed:
+            hits = await self._recall(query, [gist], earlier, revision, model)
+            fit = ranking.fit(model.name, hits.vectors @ gist, [each.scores for each in hits.keywords])
+            best = hits.rows[fit.argmax()] if hits.rows else None
+            subject = background.subject(f"{best.title} {best.heading}" if best else "")
+            meant = ranking.blend([vector, await embedded(f"{text} {subject}")], [1, 1])
+        words = followups.own_terms(text)
+        hits = await self._recall(query, [meant, gist], [words, terms(subject), *earlier], revision, model)
+        of_question, of_subject, *of_earlier = hits.keywords
+        cosines = hits.vectors @ meant
+        fit = ranking.fit(model.name, hits.vectors @ gist, [each.scores for each in of_earlier])
+        fused = ranking.fuse(model.name, cosines, of_question.scores)
+        fused = ranking.with_background(fused, fit, of_subject.scores, background.is_needed)
+        alone = ranking.fuse(model.name, hits.vectors @ vector, of_question.scores) if words else None
+        return Candidates(text, hits, cosines, fused, of_question.coverage, alone, subject)
+
+    async def _recall(
+        self, query: Query, vectors: list[Vectors], word_lists: list[list[str]], revision: str, model: Embedding
+    ) -> Hits:
+        """The passages that the query may see, among the nearest to each vector and the best for each list of terms."""
         db = self._library.db
         index = await self._library.index(model)
-        words = list(dict.fromkeys(terms(query.text[:MAX_QUERY])))
         recall = max(RECALL, query.top_k)
         for _ in range(5):
             scope = [tags.of_owners(query.user), *await self._places(query, revision), *tags.of_filter(query.filter)]
-            near, matched = await asyncio.gather(
-                index.nearest(query.tenant, vector, scope, recall), index.matching(query.tenant, words, scope, recall)
+            found = await asyncio.gather(
+                *(index.matching(query.tenant, words, scope, recall) for words in word_lists),
+                *(index.nearest(query.tenant, vector, scope, recall) for vector in vectors),
             )
-            ids = list(dict(matched) | dict(near))
+            ids = list(dict.fromkeys(id for each in found for id, _ in each))
             # The store has the last word on what exists and on who may see it.
             stored = await db.read(documents.passages, query.tenant, query.user, ids)
             # Hits that the store has just lost belong to a document that was replaced between the two reads.
@@ -137,37 +169,53 @@ class Searcher:
             if state is None or state[0] == revision:
                 break
             revision = state[0]
-        rows = [stored[id] for id in ids if id in stored and query.admits(stored[id].path)]
-        keyword = dict(
-            zip(dict(matched), ranking.relative([s for _, s in matched], len(matched) == recall), strict=True)
-        )
-        coverage = len(set(words) & set(terms(_text(rows[0])))) / len(words) if rows and rows[0].id in keyword else 0
+        rows = {id: stored[id] for id in ids if id in stored and query.admits(stored[id].path)}
+        keywords = [keywords_of(words, each, recall, rows) for words, each in zip(word_lists, found, strict=False)]
         # The stored vectors give exact cosines, also for hits that only a keyword found.
-        cosines = np.frombuffer(b"".join(row.vector for row in rows), np.float32).reshape(-1, len(vector)) @ vector
-        fused = ranking.fuse(
-            model.name, cosines, np.array([keyword.get(row.id, 0) for row in rows], np.float32), coverage
-        )
-        return Candidates(rows, cosines, fused, coverage)
+        matrix = np.frombuffer(b"".join(row.vector for row in rows.values()), np.float32)
+        return Hits(list(rows.values()), matrix.reshape(-1, len(vectors[0])), keywords)
 
-    async def _ranked(self, query: Query, text: str, found: Candidates, reranker: Embedding | None) -> list[Json]:
+    async def _ranked(self, query: Query, found: Candidates, reranker: Embedding | None) -> list[Json]:
         trust = ranking.trust_in(reranker.name if reranker else None)
-        scores = found.fused
+        rows = found.hits.rows
+        opinions = np.zeros_like(found.fused)
         confidence = found.cosines.clip(0, 1)
         relevant = found.coverage == 1 or found.cosines.max() >= trust.least_cosine
         if reranker:
-            network = await self._library.search_models.get("rerank", reranker)
-            chosen = ranking.shortlist(scores, found.cosines)
-            judged = await network.relevance(text, [_text(found.rows[at]) for at in chosen])
-            # What was not reranked counts as no better than the worst that was.
-            logits = np.full_like(scores, judged.min())
-            logits[chosen] = judged
-            scores = scores + trust.logit_weight * logits
+            logits = await self._judged(found, reranker)
+            opinions = trust.logit_weight * logits
             confidence = ranking.sigmoid(logits)
-            relevant = relevant or judged.max() >= trust.least_logit
+            relevant = relevant or logits.max() >= trust.least_logit
         if not relevant and query.min_confidence != 0:
             return []
+        scores = found.fused + opinions
+        if found.alone is not None:
+            # A reranker that was told the subject no longer speaks for the question alone.
+            first = ranking.first_place(scores, found.alone if found.subject else found.alone + opinions)
+            if first != scores.argmax():
+                scores[first] = scores.max() + ranking.STEP
+                if reranker and found.subject:
+                    confidence[first] = await self._confidence(found.question, rows[first], reranker)
+        script = languages.script_of(query.text)
+        twins = languages.translations(script, [row.content for row in rows], found.hits.vectors, scores)
+        languages.prefer(twins, scores, confidence)
         order = [at for at in np.argsort(-scores, kind="stable") if confidence[at] >= (query.min_confidence or 0)]
-        return [_shown(found.rows[at], ranking.sigmoid(scores[at]), confidence[at]) for at in order[: query.top_k]]
+        return [_shown(rows[at], ranking.sigmoid(scores[at]), confidence[at]) for at in order[: query.top_k]]
+
+    async def _judged(self, found: Candidates, reranker: Embedding) -> Vectors:
+        """The reranker's logit for each passage."""
+        network = await self._library.search_models.get("rerank", reranker)
+        chosen = ranking.shortlist(found.fused, found.cosines, found.alone)
+        text = f"{found.question} {found.subject}".strip()
+        judged = await network.relevance(text, [text_of(found.hits.rows[at]) for at in chosen])
+        # What was not reranked counts as no better than the worst that was.
+        logits = np.full_like(found.fused, judged.min())
+        logits[chosen] = judged
+        return logits
+
+    async def _confidence(self, question: str, row: AnyRow, reranker: Embedding) -> float:
+        network = await self._library.search_models.get("rerank", reranker)
+        return float(ranking.sigmoid(await network.relevance(question, [text_of(row)]))[0])
 
     async def _places(self, query: Query, revision: str) -> Scope:
         key = (query.tenant, query.scope, query.clearance)

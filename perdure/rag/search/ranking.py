@@ -16,6 +16,17 @@ RERANKED = 10
 NEAREST_RERANKED = 2
 # Keywords count in full once the best hit has this share of the query's terms.
 FULL_COVERAGE = 0.3
+# How much a passage's fit to the earlier messages counts, against 1 for its fit to the question.
+BACKGROUND_WEIGHT = 0.5
+# For a question that leans on them: the weights of its subject's keywords, and of that fit.
+SUBJECT_WEIGHT = 0.5
+LEANING_WEIGHT = 0.4
+# A passage with this share of the best fit is on the subject. Counting more would favour the answer already given.
+ON_THE_SUBJECT = 0.7
+# Earlier messages cannot give first place to a passage that answers the question itself so much worse than another.
+MAX_LAG = 0.45
+# Enough to put one score above another.
+STEP = 1e-3
 
 
 @dataclass(frozen=True)
@@ -36,12 +47,35 @@ def trust_in(reranker: str | None) -> Trust:
     return _TRUST.get(reranker or "", Trust(0.1, -5, 0.22))
 
 
-def fuse(embedder: str, cosines: Vectors, keyword_scores: Vectors, coverage: float) -> Vectors:
+def fuse(embedder: str, cosines: Vectors, keyword_scores: Vectors) -> Vectors:
     """`keyword_scores` is BM25 above the weakest hit that was cut off, as a share of the best."""
-    fused: Vectors = (
-        _COSINE_WEIGHTS.get(embedder, COSINE_WEIGHT) * cosines + min(1, coverage / FULL_COVERAGE) * keyword_scores
-    )
+    fused: Vectors = _COSINE_WEIGHTS.get(embedder, COSINE_WEIGHT) * cosines + keyword_scores
     return fused
+
+
+def blend(vectors: Sequence[Vectors], weights: Sequence[float]) -> Vectors:
+    """Their weighted mean, as a unit vector."""
+    total = np.array(weights, np.float32) @ np.stack(vectors)
+    unit: Vectors = total / max(float(np.linalg.norm(total)), 1e-9)
+    return unit
+
+
+def fit(embedder: str, cosines: Vectors, keyword_scores: Sequence[Vectors]) -> Vectors:
+    """Of each passage to the earlier messages."""
+    return fuse(embedder, cosines, np.mean(keyword_scores, axis=0))
+
+
+def with_background(fused: Vectors, fits: Vectors, subject_scores: Vectors, is_needed: bool) -> Vectors:
+    if not is_needed:
+        return fused + np.float32(BACKGROUND_WEIGHT) * fits
+    level = np.minimum(fits, ON_THE_SUBJECT * fits.max(initial=0))
+    total: Vectors = fused + SUBJECT_WEIGHT * subject_scores + LEANING_WEIGHT * level
+    return total
+
+
+def first_place(scores: Vectors, alone: Vectors) -> int:
+    """The best of the passages that answer the question itself, so that a change of subject is not dragged back."""
+    return int(np.where(alone >= alone.max() - MAX_LAG, scores, -np.inf).argmax())
 
 
 def relative(scores: Sequence[float], cut_off: bool) -> list[float]:
@@ -49,8 +83,9 @@ def relative(scores: Sequence[float], cut_off: bool) -> list[float]:
     return [(score - floor) / max(scores[0], 1e-9) for score in scores]
 
 
-def shortlist(fused: Vectors, cosines: Vectors) -> list[int]:
-    ranked = [*np.argsort(-cosines)[:NEAREST_RERANKED], *np.argsort(-fused)]
+def shortlist(fused: Vectors, cosines: Vectors, alone: Vectors | None = None) -> list[int]:
+    best_alone = [] if alone is None else [alone.argmax()]
+    ranked = [*np.argsort(-cosines)[:NEAREST_RERANKED], *best_alone, *np.argsort(-fused)]
     return list(dict.fromkeys(map(int, ranked)))[:RERANKED]
 
 

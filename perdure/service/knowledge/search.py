@@ -1,9 +1,11 @@
 """Searching the knowledge base, and classifying texts."""
 
-from typing import cast
+from dataclasses import replace
+from typing import Literal, cast
 
 from pydantic import Field
 
+from perdure.rag.search.history import MAX_MESSAGES, Utterance, recent
 from perdure.rag.search.hybrid import EVERYTHING, Query
 from perdure.service.actions import Action
 from perdure.service.calls import AllowedCall, requires
@@ -12,6 +14,11 @@ from perdure.spec.data.replies import Page
 from perdure.spec.data.replies.knowledge import Classification, Passage, RagHealth, SearchResults, Timings
 from perdure.spec.errors import Invalid, NotFound, suggest
 from perdure.spec.scalars import ExternalId
+
+
+class EarlierMessage(Body):
+    role: Literal["user", "assistant", "system", "developer", "tool"]
+    content: str | None
 
 
 class Search(Body):
@@ -23,10 +30,21 @@ class Search(Body):
     min_confidence: float | None = Field(
         None, ge=0, le=1, description="Keep passages from this confidence. 0 keeps them even if none is relevant."
     )
+    history: list[EarlierMessage] = Field(
+        [],
+        max_length=1000,
+        description=f"Earlier messages, oldest first. The query is read in the light of the last {MAX_MESSAGES} that "
+        "are the user's or the assistant's.",
+    )
 
 
 class Texts(Body):
     texts: list[str] = Field(min_length=1, max_length=10_000)
+
+
+def _spoken(messages: list[EarlierMessage]) -> list[Utterance]:
+    """A client may send its transcript whole, but instructions and tool results are not what was talked about."""
+    return [Utterance(m.role, m.content) for m in messages if m.content and (m.role == "user" or m.role == "assistant")]
 
 
 @requires(Action.SEARCH)
@@ -37,6 +55,7 @@ async def search(call: AllowedCall, body: Search) -> SearchResults:
     if body.role is not None and body.role not in app.roles:
         raise Invalid([("role", f"there is no role {body.role!r}. {suggest(body.role, app.roles)}")])
     query = Query(caller.tenant, body.user, EVERYTHING, body.query, body.top_k, body.filter, body.min_confidence)
+    query = replace(query, history=recent(_spoken(body.history)))
     found = await services.knowledge.search(app, query.within(app, body.role, caller.level))
     return {"results": cast(list[Passage], found.results), "debug": cast(Timings, found.debug), "cached": found.cached}
 

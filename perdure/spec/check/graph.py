@@ -61,6 +61,8 @@ def check_names(where: Where, version: Version, flow: Flow) -> Iterator[Problem]
             case AskNode():
                 yield from bad_schema((*at, "ask"), node.ask, version)
                 yield from unknown((*at, "model"), "model", node.model or None, {"default", *version.app.models})
+            case RetrieveNode(rewrite=str() as model):
+                yield from unknown((*at, "rewrite"), "model", model, {"default", *version.app.models})
             case WaitNode(wait=OutsideEvent() as awaited):
                 yield from bad_schema((*at, "wait", "schema"), awaited.schema_, version)
             case ReviewNode(editable=dict() as editable):

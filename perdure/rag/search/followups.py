@@ -26,7 +26,8 @@ _EMPTY_IT = re.compile(
 )
 _CONTINUATION = re.compile(r"^\W*(?:(?:and|also|but|so|then|what about|how about)\b|那|还有)|呢\W*$")
 _COURTESY = re.compile(
-    r"(?:\b(?:ok|okay|thanks|thank you|so much|great|got it|i see|that's (?:all|it)|no)\b|好的?|谢谢|知道了|不用了?|\W)*+"
+    r"(?:\b(?:ok|okay|thanks|thank you|so much|great|got it|i see|that's (?:all|it)|no)\b"
+    r"|好的?|谢谢|知道了|不用了?|\W)*+"
 )
 # They ask, or point, and name no subject.
 _EMPTY_WORDS = re.compile(

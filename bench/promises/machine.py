@@ -166,7 +166,7 @@ class Promises(RuleBasedStateMachine):
         turn = self.new_work(kind, user, caller, mode)
         conversation = self.tenant.conversations.get(name) or Conversation(name, user)
         if_busy = self.pick(["queue"] * 6 + ["reject", "interrupt"])
-        content = f"{kind} {turn.tag} secret_{self.pick(['one', 'two', 'four'])}"
+        content = f"{kind} {turn.tag} secret_{self.pick(['low', 'mid', 'top'])}"
         body = {"content": "7" if kind == "answer" else content, "user": user, "if_busy": if_busy}
         body["metadata"] = {"tag": turn.tag, "mode": mode}
         path = f"/v1/conversations/{name}/messages"

@@ -60,7 +60,7 @@ class Service:
         if last["role"] != "user":
             return first["content"].partition("\n")[0]
         _, tag, tool = user_text(request).split()[:3]
-        return Call(tool.replace("one", "1").replace("two", "2").replace("four", "4"), tag=tag)
+        return Call(tool.replace("low", "1").replace("mid", "2").replace("top", "4"), tag=tag)
 
     @property
     def log(self):

@@ -163,7 +163,7 @@ def read_document(filename: str, data: bytes) -> Reading:
     """Call it in a process that does nothing else meanwhile, since it limits that process's memory."""
     suffix = PurePosixPath(filename).suffix.lower() or (".pdf" if data.startswith(b"%PDF-") else ".txt")
     if suffix not in (known := readers()):
-        raise Fault("unsupported_format", f"Files of type {suffix} cannot be read. These can: {' '.join(known)}")
+        raise Fault("unsupported_format", f"Files of type {suffix} cannot be indexed. These can: {' '.join(known)}")
     try:
         check_expansion(data)
         with memory_limit(MAX_MEMORY_BYTES):

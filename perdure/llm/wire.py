@@ -134,24 +134,21 @@ class Writer:
 
     async def _media_part(self, block: Json) -> Json | None:
         if "data" in block:
-            return _image_part(block["media_type"], block["data"])
-        try:
-            media = await self.read_media(block["file"])
-        except NotFound:
-            return None
+            media = Media(block["media_type"], base64.b64decode(block["data"]), block["is_checked"])
+        else:
+            try:
+                media = await self.read_media(block["file"])
+            except NotFound:
+                return None
         if not (media.is_checked or self.sends_unchecked):
             return None
         self.has_sent_unchecked |= not media.is_checked
         media_type = media.media_type
         encoded = base64.b64encode(media.data).decode()
         if media_type.startswith("image/"):
-            return _image_part(media_type, encoded)
+            return {"type": "image_url", "image_url": {"url": f"data:{media_type};base64,{encoded}"}}
         audio_format = _AUDIO_FORMATS.get(media_type, media_type.partition("/")[2])
         return {"type": "input_audio", "input_audio": {"data": encoded, "format": audio_format}}
-
-
-def _image_part(media_type: str, encoded: str) -> Json:
-    return {"type": "image_url", "image_url": {"url": f"data:{media_type};base64,{encoded}"}}
 
 
 def _with_note(message: Message, text: str, note: str) -> str:

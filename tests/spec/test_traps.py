@@ -36,7 +36,7 @@ def replying(value):
         ({"tools.py": TOOL, "tools/__init__.py": ""}, "hides tools.py", "Keep one"),
         ({"tools.py": TOOL.replace("@tool", '@tool(name="find")')}, "is named 'find'", "'find'"),
         ({"tools.py": TOOL.replace("@tool", "@(lambda f: lambda: f())\n@tool")}, "decorator above @tool", "first"),
-        ({}, "no tools.py", "@tool"),
+        ({}, "Unknown tool", "no tools.py. Add one beside app.yaml, with a function of that name under @tool"),
     ],
 )
 def test_a_tool_that_is_not_registered(tmp_path, files, cause, fix):

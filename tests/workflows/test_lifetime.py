@@ -80,7 +80,9 @@ def test_a_thousand_turns_cost_the_same_at_the_end_as_at_the_start(start, model,
         histories = histories_of(desk, workflow_of(desk, "long").id)
         assert len(transcript(desk, "long")) == 2000
     assert marks[999] - marks[699] < 1.2 * (marks[399] - marks[99])
-    assert len(str(model.requests[999])) == len(str(model.requests[99]))
+    # The window slides in steps, so a prompt is largest just before each.
+    sizes = [len(str(request)) for request in model.requests]
+    assert max(sizes[100:]) <= max(sizes[:100])
     assert len(histories) > 1 and max(len(history.events) for history in histories) < 4200
     inputs = [history.events[0].ByteSize() for history in histories[1:]]
     assert max(inputs) < 3000

@@ -70,7 +70,7 @@ async def brief(ctx: StepContext, node: RoleNode, name: str, handover: Json | No
         "Similar cases in which a person corrected you": cases,
         "Found in the attached files": await attachments.passages(said),
     }
-    data = personal | {"Use this for the current turn": shown if run.conversation and node.with_ is not None else None}
+    data = personal | {"Use this": shown if run.conversation and node.with_ is not None else None}
     context = [f"{label}: {as_text(value)}" for label, value in _filled(data).items()]
     if is_given_passages and not role.output and not _always_cites(role):
         context.append(citations.INSTRUCTION)

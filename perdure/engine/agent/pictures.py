@@ -5,6 +5,7 @@ import binascii
 from typing import Any
 
 from perdure.engine.steps.context import RunContext
+from perdure.formats.image_types import MAX_BYTES
 from perdure.spec.errors import Fault
 from perdure.spec.values import Json
 
@@ -44,6 +45,7 @@ async def _fit_to_send(ctx: RunContext, picture: Json) -> Json:
     media = await ctx.services.file_texts.picture(
         ctx.run.tenant, base64.b64decode(picture["data"]), picture["media_type"]
     )
-    if not media.is_checked:
+    if not media.is_checked and not 0 < len(media.data) <= MAX_BYTES:
         raise Fault("unreadable_document", "It is no picture.")
-    return {"type": "image", "media_type": media.media_type, "data": base64.b64encode(media.data).decode()}
+    data = base64.b64encode(media.data).decode()
+    return {"type": "image", "media_type": media.media_type, "data": data, "is_checked": media.is_checked}

@@ -58,7 +58,7 @@ class Message(Struct, omit_defaults=True):
     confirmation: dict[str, Any] | None = None
     # With a call to search: the numbers that passages had by then, by their ids.
     sources: dict[str, int] = field(default_factory=dict)
-    # Those that a tool's result held, each with its `media_type` and `data`.
+    # Those that a tool's result held, each with its `media_type`, `data` and `is_checked`.
     pictures: list[dict[str, Any]] = field(default_factory=list)
     # Of a user's message, where the caller named one.
     timezone: str | None = None

@@ -1,5 +1,6 @@
 """Trying again after a growing pause: the one loop that models, tools, nodes and the store share."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -33,6 +34,19 @@ async def retrying(
 
     A pause is drawn at random below a bound that doubles each time, unless the error has a `retry_after`.
     """
+    # Nearly every first attempt is the last, and setting tenacity up takes longer than many a step.
+    first: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+    try:
+        result = await work()
+    except Exception as error:
+        if not on_error(error):
+            raise
+        first.set_exception(error)
+    else:
+        if not on_result(result):
+            return result
+        first.set_result(result)
+    made = [first]
     backoff = wait_random_exponential(first_pause, max=longest_pause, min=first_pause / 2)
 
     def pause(state: RetryCallState) -> float:
@@ -45,7 +59,7 @@ async def retrying(
         return result
 
     async def attempt() -> T:
-        return await work()
+        return await (made.pop() if made else work())
 
     return await AsyncRetrying(
         retry=retry_if_exception(on_error) | retry_if_result(on_result),

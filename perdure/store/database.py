@@ -67,6 +67,10 @@ class Database:
         """Runs `work` in a transaction, and returns once that is on disk."""
         return await _guarded(lambda: self._engine.write(lambda tx: work(tx, *args, **kwargs), bulk=False))
 
+    async def write_unsynced(self, work: Callable[[Tx], T]) -> T:
+        """For what must outlast this process, but need not outlast a power cut."""
+        return await _guarded(lambda: self._engine.write(work, bulk=False, durable=False))
+
     async def read_bulk(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await _guarded(lambda: self._engine.read(lambda tx: work(tx, *args, **kwargs), bulk=True))
 

@@ -26,6 +26,8 @@ _TIMEOUTS = f"SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout =
 # A long-held lock lapses too, unless its holder keeps asking.
 _LAPSE = text("SET LOCAL idle_in_transaction_session_timeout = '60s'")
 RENEW_SECONDS = 10
+# SQLite's own default.
+CHECKPOINT_PAGES = 1000
 # So that Postgres notices within seconds a machine that has vanished.
 _KEEPALIVES = "SET tcp_keepalives_idle = 3; SET tcp_keepalives_interval = 1; SET tcp_keepalives_count = 3"
 _NOTIFY = text("SELECT pg_notify('perdure', note) FROM unnest(CAST(:notes AS text[])) AS note")
@@ -34,7 +36,7 @@ _LOCK = text("SELECT pg_advisory_xact_lock(hashtext(:name))")
 
 class Engine(Protocol):
     async def read(self, work: Work[T], bulk: bool) -> T: ...
-    async def write(self, work: Work[T], bulk: bool) -> T: ...
+    async def write(self, work: Work[T], bulk: bool, durable: bool = True) -> T: ...
     def exclusive(self, name: str) -> AbstractAsyncContextManager[object]: ...
     async def scrub(self) -> None: ...
     async def close(self) -> None: ...
@@ -44,6 +46,7 @@ class Engine(Protocol):
 class _Write:
     work: Work[Any]
     bulk: bool
+    durable: bool
     future: "asyncio.Future[Any]"
     tx: Tx
     value: Any = None
@@ -72,6 +75,7 @@ class SqliteEngine:
         self._raw.execute("PRAGMA busy_timeout=0")  # `_begin` waits instead, with the event loop free.
         self._reader = Tx(self._engine.connect())
         self._thread = ThreadPoolExecutor(1, "sqlite")
+        self._is_durable = True
         self._queue: list[_Write] = []
         self._draining: asyncio.Task[None] | None = None
 
@@ -82,9 +86,9 @@ class SqliteEngine:
         with self._engine.connect() as connection:
             return work(Tx(connection))
 
-    async def write(self, work: Work[T], bulk: bool) -> T:
+    async def write(self, work: Work[T], bulk: bool, durable: bool = True) -> T:
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._queue.append(_Write(work, bulk, future, Tx(self._writer)))
+        self._queue.append(_Write(work, bulk, durable, future, Tx(self._writer)))
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
         return await future
@@ -94,13 +98,18 @@ class SqliteEngine:
         while self._queue:
             group = self._queue
             self._queue = []
+            is_durable = any(write.durable for write in group)
             try:
+                self._set_durable(is_durable)
                 await self._begin()
                 if any(write.bulk for write in group):
                     await loop.run_in_executor(self._thread, self._apply, group)
                 else:
                     self._apply(group)
-                await loop.run_in_executor(self._thread, self._raw.commit)
+                if is_durable:
+                    await loop.run_in_executor(self._thread, self._raw.commit)
+                else:
+                    self._raw.commit()
             except sqlite3.Error as error:
                 with suppress(sqlite3.Error):
                     self._raw.rollback()
@@ -108,6 +117,13 @@ class SqliteEngine:
                     write.error = error
             for write in group:
                 self._settle(write)
+
+    def _set_durable(self, durable: bool) -> None:
+        """Otherwise a commit neither syncs nor checkpoints, and so need not leave the loop."""
+        if durable != self._is_durable:
+            self._raw.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+            self._raw.execute(f"PRAGMA wal_autocheckpoint={CHECKPOINT_PAGES if durable else 0}")
+            self._is_durable = durable
 
     async def _begin(self) -> None:
         deadline = time.monotonic() + BUSY_SECONDS
@@ -193,7 +209,7 @@ class PostgresEngine:
         async with self._reading.connect() as connection:
             return await connection.run_sync(lambda sync: work(Tx(sync)))
 
-    async def write(self, work: Work[T], bulk: bool) -> T:
+    async def write(self, work: Work[T], bulk: bool, durable: bool = True) -> T:
         # As on SQLite, a write that has begun goes through, even if its caller is cancelled.
         return await asyncio.shield(self._write(work))
 

@@ -58,7 +58,7 @@ class Claim:
 
     async def try_take(self) -> bool:
         """False, after a short pause, if another worker is doing the step."""
-        answer = await self._claimant.db.write(self._take)
+        answer = await self._claimant.db.write_unsynced(self._take)
         if answer == "taken":
             self.is_held = True
             self._cleanup.push_async_callback(self._release)

@@ -1,18 +1,16 @@
 """Any document as parts of Markdown, each with its page."""
 
-import asyncio
 import re
 from collections.abc import Callable
-from contextlib import closing
 from pathlib import PurePosixPath
 from typing import Any
-
-from msgspec import Struct, field
 
 from perdure import plugins
 from perdure.formats import markdown, rows, sheets
 from perdure.formats.archives import check_expansion
+from perdure.formats.extraction import extract
 from perdure.formats.isolation import ReaderFailed, memory_limit, run_isolated
+from perdure.formats.reading import Reading
 from perdure.formats.text import decode_text
 from perdure.spec.errors import Fault
 from perdure.spec.values import decode, preview
@@ -24,59 +22,21 @@ _FRONT_MATTER = re.compile(r"\A---\n(?:[\w-]+:.*\n)(?:.*\n)*?---\n")
 # A terminal's colour codes, NUL and soft hyphens.
 _UNPRINTED = re.compile("\x1b\\[[0-9;]*m|[\0\xad]")
 
-# A page's number, if the format has pages, and its text. No passage spans two parts.
-Part = tuple[int | None, str]
-
-
-class Reading(Struct):
-    parts: list[Part]
-    # Pages that are pictures in which no text could be made out.
-    unreadable_pages: list[int] = field(default_factory=list)
-
-
-def _extract(name: str, data: bytes) -> Any:
-    import xberg
-
-    config = xberg.ExtractionConfig(
-        output_format="markdown",
-        # Its cache would keep users' documents on disk, and its OCR would download models.
-        use_cache=False,
-        disable_ocr=True,
-        escape_markdown=False,
-        enable_quality_processing=False,
-        pages=xberg.PageConfig(extract_pages=True),
-        content_filter=xberg.ContentFilterConfig(include_footnotes=True, strip_repeating_text=False),
-        # Some sites wrap the whole page in a form.
-        html_options=xberg.ConversionOptions(
-            extract_metadata=False, skip_images=True, preprocessing=xberg.PreprocessingOptions(remove_forms=False)
-        ),
-        security_limits=xberg.SecurityLimits(max_compression_ratio=2000, max_table_cells=5_000_000),
-    )
-    return asyncio.run(xberg.extract(xberg.ExtractInput(kind="bytes", bytes=data, filename=name), config)).results[0]
-
 
 def _pdf(name: str, data: bytes) -> Reading:
-    from perdure.formats import pdf
+    from perdure.formats.pdf import read_pdf
 
-    document, scans = pdf.open_pdf(data)
-    with closing(document):
-        try:
-            found = {page.page_number: page.content.replace("\\#", "#") for page in _extract(name, data).pages or ()}
-        except RuntimeError:  # PDFium repairs damage that the layout reader refuses.
-            found = {}
-        pages = {at + 1: pdf.completed(page, found.get(at + 1, ""), at in scans) for at, page in enumerate(document)}
-    return Reading(list(pages.items()), [number for number, text in pages.items() if not text and number - 1 in scans])
+    return read_pdf(data)
 
 
 def _picture(name: str, data: bytes) -> Reading:
-    from perdure.formats import ocr, pdf
+    from perdure.formats.pdf import read_picture
 
-    pages = {at: pdf.legible(ocr.image_rows(image)) for at, image in enumerate(ocr.open_images(data), 1)}
-    return Reading(list(pages.items()), [number for number, text in pages.items() if not text])
+    return read_picture(data)
 
 
 def _word(name: str, data: bytes) -> Reading:
-    found = _extract(name, data)
+    found = extract(name, data)
     return Reading([(page.page_number, page.content) for page in found.pages or ()] or [(None, found.content)])
 
 
@@ -85,7 +45,7 @@ def _workbook(name: str, data: bytes) -> Reading:
 
 
 def _sheets(name: str, data: bytes) -> Reading:
-    found = _extract(name, data)
+    found = extract(name, data)
     for warning in found.processing_warnings or ():
         if "content was skipped" in warning.message:
             raise Fault("too_large", f"{warning.message.partition(';')[0]}. {sheets.ADVICE}")
@@ -101,7 +61,7 @@ def _slides(name: str, data: bytes) -> Reading:
 
 
 def _html(name: str, data: bytes) -> Reading:
-    return Reading([(None, _extract(name, decode_text(data).encode()).content)])
+    return Reading([(None, extract(name, decode_text(data).encode()).content)])
 
 
 def _table(name: str, data: bytes) -> Reading:

@@ -2,11 +2,14 @@
 
 import re
 from collections import Counter
+from contextlib import closing
 
 import pypdfium2
 
 from perdure.formats import ocr
+from perdure.formats.extraction import extract
 from perdure.formats.ocr import MAX_SCANNED_PAGES
+from perdure.formats.reading import Reading
 from perdure.spec.errors import Fault
 
 MAX_PAGES = 2000
@@ -56,3 +59,21 @@ def completed(page: pypdfium2.PdfPage, found: str, scanned: bool) -> str:
             lost -= Counter(letters)
             added.append(line)
     return "\n\n".join(filter(None, (found.strip(), "\n".join(added))))
+
+
+def read_pdf(data: bytes) -> Reading:
+    document, scans = open_pdf(data)
+    with closing(document):
+        try:
+            found = {
+                page.page_number: page.content.replace("\\#", "#") for page in extract("document.pdf", data).pages or ()
+            }
+        except RuntimeError:  # PDFium repairs damage that the layout reader refuses.
+            found = {}
+        pages = {at + 1: completed(page, found.get(at + 1, ""), at in scans) for at, page in enumerate(document)}
+    return Reading(list(pages.items()), [number for number, text in pages.items() if not text and number - 1 in scans])
+
+
+def read_picture(data: bytes) -> Reading:
+    pages = {at: legible(ocr.image_rows(image)) for at, image in enumerate(ocr.open_images(data), 1)}
+    return Reading(list(pages.items()), [number for number, text in pages.items() if not text])

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from perdure.formats.documents import Part
 from perdure.formats.markdown import table_row
+from perdure.formats.reading import Part
 from perdure.rag.models.engines import tokenizer_of
 from perdure.spec.values import preview
 

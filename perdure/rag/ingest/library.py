@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from perdure.formats.documents import Part, Reading, as_text, read_document
+from perdure.formats.documents import as_text, read_document
+from perdure.formats.reading import Part, Reading
 from perdure.rag.index import tags
 from perdure.rag.index.base import Entry, Index
 from perdure.rag.ingest.chunking import split, with_context

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from perdure.formats.documents import MAX_CHARACTERS, Reading, is_binary_document, read_document
+from perdure.formats.documents import MAX_CHARACTERS, is_binary_document, read_document
+from perdure.formats.reading import Reading
 from perdure.formats.text import decode_text
 from perdure.rag.ingest.chunking import Ruler, split
 from perdure.rag.search.terms import terms

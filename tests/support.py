@@ -29,6 +29,7 @@ BANK = ROOT / "tests" / "apps" / "bank"
 RECALL = ROOT / "tests" / "apps" / "recall"
 MODELS = ROOT / "tests" / "apps" / "models"
 HELPDESK = ROOT / "tests" / "apps" / "helpdesk"
+REFUNDS = ROOT / "tests" / "apps" / "refunds"
 TEAM = ROOT / "tests" / "apps" / "team"
 DATA = Path(os.environ.get("PERDURE_TEST_DATA", ROOT.parent / "shared" / "data"))
 WEAVIATE_URL = os.environ.get("PERDURE_TEST_WEAVIATE_URL")

@@ -122,7 +122,7 @@ class Chat:
     def _held(self, turn: Json, stay: bool) -> None:
         self._end_line()
         if turn["type"] != "turn.waiting":
-            self._note(turn["error"]["message"] if turn["error"] else "Queued behind a turn that waits for a person.")
+            self._note(turn["error"]["message"] if turn["error"] else "Queued behind a turn that waits.")
             return
         for review in describe_reviews(self._client, turn["id"]):
             words = DECISIONS[review["kind"]]

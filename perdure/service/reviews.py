@@ -11,6 +11,7 @@ from pydantic import Field
 from perdure.engine.reviews import consent
 from perdure.engine.reviews.edits import edited
 from perdure.engine.runs import handovers
+from perdure.llm.prompt import words_of
 from perdure.runtime.services import Services
 from perdure.service import policy
 from perdure.service.actions import Action
@@ -19,8 +20,9 @@ from perdure.service.calls import AllowedCall, requires
 from perdure.service.idempotency import receipt
 from perdure.service.inputs import Body, Text
 from perdure.spec.builtins import PROPOSAL_FLOWS
+from perdure.spec.data.messages import Message
 from perdure.spec.data.replies import Page
-from perdure.spec.data.replies.reviews import CommentView, DecisionView, ReviewStatus, ReviewView
+from perdure.spec.data.replies.reviews import CommentView, DecisionView, LaterMessage, ReviewStatus, ReviewView
 from perdure.spec.data.reviews import Comment, Decision, Kind, Word
 from perdure.spec.errors import Conflict, Fault, Invalid, NotFound
 from perdure.spec.values import Json
@@ -31,6 +33,8 @@ from perdure.store.work.reviews import Review
 
 # A claim lapses, so that someone who goes home does not keep a review from the others.
 CLAIM_SECONDS = 1800
+# Of the messages that a customer wrote after asking, a review shows this many of the newest.
+MAX_SINCE = 20
 
 
 _FILE_ID = re.compile(r"[0-9a-f]{27}|[0-9a-f]{32}")
@@ -69,7 +73,24 @@ def _shown_comment(comment: Comment) -> CommentView:
     return shown
 
 
-def _shown(review: Review) -> ReviewView:
+def _written_since(tx: Tx, review: Review) -> list[LaterMessage]:
+    """Read from the turns, so that a message which is still in line is there too."""
+    asker = runs.find(tx, review.root_id) if review.status == "open" and review.conversation else None
+    if asker is None or asker.origin_id is None:
+        return []
+    newest = runs.newest_of_thread(tx, asker.origin_id, 0, MAX_SINCE)
+    later = [turn for turn in reversed(newest) if turn.created_at > asker.created_at]
+    return [
+        {"turn_id": turn.id, "text": words_of(Message("user", "input", content=turn.input)), "at": turn.created_at}
+        for turn in later
+    ]
+
+
+async def _view(call: AllowedCall, review: Review) -> ReviewView:
+    return await call.db.read(_shown, review)
+
+
+def _shown(tx: Tx, review: Review) -> ReviewView:
     return {
         "id": review.id,
         "kind": review.kind,
@@ -90,6 +111,7 @@ def _shown(review: Review) -> ReviewView:
         "approvals": review.approvals,
         "decisions": [_shown_decision(made) for made in review.decisions],
         "comments": [_shown_comment(comment) for comment in review.comments],
+        "since": _written_since(tx, review),
         "claimed_by": review.claimant,
         "due_at": review.due_at,
         "created_at": review.created_at,
@@ -119,12 +141,12 @@ async def list_reviews(
     found, after = await db.read_bulk(
         reviews.listing, call.caller.tenant, call.caller.queues, filters, order, cursor, limit
     )
-    return {"data": [_shown(review) for review in found], "next": after}
+    return {"data": await db.read_bulk(lambda tx: [_shown(tx, review) for review in found]), "next": after}
 
 
 @requires(Action.READ_REVIEWS)
 async def get_review(call: AllowedCall, id: str) -> ReviewView:
-    return _shown(await _find(call, id))
+    return await _view(call, await _find(call, id))
 
 
 @requires(Action.DECIDE)
@@ -143,19 +165,19 @@ async def decide(call: AllowedCall, id: str, body: NewDecision, idempotency_key:
         comment=body.comment,
         revision=body.revision,
     )
-    return _shown(await _decide(services, call.caller, review, decision))
+    return await _view(call, await _decide(services, call.caller, review, decision))
 
 
 @requires(Action.DECIDE)
 async def claim_review(call: AllowedCall, id: str) -> ReviewView:
     review = await _find(call, id)
-    return _shown(await call.db.write(_claim, call.caller, review))
+    return await _view(call, await call.db.write(_claim, call.caller, review))
 
 
 @requires(Action.DECIDE)
 async def release_review(call: AllowedCall, id: str) -> ReviewView:
     review = await _find(call, id)
-    return _shown(await call.db.write(_release, call.caller, review))
+    return await _view(call, await call.db.write(_release, call.caller, review))
 
 
 @requires(Action.DECIDE)
@@ -164,7 +186,7 @@ async def comment_on_review(
 ) -> ReviewView:
     review = await _find(call, id)
     noted = await receipt(call, idempotency_key)
-    return _shown(await call.db.write(_comment, call.caller, review, noted.id, body.text))
+    return await _view(call, await call.db.write(_comment, call.caller, review, noted.id, body.text))
 
 
 @contextmanager
@@ -212,15 +234,7 @@ async def _decide(services: Services, caller: Caller, review: Review, decision: 
     if edits and review.status == "open":
         _check_with_tool(services, review, edited(review, edits))
 
-    def join(tx: Tx) -> Review | Conflict:
-        conversation = threads.get(tx, str(runs.get(tx, review.run_id).origin_id))
-        threads.lock(tx, conversation.id)
-        if decision.decision == "approve":  # Joining cancels the agent's turn, with whatever that waits for.
-            policy.require_no_other_queue(tx, caller, Action.TAKE_OVER, conversation)
-        return handovers.decide(tx, review, decision)
-
-    db = services.db
-    decided = await (db.write(join) if review.kind == "handover" else db.write(consent.decide, review, decision))
+    decided = await services.db.write(handovers.decide, review, decision)
     if isinstance(decided, Conflict):
         raise decided
     return decided

@@ -94,6 +94,14 @@ REQUEST_HUMAN = _tool(
 )
 
 
+# Offered only in a turn that began while an earlier one waited.
+WITHDRAW = _tool(
+    "withdraw_pending_request",
+    "Withdraw a request of the user's that is waiting for a person. Use it only when the user clearly asks for that.",
+    object_of({"turn": {"type": "integer", "description": "The number of the turn that waits."}}),
+)
+
+
 def _schema(ref: SchemaRef, schemas: Mapping[str, Json]) -> Json:
     return schemas.get(ref, {}) if isinstance(ref, str) else ref
 
@@ -122,7 +130,7 @@ def abilities_of(app: App, role: Role, schemas: Mapping[str, Json]) -> Iterator[
 
 def builtin_tools(app: App, schemas: Mapping[str, Json]) -> dict[str, ToolSpec]:
     abilities = (tool for role in app.roles.values() for tool in abilities_of(app, role, schemas))
-    return {tool.name: tool for tool in (SEARCH_KNOWLEDGE, *_memory_tools(app, schemas), *abilities)}
+    return {tool.name: tool for tool in (SEARCH_KNOWLEDGE, WITHDRAW, *_memory_tools(app, schemas), *abilities)}
 
 
 def _memory_tools(app: App, schemas: Mapping[str, Json]) -> Iterator[ToolSpec]:

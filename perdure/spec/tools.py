@@ -32,6 +32,8 @@ class Terms(Spec):
     """
     default: Literal["approve", "reject"] | None = None
     """The decision that is taken at the last deadline. Values that someone has edited are never approved this way."""
+    notice: Wording | None = None
+    """What the customer is told when their turn begins to wait for this review: a text, or one for each locale."""
 
 
 def as_terms(value: object) -> object:

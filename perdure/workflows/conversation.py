@@ -8,6 +8,7 @@ from temporalio.common import RawValue
 
 from perdure.spec.data.steps import (
     CLOSE_RUN,
+    GIVE_WAY,
     OPEN_RUN,
     READ_ANSWER,
     Closed,
@@ -39,20 +40,38 @@ class Conversation:
     async def run(self, state: ThreadState) -> None:
         while state.run or await self._message_waiting():
             state.run = state.run or await self._open()
-            if state.run and state.plan and await self._driver.drive(state.plan, state.run):
-                await self._close(state.run)
+            if state.run and state.plan:
+                reason = await self._driver.drive(state.plan, state.run)
+                if reason == "over":
+                    await self._close(state.run)
+                elif reason == "gives way":
+                    self._set_aside(state.run)
             if history_is_long(state) and (state.run or self.lingers):
+                self._driver.catch_up()
                 workflow.continue_as_new(state)
 
     async def _open(self) -> RunState | None:
+        """The next message's turn or, with none in line, one that was set aside and can go on."""
         state = self._state
         self._unread = False
+        ready = self._driver.ready()
         request = OpenRequest(state.thread, state.plan.id if state.plan else "", workflow.info().first_execution_run_id)
+        request.aside = [run.id for run in state.aside]
+        request.ready = ready.id if ready else ""
         opened = await start(OPEN_RUN, request, Opened)
         if opened.unread:
             opened = await start(READ_ANSWER, request, Opened, local=False, on="models")
         state.plan = opened.plan or state.plan
+        if ready and opened.run in (ready.id, ""):  # With no run, the conversation has been deleted.
+            state.aside.remove(ready)
+            return ready if opened.run else None
         return RunState(opened.run, opened.fired, stopping=opened.stopped) if opened.run else None
+
+    def _set_aside(self, run: RunState) -> None:
+        interpreter.give_way(run)
+        self._state.aside.append(run)
+        self._state.run = None
+        self._unread = True
 
     async def _close(self, run: RunState) -> None:
         closed = run.closed or await start(CLOSE_RUN, CloseRequest(run.id, run.failed_node), Closed)
@@ -65,6 +84,9 @@ class Conversation:
 
     async def _message_waiting(self) -> bool:
         """False after a whole idle period with no turn. One timer serves many turns, which keeps it out of each."""
+        if self._state.aside:
+            await self._driver.watch_aside(lambda: self._unread)
+            return True
         while not self._unread:
             if self._idle_timer is None:
                 if not self._used or not self.lingers:
@@ -89,6 +111,10 @@ class Conversation:
     @workflow.signal
     def cancel(self, run_id: str) -> None:
         self._driver.cancel(run_id)
+
+    @workflow.signal(name=GIVE_WAY)
+    def give_way(self, run_id: str) -> None:
+        self._driver.give_way(run_id)
 
 
 @workflow.defn(name="Flow")

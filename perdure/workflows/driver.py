@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
@@ -45,64 +45,93 @@ class Driver:
 
     def __init__(self, state: ThreadState) -> None:
         self._state = state
-        self._happenings: deque[Callable[[Plan, RunState], list[Active]]] = deque()
-        self._timers: dict[str, asyncio.TimerHandle] = {}
+        # Each returns the steps of the current run that it makes due.
+        self._happenings: deque[Callable[[], list[Active]]] = deque()
+        self._timers: dict[tuple[str, str], asyncio.TimerHandle] = {}
         self._in_flight = 0
 
-    def signal(self, name: str) -> None:
-        self._happenings.append(lambda plan, run: interpreter.wake(run, name))
+    def signal(self, name: str, run_id: str | None = None) -> None:
+        """A step's key does not say whose it is. One that is woken for another run's sake only waits again."""
+        self._tell(run_id, lambda run: interpreter.wake(run, name))
 
     def cancel(self, run_id: str) -> None:
-        def stop(plan: Plan, run: RunState) -> list[Active]:
-            if run.id == run_id:
-                interpreter.stop(run)
-            return []
+        self._tell(run_id, interpreter.stop)
 
-        self._happenings.append(stop)
+    def give_way(self, run_id: str) -> None:
+        self._tell(run_id, interpreter.give_way)
 
-    async def drive(self, plan: Plan, run: RunState) -> bool:
-        """True once the run has no steps left. False if the workflow should first continue as new."""
+    def _tell(self, run_id: str | None, change: Callable[[RunState], list[Active] | None]) -> None:
+        def happen() -> list[Active]:
+            due = {run.id: change(run) for run in self._runs() if run_id in (None, run.id)}
+            return (due.get(self._state.run.id) or []) if self._state.run else []
+
+        self._happenings.append(happen)
+
+    def _runs(self) -> list[RunState]:
+        return [self._state.run, *self._state.aside] if self._state.run else self._state.aside
+
+    def ready(self) -> RunState | None:
+        """The first run that was set aside and can go on."""
+        return next(filter(interpreter.is_ready, self._state.aside), None)
+
+    async def drive(self, plan: Plan, run: RunState) -> Literal["over", "gives way", "history is long"]:
+        """Runs steps until there are none left, or the workflow has something to do first."""
         interpreter.begin(plan, run)
         due = [active for active in run.active.values() if active.wait is None]
         while True:
-            self._set_timers(run)
+            self._set_timers()
             quiet = not self._in_flight and not self._happenings
             if quiet and not run.active:
-                return True
+                return "over"
             if quiet and history_is_long(self._state) and not any(active.slow for active in due):
-                return False
+                return "history is long"
             for active in due:
-                self._launch(active)
+                self._launch(plan, run, active)
             if not self._in_flight and not run.reported and run.active:
                 self._report_wait(run)
+            if not self._in_flight and run.active and (run.gives_way or self.ready()):
+                return "gives way"
             await workflow.wait_condition(lambda: bool(self._happenings))
-            due = self._happenings.popleft()(plan, run)
+            due = self._happenings.popleft()()
 
-    def _launch(self, active: Active) -> None:
+    async def watch_aside(self, is_called: Callable[[], bool]) -> None:
+        """Between turns. Returns once a run that was set aside can go on, or the workflow `is_called` for."""
+        self._set_timers()
+        while not self.ready() and (self._happenings or not is_called()):
+            await workflow.wait_condition(lambda: bool(self._happenings) or is_called())
+            if self._happenings:
+                self._happenings.popleft()()
+
+    def catch_up(self) -> None:
+        """Before continuing as new, which keeps the state and nothing else."""
+        while self._happenings:
+            self._happenings.popleft()()
+
+    def _launch(self, plan: Plan, run: RunState, active: Active) -> None:
         step = active.step
         task = start(step.label, step, StepResult, not (active.slow or step.effectful), active.elsewhere)
-        self._follow(task, lambda plan, run: interpreter.apply(plan, run, step.key, task.result()))
+        self._follow(task, lambda: interpreter.apply(plan, run, step.key, task.result()))
 
     def _report_wait(self, run: RunState) -> None:
         run.reported = True
         report = WaitReport(run.id, [active.wait.signal for active in run.active.values() if active.wait])
-        self._follow(start(REPORT_WAIT, report, StepResult), lambda plan, run: [])
+        self._follow(start(REPORT_WAIT, report, StepResult), list)
 
-    def _follow(self, task: "asyncio.Task[StepResult]", then: Callable[[Plan, RunState], list[Active]]) -> None:
-        def landed(plan: Plan, run: RunState) -> list[Active]:
+    def _follow(self, task: "asyncio.Task[StepResult]", then: Callable[[], list[Active]]) -> None:
+        def landed() -> list[Active]:
             self._in_flight -= 1
-            return then(plan, run)
+            return then()
 
         self._in_flight += 1
         task.add_done_callback(lambda _: self._happenings.append(landed))
 
-    def _set_timers(self, run: RunState) -> None:
+    def _set_timers(self) -> None:
         """Keeps one timer for each wait that has a deadline."""
-        waits = [active.wait for active in run.active.values() if active.wait]
-        deadlines = {wait.signal: wait.until for wait in waits if wait.until}
-        for name in [name for name in self._timers if name not in deadlines]:
-            self._timers.pop(name).cancel()
-        for name, until in deadlines.items():
-            if name not in self._timers:
+        waits = [(run.id, active.wait) for run in self._runs() for active in run.active.values() if active.wait]
+        deadlines = {(wait.signal, run_id): wait.until for run_id, wait in waits if wait.until}
+        for key in [key for key in self._timers if key not in deadlines]:
+            self._timers.pop(key).cancel()
+        for key, until in deadlines.items():
+            if key not in self._timers:
                 delay = max(until - workflow.time(), 0.05)
-                self._timers[name] = asyncio.get_running_loop().call_later(delay, self.signal, name)
+                self._timers[key] = asyncio.get_running_loop().call_later(delay, self.signal, *key)

@@ -59,6 +59,15 @@ def wake(run: RunState, signal: str) -> list[Active]:
     return woken
 
 
+def give_way(run: RunState) -> None:
+    run.gives_way = True
+
+
+def is_ready(run: RunState) -> bool:
+    """Whether a run that was set aside has something to do."""
+    return not run.active or any(active.wait is None for active in run.active.values())
+
+
 def stop(run: RunState) -> None:
     if not run.unwinding:
         run.stopping = True

@@ -14,6 +14,7 @@ from perdure.engine.agent.numbering import number_results, reserve_numbers
 from perdure.engine.nodes.handover import is_person_awaited
 from perdure.engine.nodes.memory import recalled_for
 from perdure.engine.nodes.retrieve import passages_within
+from perdure.engine.pending.transcript import in_whole_turns, with_said_since
 from perdure.engine.steps.context import StepContext
 from perdure.llm import citations
 from perdure.llm.citations import Sources
@@ -23,6 +24,7 @@ from perdure.spec.data.messages import Message, text_of
 from perdure.spec.nodes import RoleNode
 from perdure.spec.templates.language import as_text, names_in, render_text
 from perdure.spec.values import Json, dumps
+from perdure.store.work import transcripts
 
 
 @dataclass
@@ -43,14 +45,15 @@ async def brief(ctx: StepContext, node: RoleNode, name: str, handover: Json | No
     values = await _values(ctx, node)
     memory, cases = await recalled_for(ctx, name, text_of(run.input) if run.conversation else as_text(values))
     room = window_bytes(ctx.version.app.model(role.model))
-    history = await ctx.services.transcripts.recent(run, room)
-    transcript = [message for message in history if message.run_id == run.id]
+    before, transcript, later = transcripts.split(await ctx.services.transcripts.recent(run, room), run)
+    pending = run.notes.get("pending", [])
 
     sources = Sources()
-    earlier = _earlier(ctx, name, history[: len(history) - len(transcript)], sources)
+    earlier = _earlier(ctx, name, in_whole_turns(before, {turn["run"] for turn in pending}), sources)
     shown = await _numbered_values(ctx, values, sources)
     is_given_passages = bool(sources.ids)
     current = number_results(_current(ctx, name, transcript), sources)
+    current, said_since = with_said_since(current, later)
     if run.conversation is None:
         current.insert(0, await _opening(ctx, name, values, shown))
 
@@ -66,6 +69,10 @@ async def brief(ctx: StepContext, node: RoleNode, name: str, handover: Json | No
         "Remembered from before": {} if "memory" in names_in(role.instructions) else _filled(memory),
         "Handed over to you": handover,
         "Under way": await is_person_awaited(ctx) and "A person has been asked for, and has not joined yet.",
+        "Requests that are waiting for a person": [
+            {"turn": turn["turn"], "about": turn["subject"]} for turn in pending
+        ],
+        "Said while this turn waited for a person": said_since,
         "You are answering this message": _message_answered(ctx),
         "Similar cases in which a person corrected you": cases,
         "Found in the attached files": await attachments.passages(said),
@@ -81,7 +88,7 @@ async def brief(ctx: StepContext, node: RoleNode, name: str, handover: Json | No
         context="\n".join(context),
         earlier=earlier,
         current=current,
-        tools=[ctx.version.tools[tool].as_function() for tool in ctx.version.offered[name]],
+        tools=[ctx.version.tools[tool].as_function() for tool in ctx.offered_to(name)],
         window=role.window,
         summary=run.notes.get("summary", ""),
         schema=ctx.version.schema_of(role.output) if role.output else None,

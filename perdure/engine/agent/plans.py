@@ -2,7 +2,7 @@
 
 from perdure.engine.journal import writing
 from perdure.engine.reviews import transitions
-from perdure.engine.reviews.asking import ask, verdict_of
+from perdure.engine.reviews.asking import ask, join_or_caution, verdict_of
 from perdure.engine.steps.context import StepContext
 from perdure.spec.builtins import PLAN_STEPS
 from perdure.spec.data import events
@@ -52,9 +52,9 @@ async def propose_plan(ctx: StepContext, role: str | None, spec: ToolSpec, argum
         "schema": {"properties": {"steps": PLAN_STEPS}},
         "reason": f"The plan of {role}.",
     }
-    found = await ask(
-        ctx, transitions.draft(ctx.run, ctx.step.key, "approval", terms.queue, arguments, arguments, **about), terms
-    )
+    draft = transitions.draft(ctx.run, ctx.step.key, "approval", terms.queue, arguments, arguments, **about)
+    await join_or_caution(ctx, draft)
+    found = await ask(ctx, draft, terms)
     if isinstance(found, StepResult):
         return found
     comment = verdict_of(found)["comment"]

@@ -17,7 +17,7 @@ from perdure.spec.wording import choose
 from perdure.store import backups, tables
 from perdure.store.access import audit
 from perdure.store.transaction import Tx
-from perdure.store.work import runs, threads
+from perdure.store.work import dialogue, runs, threads
 from perdure.store.work.runs import Run
 from perdure.store.work.threads import Thread
 
@@ -28,8 +28,7 @@ _CLOSED = {
 
 
 def is_concerned(thread: Thread, run: Run) -> bool:
-    is_fresh = run.conversation is not None and not (run.context.form or run.halted or run.progress.retries)
-    return is_fresh and bool(pressed_button(run.input) or (thread.form and thread.form.held))
+    return run.may_answer_question and bool(pressed_button(run.input) or (thread.form and thread.form.held))
 
 
 async def settle(services: Services, thread: Thread, run: Run) -> Run:
@@ -61,7 +60,9 @@ def _may_answer(tx: Tx, run: Run, asking: RunContext, question: OpenQuestion) ->
     assert question.held is not None
     button = pressed_button(run.input)
     return (
-        (run.thread_id, run.number) == (asker.thread_id, asker.number + 1)
+        run.thread_id == asker.thread_id
+        # After a notice or another turn's outcome, "ok" may be about that. The button says what it means.
+        and (button is not None or dialogue.follows_directly(tx, asker, run))
         and run.created_at < question.until
         # A backup cannot know whether its question was answered after it was taken.
         and backups.restored_at(tx) < (asker.progress.ended_at or 0)

@@ -14,10 +14,12 @@ from perdure.engine.nodes import publish
 from perdure.engine.nodes.handover import request_human
 from perdure.engine.nodes.memory import remember_tool
 from perdure.engine.nodes.retrieve import search_tool
+from perdure.engine.pending import joining, withdrawal
 from perdure.engine.reviews import transitions
-from perdure.engine.reviews.asking import ask, verdict_of
+from perdure.engine.reviews.asking import ask, join_or_caution, verdict_of
 from perdure.engine.steps.context import StepContext
 from perdure.spec import schemas
+from perdure.spec.builtins import WITHDRAW
 from perdure.spec.data.forms import OpenQuestion
 from perdure.spec.data.results import ToolResult, Trace, failure
 from perdure.spec.data.steps import StepResult
@@ -45,6 +47,7 @@ BUILTINS: dict[str, Builtin] = {
     "propose_skill": skills.propose_skill,
     "run_python": run_python,
     "request_human": request_human,
+    WITHDRAW.name: withdrawal.withdraw_tool,
     **dict.fromkeys(("workspace_list", "workspace_read", "workspace_write", "workspace_link"), workspace_tool),
 }
 
@@ -67,6 +70,8 @@ class CheckedCall:
     refused: bool = False
     # Set if the call is held back until the customer has agreed to it.
     question: OpenQuestion | None = None
+    # Set if an earlier turn, which waits for a person, has asked for the same.
+    joined: Fault | None = None
     _given: Json = field(init=False)
 
     def __post_init__(self) -> None:
@@ -126,7 +131,9 @@ class CheckedCall:
         except StoreDown:
             raise
         except Fault as fault:
-            return failure(fault.code, fault.message)
+            if fault.code == joining.ALREADY_PENDING:
+                self.joined = fault
+            return failure(fault.code, fault.message, "pending" if self.joined else "error")
 
     async def _builtin(self, work: Builtin, timeout: float) -> ToolResult | StepResult:
         schemas.validate(self.spec.parameters, self.arguments, "invalid_arguments")
@@ -143,6 +150,7 @@ class CheckedCall:
             if held := await self._tool_is_unfit():
                 return held
             checked = parsed(invocation.tool(), self.arguments)[0]
+            await self._join_earlier_turn(checked)
             if self.spec.confirm and not self._is_agreed(checked):
                 self.question = confirmations.question_for(self.ctx, self.spec, self.role, checked, self._given)
                 return confirmations.pending()
@@ -163,6 +171,26 @@ class CheckedCall:
             result = result.copy()
             result["note"] = f"A reviewer changed these arguments before the call: {dumps(edits)}"
         return result
+
+    async def _join_earlier_turn(self, values: Json) -> None:
+        """Before the customer is asked to confirm what they have already asked for."""
+        ctx = self.ctx
+        if self.spec.effect != "read" and joining.may_meet_others(ctx.run):
+            await ctx.services.db.read(joining.check_effect, ctx.run, self.spec.name, self.arguments)
+        if self.spec.approval:
+            await join_or_caution(ctx, self._draft(values))
+
+    def _draft(self, values: Json) -> Review:
+        spec = self.spec
+        assert spec.approval is not None
+        terms: Json = {
+            "tool": spec.name,
+            # The customer agreed to these very values.
+            "editable": [] if spec.confirm else list(spec.parameters.get("properties", {})),
+            "schema": spec.parameters,
+        }
+        place = (self.ctx.run, self.ctx.step.key)
+        return transitions.draft(*place, "approval", spec.approval.queue, values, self.arguments, **terms)
 
     def _is_agreed(self, arguments: Json) -> bool:
         consent = confirmations.consent_for(self.ctx)
@@ -197,15 +225,7 @@ class CheckedCall:
         spec = self.spec
         approval = self.spec.approval
         assert approval is not None
-        terms: Json = {
-            "tool": spec.name,
-            # The customer agreed to these very values.
-            "editable": [] if spec.confirm else list(spec.parameters.get("properties", {})),
-            "schema": spec.parameters,
-        }
-        draft = transitions.draft(
-            ctx.run, ctx.step.key, "approval", approval.queue, values or {}, self.arguments, **terms
-        )
+        draft = self._draft(values or {})
         if ctx.step.call is None:
             earlier = await ctx.services.db.read(reviews.of_run, ctx.run.id)
         else:  # A model may not get round a rejection by asking a delegate.
@@ -214,8 +234,11 @@ class CheckedCall:
             rejected = [review for review in earlier if review.tool == spec.name and review.status == "rejected"]
             if same := [review for review in rejected if review.values == values]:
                 return same[0]
-            # Once a tool has been refused, a smaller call may not slip under its limit in the same turn.
-            if values is None or (not rejected and approval.when and not self._meets(approval.when, values)):
+            if values is None:
+                return None
+            # A smaller call may not slip under the limit of one that this turn was refused, or that another awaits.
+            is_doubtful = await join_or_caution(ctx, draft) or rejected
+            if not is_doubtful and approval.when and not self._meets(approval.when, values):
                 return None
         return await ask(ctx, draft, approval)
 

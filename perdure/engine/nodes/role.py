@@ -243,7 +243,7 @@ class _Round:
         return tool in self._ctx.version.tools and self._ctx.version.tools[tool].show_user
 
     def _refusal(self, call: ToolCall, arguments: Json | None, over_limit: bool) -> Failure | None:
-        tools = self._ctx.version.offered[self._name]
+        tools = self._ctx.offered_to(self._name)
         if call.name not in tools:
             at_hand = f"The tools at hand are: {', '.join(tools) or 'none'}."
             if call.name in self._ctx.version.tools:

@@ -34,6 +34,8 @@ async def _for_flow(ctx: StepContext, node: ToolNode) -> Record | StepResult:
         return result
     if call.question:
         return confirmations.put(ctx, call.question)
+    if call.joined:
+        return await ctx.fail(call.joined)
     if result["status"] == "success":
         record = await ctx.end(result["data"], "success")
     elif result["status"] == "rejected":

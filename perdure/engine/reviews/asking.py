@@ -2,6 +2,7 @@
 
 from typing import TypedDict
 
+from perdure.engine.pending import joining
 from perdure.engine.reviews import consent
 from perdure.engine.steps.context import StepContext
 from perdure.spec.data.steps import STOPPED, StepResult, Wait, Waiting
@@ -12,6 +13,15 @@ from perdure.store.work.reviews import Review
 
 def waiting_for(ctx: StepContext, review: Review) -> StepResult:
     return Waiting(f"{review.kind} review, in queue {review.queue}", wait=Wait(ctx.step.key, review.next_alarm))
+
+
+async def join_or_caution(ctx: StepContext, draft: Review) -> bool:
+    """Raises if another turn waits for the same approval. True if for a similar one, as the draft then says."""
+    if not joining.may_meet_others(ctx.run):
+        return False
+    caution = await ctx.services.db.read(joining.check_review, ctx.run, draft)
+    draft.reason = " ".join(filter(None, (draft.reason, caution))) or None
+    return caution is not None
 
 
 async def ask(ctx: StepContext, draft: Review, terms: Terms) -> Review | StepResult:

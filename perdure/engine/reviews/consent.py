@@ -18,6 +18,7 @@ from perdure.spec.errors import Conflict, Invalid
 from perdure.spec.schemas import validate
 from perdure.spec.tools import Terms
 from perdure.spec.values import Json, digest
+from perdure.spec.wording import choose
 from perdure.store.transaction import Tx, new_id
 from perdure.store.work import reviews, runs
 from perdure.store.work.reviews import Review
@@ -40,6 +41,7 @@ def request(tx: Tx, run: Run, key: str, draft: Review, terms: Terms) -> Review |
             draft.reason = used.refusal
         now = time.time()
         draft.approvals = terms.approvals
+        draft.notice = choose(terms.notice, run.requester.locale) if terms.notice else None
         draft.due_at = terms.due and now + terms.due
         draft.remind_at = terms.remind and now + terms.remind
         review = transitions.ensure(journal, draft)
@@ -178,6 +180,7 @@ def _take(journal: Journal, review: Review, decision: Decision, values: Json) ->
         _check_result(review.schema, decision.result)
     if values != review.values:
         review.decisions = transitions.voided(review.decisions)
+        review.original = review.original or review.values
         review.values = values
         review.revision += 1
     review.claimed_by = None

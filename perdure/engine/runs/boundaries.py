@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from perdure.engine.confirmations import answering as confirmations
 from perdure.engine.nodes import ask
+from perdure.engine.pending import withdrawal
 from perdure.engine.runs import endings, lifecycle, notes, recovery
 from perdure.engine.runs.conclusion import conclude
 from perdure.engine.runs.endings import Ending
@@ -44,14 +45,12 @@ async def open_run(
     try:
         if confirmations.is_concerned(thread, run):
             run = await confirmations.settle(services, thread, run)
-        elif (
-            thread.form
-            and thread.form.until > run.created_at
-            and not (run.context.form or run.halted or run.progress.retries)
-        ):
+        elif thread.form and thread.form.until > run.created_at and run.may_answer_question:
             if not may_read:
                 return Opened(run.id, run.number, unread=True)
             run = await ask.read_answer(services, claimant, run, thread.form)
+        elif run.notes.get("pending") and run.may_answer_question:
+            run = await services.db.write(withdrawal.settle, run)
         return await _opened(services, request, run)
     except StoreDown:
         raise
@@ -69,7 +68,7 @@ async def _next_run(
     services: Services, claimant: Claimant, fate_of: FateOf, request: OpenRequest
 ) -> tuple[Thread, Run | None]:
     while True:
-        thread, run, is_new = await services.db.write(lifecycle.begin_next, request.thread, request.execution)
+        thread, run, is_new = await services.db.write(lifecycle.begin_next, request)
         if run and is_new and not run.progress.retries:
             claimant.opened[run.id] = None
         if run is None or run.progress.execution == request.execution:
@@ -79,13 +78,15 @@ async def _next_run(
 
 async def _opened(services: Services, request: OpenRequest, run: Run) -> Opened:
     ctx = RunContext(services, run, await services.versions.get(run.version))
-    declared = ctx.version.app.entities if run.conversation else {}
+    declared = ctx.version.app.entities if run.conversation and not run.notes.get("overtaken") else {}
     if declared and (found := entities.by_pattern(declared, ctx.entities, text_of(run.input), run.number)):
         await services.db.write(notes.learn, run, found)
     note = _note(dumps(run.input) if run.conversation is None else text_of(run.input))
     opened = Opened(run.id, run.number, note, _fields(run.metadata), stopped=run.halted)
     if request.plan_id != ctx.version.plan_id(run.flow):
         opened.plan = ctx.version.plan(run.flow, discreet=services.settings.encryption_key is not None)
+    if run.id == request.ready:
+        opened.note = f"goes on: {note}"
     opened.fired = fire(ctx.flow, INPUT, "ok", await ctx.scope((), ()))
     return opened
 

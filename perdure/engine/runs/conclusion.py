@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from perdure.engine.pending.joining import ALREADY_PENDING
+from perdure.engine.projection import FOR_CUSTOMER
 from perdure.engine.runs import handovers
 from perdure.engine.runs.endings import Ending
 from perdure.engine.steps.context import RunContext
-from perdure.spec.data.forms import SideQuestion, read_question
+from perdure.spec.data.forms import OpenQuestion, SideQuestion, read_question
 from perdure.spec.data.messages import Message
 from perdure.spec.errors import Fault
 from perdure.spec.nodes import AskNode, HandoverNode, ReviewNode, RoleNode, StartNode
 from perdure.spec.templates.language import names_in, render
-from perdure.spec.values import dumps, normalized
+from perdure.spec.values import Json, dumps, normalized
 from perdure.spec.wording import choose
 from perdure.store.transaction import AnyRow
+from perdure.store.work import threads
 
 _STARTED = {
     "en": "I have started that, and will tell you here how it ends.",
@@ -30,13 +33,17 @@ async def conclude(ctx: RunContext, outline: Sequence[AnyRow], failed: str | Non
     if run.answer and any(step.node == run.answer.node and step.outcome != "asked" for step in outline):
         ending.question = None
     ending.is_abandoned = ending.question is None and _is_dropped(ctx) and not failed and run.result.error is None
+    error: Json = (await ctx.scope([failed], ctx.flow.nodes))[failed]["error"] if failed else {}
+    if error.get("code") == ALREADY_PENDING and run.conversation and not run.progress.cancelled_at:
+        joined = Message("assistant", "reply", content=error.get(FOR_CUSTOMER) or error["message"])
+        return replace(ending, reply=joined, is_abandoned=True)
     if run.halted and (run.progress.cancelled_at or not ending.is_abandoned):
         return replace(ending, status="cancelled" if run.progress.cancelled_at else "failed", error=run.result.error)
-    if failed:
-        error = (await ctx.scope([failed], ctx.flow.nodes))[failed]["error"]
+    if error:
         # What the node produced stays with its step, out of an end user's sight.
         shown = {key: value for key, value in error.items() if key not in ("raw", "output")}
-        return replace(ending, status="failed", error=Fault(**shown | {"node": failed}).as_dict())
+        shown["node"] = failed
+        return replace(ending, status="failed", error=Fault(**shown).as_dict())
 
     own = [step for step in outline if step.outcome and step.started_at]  # Not those carried over from an earlier turn.
     reply = await _spoken(ctx, outline, own)
@@ -51,13 +58,20 @@ async def conclude(ctx: RunContext, outline: Sequence[AnyRow], failed: str | Non
         return replace(ending, reply=reply, question=question)
     try:
         output = normalized(render(ctx.flow.output, await ctx.scope(names_in(ctx.flow.output), ctx.flow.nodes)))
-    except (Fault, TypeError, ValueError) as error:
-        return replace(ending, status="failed", error=Fault("template_error", str(error), node="output").as_dict())
+    except (Fault, TypeError, ValueError) as cause:
+        return replace(ending, status="failed", error=Fault("template_error", str(cause), node="output").as_dict())
     if any(isinstance(ctx.flow.nodes[step.node], AskNode) for step in own):
         ending.question = None
-    elif isinstance(state, SideQuestion):
+    elif isinstance(state, SideQuestion) and await _is_asked_again(ctx, state.aside, reply):
         reply = _followed_by(reply, state.aside.question)
     return replace(ending, reply=reply, output=output)
+
+
+async def _is_asked_again(ctx: RunContext, question: OpenQuestion, reply: Message | None) -> bool:
+    """After a wait, the question must not stand in for the outcome, and a later turn may have answered it."""
+    if not ctx.run.notes.get("told"):
+        return True
+    return reply is not None and (await ctx.services.db.read(threads.get, ctx.run.thread_id)).form == question
 
 
 def _is_dropped(ctx: RunContext) -> bool:

@@ -1,5 +1,6 @@
 """What an operator does to work under way: pause and fork."""
 
+import time
 from collections.abc import Sequence
 
 from msgspec import structs
@@ -22,9 +23,10 @@ def set_paused(tx: Tx, thread: Thread, paused: bool) -> None:
     """Steps that are under way finish. No other begins, here or in a sub-flow, until the thread is resumed."""
     threads.lock(tx, thread.id)
     run = runs.first_open(tx, thread.id)
+    begun = [each for each in runs.still_open(tx, thread.id) if each.progress.execution or each == run]
     if thread.kind == "conversation":
         tx.update(t.threads, thread.id, paused=paused)
-    for member in runs.family(tx, run) if run else ():
+    for member in (member for each in begun for member in runs.family(tx, each)):
         tx.update(t.runs, member.id, paused=paused)
         if not paused:
             waits.wake(tx, f"pause {member.id}", "resume")
@@ -48,7 +50,13 @@ def fork(tx: Tx, source: Thread, last: Run, name: str, request_id: str) -> Threa
     place |= usage.columns(NO_USAGE) | {"extra_usage": None}
     copies = [runs.as_row(run) | place | {"id": ids[run.id], "root_id": ids[run.id]} for run in kept]
     # A failed turn is copied as cancelled: retrying the copy would start again without the original's ledger.
-    tx.insert(t.runs, *(copy | {"status": copy["status"].replace("failed", "cancelled")} for copy in copies))
+    # So is one that still waits, since its request stays with the original.
+    stopped = {"status": "cancelled", "aside": False, "parked": None}
+    stopped_copies = (
+        copy if copy["status"] == "completed" else copy | stopped | {"ended_at": copy["ended_at"] or time.time()}
+        for copy in copies
+    )
+    tx.insert(t.runs, *stopped_copies)
     said = tx.rows(select(t.messages).where(t.messages.c.thread_id == source.id).order_by(t.messages.c.seq))
     rows = [row._asdict() | {"thread_id": thread.id, "run_id": ids[row.run_id]} for row in said if row.run_id in ids]
     tx.insert(t.messages, *rows)

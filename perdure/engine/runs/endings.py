@@ -8,6 +8,7 @@ from perdure.engine import projection
 from perdure.engine.agent import message_rules
 from perdure.engine.effects import ledger
 from perdure.engine.journal import Journal, writing
+from perdure.engine.pending import turns
 from perdure.engine.reviews import transitions
 from perdure.engine.runs import notes, notices, usage, waits
 from perdure.spec.data import events
@@ -71,6 +72,7 @@ def _undo_step(tx: Tx, run: Run) -> Step | None:
 
 
 def _finish(tx: Tx, run: Run, ending: Ending) -> None:
+    is_overtaken = run.notes.get("overtaken")
     with writing(tx, run) as journal:
         if run.has_ended:
             return
@@ -78,7 +80,8 @@ def _finish(tx: Tx, run: Run, ending: Ending) -> None:
         if ending.status != "completed":
             ending = _cut_short(journal, ending)
         _close(journal, ending)
-    if ending.question != "unchanged":
+    # The question that an overtaken turn answered is closed already, and the open one is a later turn's.
+    if ending.question != "unchanged" and (ending.question or not is_overtaken):
         tx.update(tables.threads, run.thread_id, form=_answerable(tx, run, ending.question))
     if run.hops:
         message_rules.settle(tx, run)
@@ -92,7 +95,9 @@ def _finish(tx: Tx, run: Run, ending: Ending) -> None:
 
 def _answerable(tx: Tx, run: Run, question: OpenQuestion | None) -> OpenQuestion | None:
     """A message that is already in line was written before the question, and so cannot agree to it."""
-    return None if question and question.held and runs.first_open(tx, run.thread_id) else question
+    if question and question.held and any(not turn.progress.aside for turn in runs.still_open(tx, run.thread_id)):
+        return None
+    return question
 
 
 def _cut_short(journal: Journal, ending: Ending) -> Ending:
@@ -116,6 +121,8 @@ def _close(journal: Journal, ending: Ending) -> None:
     if reply:
         reply.metadata = run.metadata
         journal.say(reply)
+    if reply is None or ending.status != "completed":
+        turns.tell_of_outcome(journal, ending.status)
     is_cut_short = ending.status != "completed" or ending.is_abandoned
     if run.conversation and is_cut_short and (standing := notices.what_stands(run)):
         if ending.error:
@@ -175,7 +182,9 @@ def _answer_open_calls(journal: Journal) -> None:
     asked = []
     answered = set()
     for message in newest_messages(tx, run.thread_id):
-        if message.run_id != run.id:
+        if message.run_id != run.id and run.notes.get("overtaken"):
+            continue
+        if message.run_id != run.id or message.type == "input":
             break
         if message.type == "tool_result":
             answered.add((message.node, message.round, message.call))

@@ -8,6 +8,7 @@ from itertools import islice
 
 from msgspec import structs
 
+from perdure.engine.pending import turns
 from perdure.engine.reviews import consent
 from perdure.engine.runs import endings, lifecycle, notes, notices
 from perdure.spec.data.messages import Message, text_of
@@ -94,9 +95,12 @@ def take_over(tx: Tx, thread: Thread, person: str) -> None:
     if holder:
         return
     tx.update(t.threads, thread.id, held_by=person, form=None)
-    if (run := runs.first_open(tx, thread.id)) and run.progress.execution:
-        endings.request_cancel(tx, run)
-    if waiting := pending(tx, thread.id):
+    waiting = pending(tx, thread.id)
+    for run in runs.still_open(tx, thread.id):
+        # A customer who asked for a person has not thereby withdrawn what else they asked for.
+        if run.progress.execution and not (waiting and turns.open_reviews(tx, run)):
+            endings.request_cancel(tx, run)
+    if waiting:
         asked = reviews.of_run(tx, waiting.id)
         if not asked:
             endings.request_cancel(tx, waiting)
@@ -108,7 +112,9 @@ def take_over(tx: Tx, thread: Thread, person: str) -> None:
 
 
 def decide(tx: Tx, seen: Review, decision: Decision) -> Review | Conflict:
-    """Whoever approves a request for a person has joined its conversation."""
+    """A decision on any review. Whoever approves a request for a person has joined its conversation."""
+    if seen.kind != "handover":
+        return consent.decide(tx, seen, decision)
     run = runs.get(tx, seen.run_id)
     threads.lock(tx, run.thread_id)
     was_open = (reviews.find(tx, seen.id) or seen).status == "open"

@@ -4,11 +4,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from perdure.engine.journal import writing
+from perdure.engine.pending import turns
 from perdure.engine.runs import usage, waits
 from perdure.engine.runs.endings import Ending, end, request_cancel
 from perdure.spec.data import events
 from perdure.spec.data.forms import HeldForPerson
 from perdure.spec.data.messages import Message
+from perdure.spec.data.notes import Notes
+from perdure.spec.data.steps import OpenRequest
 from perdure.spec.errors import Conflict
 from perdure.store import tables
 from perdure.store.transaction import Tx
@@ -27,7 +30,7 @@ class Accepted:
     run: Run
     # The run's events come after this one.
     after: int
-    # It stands behind a turn that waits for a person, or its conversation is paused.
+    # It stands behind a turn that waits for a time or an event, or its conversation is paused.
     blocked: bool
     resent: bool = False
 
@@ -36,9 +39,8 @@ def accept(tx: Tx, thread: Thread, run: Run, if_busy: IfBusy = "queue") -> Accep
     threads.lock(tx, thread.id)
     total, still_open = runs.counts(tx, thread.id)
     ahead = runs.first_open(tx, thread.id) if still_open else None
-    blocked = thread.paused or bool(
-        ahead and ahead.progress.status == "waiting" and (ahead.halted or if_busy != "interrupt")
-    )
+    is_held_up = ahead is not None and turns.holds_up_others(tx, ahead) and (ahead.halted or if_busy != "interrupt")
+    blocked = thread.paused or is_held_up
     run.number = total + 1
     if not tx.insert_new(tables.runs, runs.as_row(run)):
         run = runs.get(tx, run.id)
@@ -51,6 +53,8 @@ def accept(tx: Tx, thread: Thread, run: Run, if_busy: IfBusy = "queue") -> Accep
         raise Conflict("queue_full", f"This conversation already has {MAX_QUEUED} messages in line.")
     if ahead and if_busy == "interrupt":
         request_cancel(tx, ahead)
+    if ahead and ahead.progress.status == "waiting" and not ahead.progress.aside and turns.open_reviews(tx, ahead):
+        turns.give_way(tx, ahead)
     outbox.post(tx, thread, "message", run.id)
     return Accepted(thread, run, last_event(tx, thread.id), blocked)
 
@@ -62,6 +66,7 @@ def requeue(tx: Tx, run: Run, **changes: object) -> None:
         "unwinding": False,
         "paused": False,
         "redo": False,
+        "aside": False,
         "retries": run.progress.retries + 1,
     }
     with writing(tx, run) as journal:
@@ -69,32 +74,54 @@ def requeue(tx: Tx, run: Run, **changes: object) -> None:
     outbox.post(tx, threads.get(tx, run.thread_id), "message", run.id)
 
 
-def begin_next(tx: Tx, thread_id: str, execution: str) -> tuple[Thread, Run | None, bool]:
+def begin_next(tx: Tx, request: OpenRequest) -> tuple[Thread, Run | None, bool]:
     """The run that this workflow should work on, and whether it begins now. Asking again gives the same one.
 
-    If an earlier workflow began it, it is returned unchanged, for `recovery.adopt`.
+    If an earlier workflow began it, it is returned unchanged, for `recovery.adopt`. Messages in line go before a turn
+    that is ready to go on, since one of them may withdraw it.
     """
-    threads.lock(tx, thread_id)
-    thread = threads.get(tx, thread_id)
-    while (run := runs.first_open(tx, thread_id)) and not run.progress.execution:
+    threads.lock(tx, request.thread)
+    aside = [run for run in runs.still_open(tx, request.thread) if run.id in request.aside] if request.aside else []
+    for turn in aside:
+        if not turn.progress.aside:
+            turns.set_aside(tx, turn)
+    thread = threads.get(tx, request.thread)
+    while (run := runs.oldest_open(tx, request.thread, besides=request.aside)) and not run.progress.execution:
         # A restore requeues a run that had begun. Its own pause then holds its steps, as it did before.
         was_under_way = run.progress.restored and run.progress.retries and run.progress.paused
         if thread.paused and not run.halted and not was_under_way:
-            return thread, None, False
-        with writing(tx, run) as journal:
-            journal.change(status="running", execution=execution)
-            if thread.notes:
-                journal.change(notes=thread.notes)
-            if run.conversation is not None and not run.progress.retries:
-                journal.say(
-                    Message("user", "input", run.owner, run.input, run.metadata, timezone=run.requester.timezone)
-                )
-            journal.emit(events.TurnChanged("turn.started", run.as_turn()))
+            run = None
+            break
+        _begin(tx, thread, run, request.execution, aside)
         if not thread.held_by or run.progress.retries:
             return thread, run, True
         tx.update(tables.runs, run.id, form=HeldForPerson())
         end(tx, run, Ending("completed"))  # A person will answer.
+    run = run or next((each for each in aside if each.id == request.ready), None)
+    if run and run.progress.aside:
+        _take_up_again(tx, run)
     return thread, run, False
+
+
+def _begin(tx: Tx, thread: Thread, run: Run, execution: str, aside: list[Run]) -> None:
+    known = Notes(**thread.notes or {})
+    if pending := [turns.describe(tx, turn) for turn in aside if not turn.halted]:
+        known["pending"] = pending
+    with writing(tx, run) as journal:
+        journal.change(status="running", execution=execution)
+        # What later turns have learnt, such as another order's number, is not for one that a restore has requeued.
+        if known != run.notes and not run.notes.get("overtaken"):
+            journal.change(notes=known)
+        if run.conversation is not None and not run.progress.retries:
+            journal.say(Message("user", "input", run.owner, run.input, run.metadata, timezone=run.requester.timezone))
+        journal.emit(events.TurnChanged("turn.started", run.as_turn()))
+
+
+def _take_up_again(tx: Tx, run: Run) -> None:
+    with writing(tx, run) as journal:
+        journal.change(aside=False)
+        if run.progress.status == "running":  # A reminder's timer leaves it waiting.
+            journal.emit(events.TurnChanged("turn.started", run.as_turn()))
 
 
 def report_wait(tx: Tx, run_id: str, keys: list[str]) -> None:

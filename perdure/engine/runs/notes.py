@@ -14,12 +14,12 @@ def only(notes: Notes, *names: str) -> Notes:
 
 
 def without_summary(notes: Notes) -> Notes:
-    return only(notes, "entities", "snapshot", "roles", "message", "started_by")
+    return only(notes, "entities", "snapshot", "roles", "message", "started_by", "overtaken", "told")
 
 
 def for_fork(latest: Notes, of_last_turn: Notes, last_message: int) -> Notes:
     """Nothing that was learnt after the fork's last turn."""
-    kept = without_summary(of_last_turn)
+    kept = only(of_last_turn, "entities", "snapshot", "roles")
     return kept | only(latest, "summary", "through") if latest.get("through", 0) <= last_message else kept
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 from sqlalchemy import bindparam, select
 
 from perdure.engine.journal import Journal, writing
+from perdure.engine.pending import turns
 from perdure.spec.data import events
 from perdure.spec.data.replies.runs import WaitKind
 from perdure.store import tables as t
@@ -70,6 +71,8 @@ def settle(journal: Journal) -> None:
         return
     if {wait.key for wait in of_run(tx, run.id)}.issuperset(run.progress.parked):
         journal.change(status="waiting")
+        if run.conversation and turns.tell_of_wait(journal) and runs.last(tx, run.thread_id).id != run.id:
+            turns.give_way(tx, run)
         journal.emit(events.TurnChanged("turn.waiting", run.as_turn()))
         journal.flush()
         if run.parent_id:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from perdure.engine.pending.joining import ALREADY_PENDING
 from perdure.engine.runs import usage
 from perdure.engine.steps.claims import Claim
 from perdure.engine.steps.records import Record
@@ -15,6 +16,7 @@ from perdure.llm.requests import Request
 from perdure.llm.wire import Media
 from perdure.memory.entities import values_of
 from perdure.runtime.services import Services
+from perdure.spec.builtins import WITHDRAW
 from perdure.spec.clock import Moment, clock_names
 from perdure.spec.data.messages import Message, turn_input
 from perdure.spec.data.replies import Usage
@@ -73,6 +75,11 @@ class RunContext:
     @cached_property
     def clock(self) -> Mapping[str, Moment]:
         return clock_names(self.now)
+
+    def offered_to(self, role: str) -> list[str]:
+        offered = self.version.offered[role]
+        may_withdraw = self.run.notes.get("pending") and WITHDRAW.name in self.version.tools
+        return [*offered, WITHDRAW.name] if may_withdraw else offered
 
     def level_as(self, role: str | None) -> int:
         return min(self.version.level_of(role), self.run.requester.level)
@@ -166,4 +173,6 @@ class StepContext(RunContext):
         return Record(Ended(preview(note), outcome=outcome, fired=fired), output)
 
     async def fail(self, fault: Fault) -> Record:
+        if fault.code == ALREADY_PENDING:  # Nothing went wrong, so no edge for errors may try another way.
+            return Record(Ended(fault.code, outcome="error"), {"error": fault.as_dict()})
         return await self.end({"error": fault.as_dict()}, f"{fault.code}: {fault.message}", "error")

@@ -147,7 +147,7 @@ async def run_of(call: AllowedCall, accepted: Accepted) -> Run:
 def reply_text(run: Run) -> str:
     """What a client that shows only text is told of a run that has not failed."""
     if not run.has_ended:
-        return choose(WAITING, run.requester.locale)
+        return run.notice or choose(WAITING, run.requester.locale)
     said = run.result.reply["content"] if run.result.reply else ""
     return str(
         said if run.conversation or run.result.output is None or run.flow_speaks_text else dumps(run.result.output)

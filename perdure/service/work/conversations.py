@@ -153,7 +153,7 @@ async def describe(call: AllowedCall, seen: Thread) -> Conversation:
     thread, run, (turns, _) = await call.db.read(
         lambda tx: (threads.get(tx, seen.id), runs.first_open(tx, seen.id), runs.counts(tx, seen.id))
     )
-    has_begun = bool(run and run.progress.execution)
+    has_begun = bool(run and run.progress.execution and not run.progress.aside)
     known = thread.notes or {}
     conversation: Conversation = {
         "id": thread.name,

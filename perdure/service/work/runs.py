@@ -140,7 +140,7 @@ async def cancel_run(call: AllowedCall, id: str, idempotency_key: str | None = N
 
 
 async def cancel_open_run(call: AllowedCall, thread: Thread, key: str | None, run_id: str | None = None) -> Turn:
-    """Cancels the named run, or else the thread's first open one, and waits briefly for it to end."""
+    """Cancels the named run, or else the thread's current one, and waits briefly for it to end."""
     db = call.db
     noted = await receipt(call, key)
 
@@ -150,6 +150,7 @@ async def cancel_open_run(call: AllowedCall, thread: Thread, key: str | None, ru
         # Going by when the request was first seen, a repeat of it cannot stop a later turn.
         run = runs.get(tx, run_id) if run_id else runs.current_at(tx, thread.id, noted.first_seen)
         endings.request_cancel(tx, run)
-        return Accepted(thread, run, history.last_event(tx, thread.id), bool(ahead and ahead.id != run.id))
+        is_in_line = ahead is not None and ahead.id != run.id and not run.progress.execution
+        return Accepted(thread, run, history.last_event(tx, thread.id), is_in_line)
 
     return await streams.at_rest(call, await db.write(cancel), CANCEL_PATIENCE)

@@ -109,7 +109,14 @@ async def withdraw_request(call: AllowedCall, id: str, idempotency_key: str | No
 @requires(Action.TAKE_OVER)
 async def take_over(call: AllowedCall, id: str, idempotency_key: str | None = None) -> Conversation:
     thread = await find_conversation(call, id)
-    await _steer(call, idempotency_key, thread, lambda tx: handovers.take_over(tx, thread, call.caller.name))
+
+    def join(tx: Tx) -> None:
+        threads.lock(tx, thread.id)
+        if handovers.pending(tx, thread.id) is None:  # Then it cancels the turns that wait for reviews.
+            policy.require_no_other_queue(tx, call.caller, call.action, thread)
+        handovers.take_over(tx, thread, call.caller.name)
+
+    await once(call, idempotency_key, join)
     return await describe(call, thread)
 
 

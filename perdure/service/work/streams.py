@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from perdure.engine import projection
+from perdure.engine.pending import turns
 from perdure.engine.projection import Audience
 from perdure.engine.runs.lifecycle import Accepted
 from perdure.service.actions import Action
@@ -106,13 +107,13 @@ async def until_rest(call: AllowedCall, accepted: Accepted, audience: Audience) 
                 if event.body.type in _ENDINGS:
                     return
             # A resent request reads past events, so a wait counts only if it still holds.
-            if (
-                event.body.type == "turn.waiting"
-                and (await db.read(runs.get, event.run_id)).progress.status == "waiting"
-            ):
-                if event.run_id != run_id:
+            if event.body.type == "turn.waiting":
+                waiter = await db.read(runs.get, event.run_id)
+                if waiter.id == run_id and waiter.progress.status == "waiting":
+                    return
+                if waiter.number < accepted.run.number and await db.read(turns.holds_up_others, waiter):
                     yield Event(0, run_id, TurnChanged("turn.queued", _shown(audience, accepted.run)))
-                return
+                    return
 
 
 @requires(Action.CONVERSE)

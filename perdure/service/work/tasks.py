@@ -2,6 +2,7 @@
 
 import time
 
+from perdure.engine.pending import turns
 from perdure.engine.runs.lifecycle import Accepted
 from perdure.service.actions import Action
 from perdure.service.calls import AllowedCall, requires
@@ -51,7 +52,7 @@ async def needs_input(call: AllowedCall, run: Run) -> bool:
     thread, first = await call.db.read(lambda tx: (threads.get(tx, run.thread_id), runs.first_open(tx, run.thread_id)))
     if run.progress.status == "completed" and thread.form:
         return (await call.db.read(runs.last, thread.id)).id == run.id
-    return run.progress.status == "queued" and first is not None and first.progress.status == "waiting"
+    return run.progress.status == "queued" and first is not None and await call.db.read(turns.holds_up_others, first)
 
 
 @requires(Action.CONVERSE)
@@ -89,7 +90,11 @@ async def rejoin_bookmarked(call: AllowedCall, bookmark: str) -> Accepted | None
 async def conversation_ending_with(call: AllowedCall, bookmark: str, answer: str) -> str | None:
     """The conversation whose last turn has this bookmark, if the client's copy of the answer is the one we gave."""
     last = await call.db.read(bookmarks.find, bookmark)
-    if last is None or not answer.strip().endswith((*WAITING.values(), reply_text(last).strip() or "\0")):
+    if last is None:
+        return None
+    told = last.notes.get("told")
+    given = (*WAITING.values(), reply_text(last), told["text"] if told else "")
+    if not answer.strip().endswith(tuple(text.strip() for text in given if text.strip())):
         return None
     is_latest = (await call.db.read(runs.last, last.thread_id)).id == last.id
     return last.conversation if is_latest else None

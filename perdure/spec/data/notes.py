@@ -35,6 +35,22 @@ class Starter(TypedDict):
     node: str
 
 
+class Pending(TypedDict):
+    """An earlier turn that was waiting for a person when this one began."""
+
+    turn: int
+    run: str
+    # The tools, or else the nodes, whose reviews it waits for.
+    subject: str
+
+
+class Told(TypedDict):
+    """What the customer was last told of a turn's wait, and the reviews that this covered."""
+
+    text: str
+    reviews: list[str]
+
+
 class Notes(TypedDict, total=False):
     entities: dict[str, KnownEntity]
     # Of the messages up to number `through`.
@@ -50,5 +66,9 @@ class Notes(TypedDict, total=False):
     roles: dict[str, str]
     # The run that waits for a person to join.
     handover: str | None
+    # These three are a turn's own. It is `overtaken` once it has been set aside for later turns.
+    pending: list[Pending]
+    told: Told | None
+    overtaken: bool
     message: MessageOrigin
     started_by: Starter

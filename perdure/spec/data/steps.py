@@ -20,6 +20,8 @@ FOREIGN_CALL = "ForeignCall"
 TAKE_NOTES = "take notes"
 ANNOUNCE = "send webhook"
 UNDO = "undo"
+# The signal that a turn waits for a person, and is to let later turns go first.
+GIVE_WAY = "give way"
 
 WorkerKind = Literal["workflows", "models", "tools", "retrieval"]
 
@@ -157,6 +159,9 @@ class OpenRequest(Payload):
     # The plan that the workflow already holds, which need not be recorded again.
     plan_id: str = ""
     execution: str = ""
+    # The turns that the workflow has set aside, and the one among them that is ready to go on.
+    aside: list[str] = field(default_factory=list)
+    ready: str = ""
 
 
 class Opened(Payload):
@@ -208,6 +213,8 @@ class RunState(Payload):
     unwinding: bool = False
     failed_node: str | None = None
     closed: Closed | None = None
+    # It is set aside whenever it only waits, so that other turns can run.
+    gives_way: bool = False
 
 
 class ThreadState(Payload):
@@ -219,3 +226,4 @@ class ThreadState(Payload):
     max_events: int
     plan: Plan | None = None
     run: RunState | None = None
+    aside: list[RunState] = field(default_factory=list)

@@ -50,7 +50,8 @@ def conversations(
         wanted.append(_thread.paused if standing == "paused" else _thread.held_by.is_not(None))
     elif standing:
         wanted.append(_having_a_run(tenant, lambda run: run.status == standing))
-    still_open = select(_run.status).where(_run.thread_id == _thread.id, _run.ended_at.is_(None)).order_by(_run.number)
+    still_open = select(_run.status).where(_run.thread_id == _thread.id, _run.ended_at.is_(None))
+    still_open = still_open.order_by(_run.aside, _run.number)
     last = {name: _of_last_turn(_run[name]).label(f"last_{name}") for name in ("number", "input", "status")}
     query = select(t.threads, *last.values(), still_open.limit(1).scalar_subquery().label("open_status"))
     return page(tx, query.where(*wanted, *within), t.threads, cursor, limit, newest_first=True, by="active_at")

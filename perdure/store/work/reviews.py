@@ -31,8 +31,12 @@ class Review(Struct):
     values: Json
     # Rises with each change of the values.
     revision: int = 1
+    # The values as they were asked for, once someone has edited them.
+    original: Json | None = None
     # Why a tool turned the approved values down. The approval is then used up, and a new review follows.
     refusal: str | None = None
+    # What the customer is told of it, where the app words that itself.
+    notice: str | None = None
     status: str = "open"
     tool: str | None = None
     reason: str | None = None

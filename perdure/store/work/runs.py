@@ -43,6 +43,8 @@ class Progress(Struct, kw_only=True):
     # It failed or was cancelled, and its work is being undone.
     unwinding: bool = False
     paused: bool = False
+    # A turn that waits for a person, while later turns go first.
+    aside: bool = False
     retries: int = 0
     # An ended sub-flow of a retried run. It runs again when its parent reaches it.
     redo: bool = False
@@ -157,6 +159,18 @@ class Run(Struct, kw_only=True):
         return self.context.form if isinstance(self.context.form, FormAnswer) else None
 
     @property
+    def notice(self) -> str | None:
+        """What the customer has been told, while it waits for a person."""
+        told = self.notes.get("told")
+        return told["text"] if told and self.progress.status == "waiting" else None
+
+    @property
+    def may_answer_question(self) -> bool:
+        """Whether its message is yet to be read as the answer to something. One that has run before is not."""
+        has_run = self.progress.retries or self.notes.get("overtaken")
+        return self.conversation is not None and not (self.context.form or self.halted or has_run)
+
+    @property
     def flow_speaks_text(self) -> bool:
         """Its output is only its reply, as that of a role alone is."""
         output = self.result.output
@@ -180,7 +194,7 @@ class Run(Struct, kw_only=True):
 
     def as_turn(self) -> Turn:
         """As events hold it. `projection.turn` makes it fit for a reader."""
-        return {
+        turn: Turn = {
             "id": self.id,
             "conversation_id": self.conversation,
             "status": self.progress.status,
@@ -191,6 +205,9 @@ class Run(Struct, kw_only=True):
             "usage": self.result.usage or NO_USAGE,
             "metadata": self.metadata,
         }
+        if self.notice:
+            turn["notice"] = self.notice
+        return turn
 
 
 # The table is flat: each part's fields are columns beside the run's own.
@@ -201,7 +218,9 @@ COLUMNS = [runs.c[name] for name in (*_OWN, *_PART_OF)]
 _ALL = select(*COLUMNS)
 _IN_THREAD = runs.c.thread_id == bindparam("thread")
 _BY_ID = _ALL.where(runs.c.id == bindparam("id"))
-_OPEN = _ALL.where(_IN_THREAD, runs.c.ended_at.is_(None)).order_by(runs.c.number).limit(1)
+_STILL_OPEN = _ALL.where(_IN_THREAD, runs.c.ended_at.is_(None)).order_by(runs.c.number)
+_OLDEST_OPEN = _STILL_OPEN.limit(1)
+_OPEN = _OLDEST_OPEN.order_by(None).order_by(runs.c.aside, runs.c.number)
 _LAST = _ALL.where(_IN_THREAD).order_by(runs.c.number.desc()).limit(1)
 _CHILDREN = _ALL.where(runs.c.parent_id == bindparam("parent")).order_by(runs.c.parent_key, runs.c.position)
 _COUNTS = select(
@@ -237,13 +256,18 @@ def get(tx: Tx, run_id: str) -> Run:
 
 
 def first_open(tx: Tx, thread_id: str) -> Run | None:
-    """The run that is under way, or else the next in line."""
+    """The run that is under way, else the next in line, else the first that is set aside."""
     row = tx.row(_OPEN, thread=thread_id)
     return from_row(row) if row else None
 
 
+def oldest_open(tx: Tx, thread_id: str, besides: Sequence[str]) -> Run | None:
+    row = tx.row(_OLDEST_OPEN.where(runs.c.id.not_in(besides)) if besides else _OLDEST_OPEN, thread=thread_id)
+    return from_row(row) if row else None
+
+
 def still_open(tx: Tx, thread_id: str) -> list[Run]:
-    return [from_row(row) for row in tx.rows(_OPEN.limit(None), thread=thread_id)]
+    return [from_row(row) for row in tx.rows(_STILL_OPEN, thread=thread_id)]
 
 
 def last(tx: Tx, thread_id: str) -> Run:
@@ -259,13 +283,17 @@ def counts(tx: Tx, thread_id: str) -> tuple[int, int]:
 
 
 def current_at(tx: Tx, thread_id: str, moment: float) -> Run:
-    """The run that was under way or next in line at that moment; with none, the last that had ended."""
-    begun = _ALL.where(_IN_THREAD, runs.c.created_at <= moment)
-    then_open = begun.where(or_(runs.c.ended_at.is_(None), runs.c.ended_at > moment))
-    for query in (then_open.order_by(runs.c.number), begun.order_by(runs.c.number.desc())):
-        if row := tx.row(query.limit(1), thread=thread_id):
-            return from_row(row)
-    return last(tx, thread_id)
+    """The run that was under way or next in line at that moment, else the newest aside, else the last to end."""
+    begun = _ALL.where(_IN_THREAD, runs.c.created_at <= moment).order_by(runs.c.number.desc())
+    rows = tx.rows(begun.where(or_(runs.c.ended_at.is_(None), runs.c.ended_at > moment)), thread=thread_id)
+    then_open = [from_row(row) for row in rows]
+    # Which turns are aside changes, so a request that is repeated must find the one that it stopped.
+    stopped = [run for run in then_open if (run.progress.cancelled_at or 0) >= moment]
+    in_line = [run for run in then_open if not run.progress.aside]
+    if found := stopped[-1:] or in_line[-1:] or then_open:
+        return found[0]
+    row = tx.row(begun.limit(1), thread=thread_id)
+    return from_row(row) if row else last(tx, thread_id)
 
 
 def children(tx: Tx, run_id: str) -> list[Run]:

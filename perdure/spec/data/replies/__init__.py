@@ -109,6 +109,7 @@ class Turn(Closed):
     status: Status
     version: str
     reply: Reply | None
+    notice: NotRequired[Annotated[str, Doc("While it waits for a person: what the customer is told of that.")]]
     error: ErrorInfo | None
     effects: Annotated[list[EffectReport], Doc("Once it has ended: what became of each change.")]
     usage: Usage

@@ -28,6 +28,12 @@ class CommentView(Closed):
     not_taken: NotRequired[Annotated[Word | None, Doc("It came with this decision, which was refused.")]]
 
 
+class LaterMessage(Closed):
+    turn_id: str
+    text: str
+    at: Number
+
+
 class ReviewView(Closed):
     id: str
     kind: Kind
@@ -48,6 +54,7 @@ class ReviewView(Closed):
     approvals: int
     decisions: list[DecisionView]
     comments: list[CommentView]
+    since: Annotated[list[LaterMessage], Doc("While it is open: what the customer has written since, oldest first.")]
     claimed_by: str | None
     due_at: Number | None
     created_at: Number

@@ -62,7 +62,8 @@ def _add_tables() -> None:
 def _extend_runs() -> None:
     for name in ("origin_id", "extra_usage", "effects"):
         op.add_column("runs", sa.Column(name, sa.Text()))
-    op.add_column("runs", sa.Column("by_end_user", sa.Boolean(), nullable=False, server_default=sa.false()))
+    for name in ("by_end_user", "aside"):
+        op.add_column("runs", sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false()))
     _sql("UPDATE runs SET origin_id = thread_id WHERE conversation IS NOT NULL")
     # A conversation of that name which is younger, or another user's, only took over a deleted one's id.
     _sql(
@@ -117,7 +118,8 @@ def _report_effects() -> None:
 
 def _number_revisions() -> None:
     op.add_column("reviews", sa.Column("revision", sa.Integer(), nullable=False, server_default="1"))
-    op.add_column("reviews", sa.Column("refusal", sa.Text()))
+    for name in ("refusal", "notice", "original"):
+        op.add_column("reviews", sa.Column(name, sa.Text()))
     op.add_column("reviews", sa.Column("closed_at", sa.Double()))
     _sql("UPDATE reviews SET revision = 2 WHERE decisions LIKE :edited", edited='%"edits":{"%')
 

@@ -1,0 +1,1 @@
+"""Whether the facts of real documents stand whole in one passage."""

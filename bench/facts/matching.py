@@ -9,7 +9,9 @@ from itertools import pairwise
 _TAG = re.compile(r"</?(?:br|p|b|i|u|em|strong|sup|sub)\s*/?>|<!--.*?-->", re.IGNORECASE)
 _LINK = re.compile(r"\[([^\[\]\n]*)\]\([^()\s]*(?: \"[^\"]*\")?\)")
 _MARKUP = re.compile(r"[*_`\\\xad\u200b]|^ *#+ ", re.MULTILINE)
-_LOOKALIKES = str.maketrans("‘’“”–—−‐", "''\"\"----")
+_LOOKALIKES = str.maketrans("‘’“”–—−‐", "''\"\"----") | str.maketrans({"☑": "[x]", "☒": "[x]", "☐": "[]"})
+# A space, or what a reader joins lines and cells with.
+_SEPARATOR = r"[\s|.,;:/>›·•-]"
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _TRAILING_ZEROS = re.compile(r"(?<=\d)(?:\.0+|(\.\d*[1-9])0+)(?!\.?\d)")
 _INNER_HYPHEN = re.compile(r"(?<=[^\W\d])-(?=[^\W\d])")
@@ -26,9 +28,9 @@ def normalize(text: str) -> str:
 def _gap(before: str, after: str, spaced: bool) -> str:
     """What may stand between two neighbouring characters of a phrase."""
     if before.isdigit() and after.isdigit():
-        return r"[\s|]+" if spaced else ""
+        return rf"[.,]?\s{_SEPARATOR}*" if spaced else ""
     if spaced:
-        return r"[\s|]*"
+        return f"{_SEPARATOR}*"
     # A word may be hyphenated at the end of a line.
     return r"[\s-]*" if before.isalpha() and after.isalpha() else r"\s*"
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from bench.facts.matching import contains, normalize, pattern
@@ -124,12 +125,13 @@ class Cell:
         return False
 
     def _in_lines(self, text: str) -> bool:
-        """As a plain line under its headers. A Markdown table names its columns, so it is held to them instead."""
+        """As a plain line under its headers. A row with the header above it in pipes is held to that column instead."""
         for label in re.finditer(pattern(self.row), text):
             start = text.rfind("\n", 0, label.start()) + 1
             above = text[:start]
             lines = (text[start : label.end()] + text[label.end() :].partition("\n")[0]).split("\n")
-            if "|" in lines[0] and any(map(_is_rule, text.split("\n"))):
+            table = "\n".join(takewhile(lambda line: "|" in line, reversed(above.splitlines())))
+            if "|" in lines[0] and any(contains(table, header) for header in self.column):
                 continue
             if not all(contains(above, header) for header in self.column):
                 continue

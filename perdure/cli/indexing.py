@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 from perdure.cli.progress import errors, progress_bar
 from perdure.client import Client
 from perdure.formats.folders import in_batches, visible_files
+from perdure.formats.reading import left_out
 from perdure.spec.errors import Fault
 from perdure.spec.values import Json, digest
 
@@ -33,7 +34,8 @@ def sync_folder(client: Client, folder: Path, prefix: str, owner: str | None) ->
     # Only what this very folder brought is ever removed.
     origin = f"sync {digest(str(folder.resolve()))[:12]}"
     listed = client.pages(f"/v1/rag/documents?{urlencode(whose | {'prefix': prefix})}")
-    ours = {d["path"]: d["sha256"] for d in listed if d["origin"] == origin}
+    # One that an earlier release read counts as changed.
+    ours = {d["path"]: None if d.get("outdated") else d["sha256"] for d in listed if d["origin"] == origin}
     paths = {file: prefix + file.relative_to(folder).as_posix() for file in files}
     tally = Counter[str]()
 
@@ -53,8 +55,8 @@ def sync_folder(client: Client, folder: Path, prefix: str, owner: str | None) ->
                     refuse(outcome["path"], outcome["error"]["message"])
                     continue
                 tally[outcome["status"]] += 1
-                if pages := outcome.get("unreadable_pages"):
-                    errors.print(f"{outcome['path']}: no text could be made out on the pages {pages}.", style="yellow")
+                for gap in left_out(outcome.get("unreadable_pages", ()), outcome.get("unread", ())):
+                    errors.print(f"{outcome['path']}: {gap}", style="yellow")
     for path in ours.keys() - paths.values():
         client.call("DELETE", f"/v1/rag/documents?{urlencode(whose | {'path': path})}")
         tally["removed"] += 1

@@ -24,6 +24,8 @@ def index(
 ) -> None:
     """Sync a folder of documents to a running app. Exits with 1 if any file fails.
 
+    It names each part of a file that was left out. Files that an earlier release indexed are read anew.
+
     Args:
         dir: The folder. Documents that it brought earlier, and no longer has, are removed.
         prefix: What each document's path begins with.

@@ -5,6 +5,7 @@ A file's own account of its size cannot be trusted, and a native library that ru
 
 import os
 import pickle
+import re
 import resource
 import signal
 import subprocess
@@ -61,7 +62,7 @@ def run_isolated(function: Callable[..., T], *arguments: object, seconds: int, a
         raise Fault("too_large", f"The file needs over {limit} of memory, or it crashed the reader. {advice}")
     if ended.returncode:
         cause = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
-        raise ReaderFailed("unreadable_document", cause)
+        raise ReaderFailed("unreadable_document", re.sub(r"^[\w.]+: ", "", cause))
     fault, value = pickle.loads(ended.stdout)
     if fault:
         raise Fault(**fault)

@@ -15,6 +15,7 @@ from perdure.spec.values import decode
 SEPARATORS = "\t;,|"
 SAMPLE_CHARACTERS = 200_000
 MAX_YAML_VALUES = 1_000_000
+_DECLARED = re.compile(r'\A"?sep=(.)"?\n', re.IGNORECASE)
 csv.field_size_limit(50_000_000)
 
 
@@ -37,11 +38,15 @@ def json_rows(text: str) -> Iterator[tuple[int, Any]]:
         yield from ((number, row) for row in rows)
 
 
+def separator_of(text: str) -> str:
+    declared = _DECLARED.match(text)
+    return declared[1] if declared else max(SEPARATORS, key=lambda mark: _regularity(text, mark))
+
+
 def csv_rows(text: str) -> list[tuple[int, list[str]]]:
     """The rows that hold anything, with their cells trimmed."""
-    declared = re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE)
-    text = f"\n{text[declared.end() :]}" if declared else text
-    separator = declared[1] if declared else max(SEPARATORS, key=lambda mark: _regularity(text, mark))
+    separator = separator_of(text)
+    text = _DECLARED.sub("\n", text)
     # A quote that is never closed would swallow the rest of the file, and with it this last row.
     reader = csv.reader(io.StringIO(f"{text}\nend"), delimiter=separator, skipinitialspace=True)
     *rows, (_, last) = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]

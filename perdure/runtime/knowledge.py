@@ -8,6 +8,7 @@ from typing import Any
 
 from perdure import plugins
 from perdure.formats.folders import in_batches, visible_files
+from perdure.formats.reading import left_out
 from perdure.rag.index.base import Index
 from perdure.rag.index.repair import IndexRepair
 from perdure.rag.ingest import reembedding
@@ -110,8 +111,9 @@ class Knowledge:
             for file, outcome in zip(batch, await self.library.add(uploads), strict=True):
                 if outcome["status"] == "failed":
                     log.warning("%s was not indexed: %s", file, outcome["error"]["message"])
-                elif pages := outcome.get("unreadable_pages"):
-                    log.warning("%s: no text could be made out on the pages %s.", file, pages)
+                elif outcome["status"] == "indexed":
+                    for gap in left_out(outcome.get("unreadable_pages", ()), outcome.get("unread", ())):
+                        log.warning("%s: %s", file, gap)
             done += len(batch)
         kept = {documents.document_id(DEFAULT_TENANT, None, path) for path in paths.values()}
         if gone := await self._db.read_bulk(documents.of_origin, DEFAULT_TENANT, FOLDER) - kept:

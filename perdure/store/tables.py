@@ -394,6 +394,9 @@ documents = _owned(
     _required("metadata", ExactJson),
     _required("origin"),
     _required("digest"),
+    # The version of the readers that read it, and what they left out. Null from before they had a version.
+    Column("reader", Integer),
+    Column("gaps", ExactJson),
     Index("documents_by_path", "tenant", "path"),
 )
 

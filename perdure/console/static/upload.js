@@ -25,9 +25,11 @@ function lineFor(file) {
   document.getElementById("uploads").append(line);
   return {
     progress: line.querySelector("progress"),
-    say(status, { error, unreadable_pages: pages } = {}) {
+    say(status, { error, unreadable_pages: pages, unread = [] } = {}) {
       Object.assign(line.querySelector(".badge"), { className: `badge ${status}`, textContent: words[status] });
-      line.querySelector("small").textContent = error?.message ?? (pages ? `${words.unreadable}: ${pages.join(", ")}` : "");
+      const gaps = pages ? [`${words.unreadable}: ${pages.join(", ")}`, ...unread] : unread;
+      const notes = (error ? [error.message] : gaps).map((text) => Object.assign(document.createElement("small"), { textContent: text }));
+      line.querySelector(".notes").replaceChildren(...notes);
       this.progress.hidden = !["sending", "queued"].includes(status);
       this.progress.removeAttribute("value");
     },

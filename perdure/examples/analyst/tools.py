@@ -14,6 +14,7 @@ class Sheet(BaseModel):
     sheet: str
     rows: int
     totals: dict[str, float]
+    unsummed: dict[str, str] = {}
 
 
 class Finding(BaseModel):
@@ -34,16 +35,23 @@ def describe_sheets(ctx: ToolContext) -> dict[str, Any]:
     for path in ctx.wait(ctx.workspace.paths()):
         if path.lower().endswith((".xlsx", ".xlsm", ".xls", ".ods", ".csv", ".tsv")):
             for table in read_tables(path, ctx.wait(ctx.workspace.read(path))):
-                facts.append(Sheet(file=path, sheet=table.sheet, rows=len(table.rows), totals=table.totals()))
+                count = len(table.rows)
+                facts.append(
+                    Sheet(file=path, sheet=table.sheet, rows=count, totals=table.totals(), unsummed=table.unsummed)
+                )
                 # The model is told no count or total, so it cannot pass the check without reading the sheet.
                 place = {"file": path, "sheet": table.sheet, "header_row": table.header_row}
-                outline.append(place | {"columns": table.columns, "total_rows_to_skip": table.total_rows})
+                skipped = {"total_rows_to_skip": table.total_rows, "note_rows_to_skip": table.note_rows}
+                outline.append(place | {"columns": table.columns} | skipped)
     if not facts:
         raise ToolError("no_workbook", "")
-    lines = [
-        f"- {_named(s)}: {s.rows:,} rows" + "".join(f"; {c} = {t:,.2f}" for c, t in s.totals.items()) for s in facts
-    ]
-    return {"facts": facts, "outline": outline, "summary": "\n".join(lines)}
+    return {"facts": facts, "outline": outline, "summary": "\n".join(map(_summary, facts))}
+
+
+def _summary(sheet: Sheet) -> str:
+    totals = "".join(f"; {column} = {total:,.2f}" for column, total in sheet.totals.items())
+    doubts = "".join(f"\n  - {column} has no total. {cause}" for column, cause in sheet.unsummed.items())
+    return f"- {_named(sheet)}: {sheet.rows:,} rows{totals}{doubts}"
 
 
 def _named(sheet: Sheet | Finding) -> str:
@@ -65,6 +73,8 @@ def check_finding(finding: Finding, sheets: list[Sheet]) -> str:
     if finding.rows != sheet.rows:
         raise ToolError("mismatch", f"It read {finding.rows:,} rows, and the sheet has {sheet.rows:,}.")
     for column, total in finding.totals.items():
+        if column in sheet.unsummed:
+            raise ToolError("mismatch", f"The column {column} cannot be added up. {sheet.unsummed[column]}")
         if column not in sheet.totals:
             raise ToolError("mismatch", f"The sheet has no numeric column {column}.")
         if not math.isclose(total, sheet.totals[column], rel_tol=1e-9, abs_tol=0.011):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from perdure.formats.markdown import table_row
+from perdure.formats.markdown import CAPTION, table_row
 from perdure.formats.reading import Part
 from perdure.rag.models.engines import tokenizer_of
 from perdure.spec.values import preview
@@ -20,6 +20,14 @@ _RULE = re.compile(r"[\s|:]*+-[\s|:-]*")
 # Its page, its heading and its content.
 Passage = tuple[int | None, str, str]
 Rows = list[list[str]]
+
+
+@dataclass(frozen=True)
+class _Captioned:
+    """A table whose first row is known to be its header, or to be empty where it has none."""
+
+    caption: str
+    rows: Rows
 
 
 @dataclass(frozen=True)
@@ -48,7 +56,7 @@ def _cells(line: str) -> list[str]:
     return [cell.strip().replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", inner)]
 
 
-def _blocks(text: str) -> Iterator[str | Rows | tuple[int, str]]:
+def _blocks(text: str) -> Iterator[str | Rows | _Captioned | tuple[int, str]]:
     """Stretches of prose, tables, and headings with their levels."""
     lines = text.split("\n")
     at = 0
@@ -58,7 +66,7 @@ def _blocks(text: str) -> Iterator[str | Rows | tuple[int, str]]:
         line = lines[at]
         following = lines[at + 1].strip() if at + 1 < len(lines) else ""
         at += 1
-        block: Rows | tuple[int, str] | None = None
+        block: Rows | _Captioned | tuple[int, str] | None = None
         if mark := _FENCE.match(line):
             fence = "" if fence == mark[1] else fence or mark[1]
         elif fence:
@@ -71,6 +79,8 @@ def _blocks(text: str) -> Iterator[str | Rows | tuple[int, str]]:
             while at < len(lines) and "|" in lines[at]:
                 block.append(_cells(lines[at]))
                 at += 1
+            if prose and prose[-1].startswith(CAPTION):
+                block = _Captioned(prose.pop().removeprefix(CAPTION).strip(), block)
         elif line.strip() and re.fullmatch("={3,}|-{3,}", following) and not (prose and prose[-1].strip()):
             block = (1 if following[0] == "=" else 2, line.strip())
             at = at + 1
@@ -118,38 +128,66 @@ def _prose(text: str, ruler: Ruler, room: int) -> list[str]:
     return pieces
 
 
+def _wide_row(caption: str, header: list[str], row: list[str], ruler: Ruler, room: int) -> Iterator[str]:
+    """Too wide for one passage, so each value goes with its column's name, and each piece with the row's label."""
+    fields = [f"{name}: {cell}" if name else cell for name, cell in zip(header, row, strict=True) if cell]
+    cells = list(filter(None, row))
+    # The label runs up to the first cell with words in it, since a code or a year may come before the name.
+    size = next((at + 1 for at, cell in enumerate(cells[:3]) if re.search(r"[^\W\d]{4}", cell)), 1)
+    while size and (size == len(fields) or ruler("\n".join([caption, *fields[:size]])) >= room // 2):
+        size -= 1
+    lead = "\n".join([caption, *fields[:size]]).strip()
+    for piece in _prose("\n".join(fields[size:]), ruler, room - ruler(lead)):
+        yield f"{lead}\n{piece}".strip()
+
+
 def _table(caption: str, rows: Rows, ruler: Ruler, room: int) -> Iterator[str]:
-    """Breaks between rows, and repeats the header."""
-    if not rows or ruler(caption) > room // 4:
+    """Breaks between rows, and repeats the header, and the name of the section that the rows are in."""
+    if not rows or ruler(caption) > room // 3:
         yield from _prose(caption, ruler, room)
         caption = ""
-    if not rows:
+    used = [
+        at for at in range(max(map(len, rows), default=0)) if any(row[at : at + 1] not in ([], [""]) for row in rows)
+    ]
+    if not used:
+        yield from _prose(caption, ruler, room)
         return
-    used = [at for at in range(max(map(len, rows))) if any(row[at : at + 1] not in ([], [""]) for row in rows)]
     header, *body = ([row[at] if at < len(row) else "" for at in used] for row in rows)
-    head = f"{caption}\n{table_row(header)}\n|{'-|' * len(header)}".strip()
+    head = f"{caption}\n{table_row(header)}\n|{'-|' * len(header)}".strip() if any(header) else caption
     space = room - ruler(head)
     if not body:
         yield from _prose(f"{caption}\n{table_row(header)}", ruler, room)
+
+    def size_of(row: list[str]) -> int:
+        return ruler("\n" + table_row(row)) - ruler("")
+
     lines: list[str] = []
     left = space
-    for row in body:
-        size = ruler("\n" + (line := table_row(row))) - ruler("")
+    section: list[str] = []
+    group = ""
+    for row in filter(any, body):
+        size = size_of(row)
+        if len(row) > 1 and row[0] and not any(row[1:]) and size < room // 4:
+            section = row
+        group = "" if section is row else row[0] or group
         if lines and size > left:
-            yield "\n".join([head, *lines])
+            yield "\n".join([head, *lines]).strip()
             lines = []
             left = space
+        # A group's name may stand in its first row only.
+        for name in () if lines or section is row else (*section[:1], "" if row[0] else group):
+            if name and size + size_of(above := [name, *[""] * (len(row) - 1)]) <= left:
+                lines.append(table_row(above))
+                left -= size_of(above)
         if size <= space:
-            lines.append(line)
+            lines.append(table_row(row))
             left -= size
-            continue
-        # Too wide for one passage, so each value goes with its column's name, and each piece with the row's first.
-        first, *rest = (f"{name}: {cell}" if name else cell for name, cell in zip(header, row, strict=True) if cell)
-        lead = f"{caption}\n{first}".strip()
-        lead, rest = (lead, rest) if rest and ruler(lead) < room // 2 else (caption, [first, *rest])
-        yield from (f"{lead}\n{piece}".strip() for piece in _prose("\n".join(rest), ruler, room - ruler(lead)))
+        elif section is row:
+            yield from _wide_row(caption, header, row, ruler, room)
+        else:
+            yield from _wide_row("\n".join([caption, *section[:1]]).strip(), header, row, ruler, room)
     if lines:
-        yield "\n".join([head, *lines])
+        yield "\n".join([head, *lines]).strip()
 
 
 def split(title: str, parts: Sequence[Part], ruler: Ruler) -> list[Passage]:
@@ -178,6 +216,8 @@ def split(title: str, parts: Sequence[Part], ruler: Ruler) -> list[Passage]:
             room = max(ruler.capacity // 2, ruler.capacity - ruler(with_context(title, heading, lead)) + ruler(""))
             if isinstance(block, str):
                 pieces = _prose(block, ruler, room)
+            elif isinstance(block, _Captioned):
+                pieces = list(_table(block.caption, block.rows, ruler, room))
             else:
                 pieces = [piece for found in _tables(block) for piece in _table(*found, ruler, room)]
             if pieces:

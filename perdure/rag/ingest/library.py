@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from perdure.formats.documents import as_text, read_document
+from perdure.formats.documents import VERSION, as_text, is_outdated, read_document
 from perdure.formats.reading import Part, Reading
 from perdure.rag.index import tags
 from perdure.rag.index.base import Entry, Index
@@ -42,7 +42,9 @@ class Draft:
     chunks: list[Chunk] = field(default_factory=list)
     # Set once it is known that the document will not be written.
     outcome: Json | None = None
-    notes: Json = field(default_factory=dict)
+    embedded: int = 0
+    # What could not be read, as `unreadable_pages` and `unread`.
+    gaps: Json = field(default_factory=dict)
 
     def fail(self, fault: Fault) -> None:
         self.outcome = {"status": "failed", "error": fault.as_dict()}
@@ -76,9 +78,7 @@ class Library:
     async def add(self, uploads: Sequence[Upload]) -> list[Json]:
         """The outcome of each of one tenant's uploads. One that cannot be read fails alone; an outage raises."""
         drafts = await asyncio.to_thread(lambda: [Draft(upload.as_document()) for upload in uploads])
-        known = await self.db.read_bulk(documents.with_ids, [draft.document.id for draft in drafts])
-        for draft in drafts:
-            draft.outcome = {"status": "unchanged"} if known.get(draft.document.id) == draft.document else None
+        await self.db.read_bulk(_mark_unchanged, uploads, drafts)
         if any(draft.outcome is None for draft in drafts):
             await asyncio.gather(*(self._read(d, u) for d, u in zip(drafts, uploads, strict=True) if not d.outcome))
         elif uploads[0].job_id is None:
@@ -101,7 +101,8 @@ class Library:
             draft.fail(fault)
             return
         draft.parts = [part for part in reading.parts if part[1].strip()] or [(None, draft.document.title)]
-        draft.notes = {"unreadable_pages": reading.unreadable_pages} if reading.unreadable_pages else {}
+        gaps = {"unreadable_pages": reading.unreadable_pages, "unread": reading.unread}
+        draft.gaps = {name: found for name, found in gaps.items() if found}
 
     async def embed(self, model: Embedding, drafts: Sequence[Draft]) -> None:
         """Cuts the documents for this model, and gives each chunk its vector."""
@@ -129,7 +130,7 @@ class Library:
             vectors |= {key: vector.tobytes() for key, vector in zip(new, made, strict=True)}
         fresh = set(new)
         for draft in drafts:
-            draft.notes["embedded"] = sum(chunk.text_key in fresh for chunk in draft.chunks)
+            draft.embedded = sum(chunk.text_key in fresh for chunk in draft.chunks)
             for chunk in draft.chunks:
                 chunk.vector = vectors[chunk.text_key]
 
@@ -189,6 +190,17 @@ class Library:
             await (await task).close()
 
 
+def _mark_unchanged(tx: Tx, uploads: Sequence[Upload], drafts: Sequence[Draft]) -> None:
+    """The same bytes are read anew if today's readers may make more of them."""
+    known = documents.with_ids(tx, [draft.document.id for draft in drafts])
+    readings = documents.readings(tx, known)
+    for upload, draft in zip(uploads, drafts, strict=True):
+        if known.get(draft.document.id) == draft.document and draft.document.id in readings:
+            version, gaps = readings[draft.document.id]
+            if not is_outdated(upload.filename or "", version):
+                draft.outcome = {"status": "unchanged", **gaps}
+
+
 def _chunks(document: Document, passages: Sequence[tuple[int | None, str, str]], model: str) -> list[Chunk]:
     """An id depends on what the index holds of the chunk, so an edit elsewhere leaves its entry alone."""
     chunks = []
@@ -202,12 +214,14 @@ def _chunks(document: Document, passages: Sequence[tuple[int | None, str, str]],
 
 
 def _commit(tx: Tx, uploads: Sequence[Upload], drafts: Sequence[Draft]) -> list[Json]:
-    outcomes = [draft.outcome or {"status": "indexed", "chunks": len(draft.chunks), **draft.notes} for draft in drafts]
+    outcomes = [
+        d.outcome or {"status": "indexed", "chunks": len(d.chunks), "embedded": d.embedded, **d.gaps} for d in drafts
+    ]
     if any(draft.outcome is None for draft in drafts):
         documents.revise(tx, uploads[0].tenant)
     for upload, draft, outcome in zip(uploads, drafts, outcomes, strict=True):
         if jobs.record(tx, upload, outcome) and draft.outcome is None:
-            documents.put(tx, draft.document, draft.parts)
+            documents.put(tx, draft.document, draft.parts, VERSION, draft.gaps)
             documents.put_chunks(tx, draft.document, draft.chunks)
     if uploads[0].job_id:
         jobs.hold_up(tx, uploads[0].job_id, None)

@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from perdure.formats.documents import MAX_CHARACTERS, is_binary_document, read_document
-from perdure.formats.reading import Reading
+from perdure.formats.reading import Reading, left_out
 from perdure.formats.text import decode_text
 from perdure.rag.ingest.chunking import Ruler, split
 from perdure.rag.search.terms import terms
 from perdure.spec.errors import Fault
 
 PASSAGE_TOKENS = 250
+# Fewer than indexing reads, since someone is waiting.
+MAX_PICTURES = 12
 # BM25's usual constants.
 K1 = 1.2
 B = 0.75
@@ -34,15 +36,19 @@ def _as_written(data: bytes) -> Reading:
 
 def read_file_text(name: str, data: bytes) -> FileText:
     # Anything else, such as JSON or a log, means most as it was written.
-    is_converted = is_binary_document(name) or data.startswith(b"%PDF-") or name.lower().endswith((".html", ".htm"))
-    reading = read_document(name, data) if is_converted else _as_written(data)
+    is_converted = (
+        is_binary_document(name) or data.startswith(b"%PDF-") or name.lower().endswith((".html", ".htm", ".xhtml"))
+    )
+    reading = read_document(name, data, MAX_PICTURES) if is_converted else _as_written(data)
     is_paged = len({page for page, _ in reading.parts}) > 1
 
     def placed(page: int | None, text: str) -> str:
         return f"[Page {page}]\n{text}" if is_paged else text
 
-    parts = [placed(page, text) for page, text in reading.parts]
-    parts += [f"[No text could be made out on page {page}.]" for page in reading.unreadable_pages]
+    # The gaps come first, since a model may be shown only the beginning.
+    gaps = "\n".join(f"[Not read: {gap}]" for gap in left_out(reading.unreadable_pages, reading.unread))
+    parts = [gaps] if gaps else []
+    parts += [placed(page, text) for page, text in reading.parts]
     found = split("", reading.parts, Ruler(None, PASSAGE_TOKENS))
     passages = [placed(page, f"{heading}\n{content}".strip()) for page, heading, content in found]
     return FileText("\n\n".join(parts), passages, ["".join(f" {term} " for term in terms(text)) for text in passages])

@@ -6,6 +6,7 @@ from typing import Annotated, cast
 
 from pydantic import AfterValidator, StringConstraints
 
+from perdure.formats.documents import is_outdated
 from perdure.service.actions import Action
 from perdure.service.calls import AllowedCall, requires
 from perdure.service.idempotency import receipt
@@ -18,6 +19,7 @@ from perdure.spec.values import dumps
 from perdure.store.knowledge import documents, jobs
 from perdure.store.knowledge.documents import document_id
 from perdure.store.knowledge.jobs import Upload
+from perdure.store.transaction import AnyRow
 
 
 def _plain_path(path: str) -> str:
@@ -65,24 +67,19 @@ async def get_job(call: AllowedCall, id: str, wait: bool = False) -> Job:
     return await _job(call, call.caller.tenant, id, MAX_WAIT_SECONDS if wait else 0)
 
 
+def _view(row: AnyRow) -> DocumentView:
+    named = {"path": row.path, "title": row.title, "metadata": row.metadata, "origin": row.origin}
+    state = {"sha256": row.digest, "outdated": is_outdated(row.path, row.reader), "created_at": row.created_at}
+    return cast(DocumentView, named | state | (row.gaps or {}))
+
+
 @requires(Action.KEEP_KNOWLEDGE)
 async def list_documents(
     call: AllowedCall, prefix: str | None = None, owner: str | None = None, limit: int = 100, cursor: str | None = None
 ) -> Page[DocumentView]:
     db = call.db
     rows = await db.read_bulk(documents.listing, call.caller.tenant, owner, prefix or "", cursor or "", limit + 1)
-    shown: list[DocumentView] = [
-        {
-            "path": row.path,
-            "title": row.title,
-            "metadata": row.metadata,
-            "origin": row.origin,
-            "sha256": row.digest,
-            "created_at": row.created_at,
-        }
-        for row in rows
-    ]
-    return {"data": shown[:limit], "next": rows[limit - 1].path if len(rows) > limit else None}
+    return {"data": [_view(row) for row in rows[:limit]], "next": rows[limit - 1].path if len(rows) > limit else None}
 
 
 @requires(Action.KEEP_KNOWLEDGE)

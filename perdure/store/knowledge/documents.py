@@ -97,10 +97,17 @@ def with_ids(tx: Tx, ids: Collection[str]) -> dict[str, Document]:
     return {row.id: Document(*row) for row in _in_batches(tx, query, ids)}
 
 
-def put(tx: Tx, document: Document, parts: object) -> None:
+def readings(tx: Tx, ids: Collection[str]) -> dict[str, tuple[int | None, Json]]:
+    """For each document, the version of the readers that read it, and what they left out."""
+    query = select(documents.c.id, documents.c.reader, documents.c.gaps)
+    rows = _in_batches(tx, query.where(documents.c.id.in_(bindparam("ids", expanding=True))), ids)
+    return {row.id: (row.reader, row.gaps or {}) for row in rows}
+
+
+def put(tx: Tx, document: Document, parts: object, reader: int | None = None, gaps: Json | None = None) -> None:
     """Adds a document with no chunks, in place of any that has its id."""
     remove(tx, [document.id])
-    tx.insert(documents, structs.asdict(document) | ownership(document))
+    tx.insert(documents, structs.asdict(document) | ownership(document) | {"reader": reader, "gaps": gaps or None})
     tx.insert(texts, {"document_id": document.id, "parts": parts} | ownership(document))
 
 

@@ -5,13 +5,17 @@ from typing import Annotated, Literal, NotRequired
 from perdure.spec.data.replies import Closed, Doc, ErrorInfo, Number, Open
 from perdure.spec.values import Json
 
+UnreadablePages = Annotated[list[int], Doc("Pages that are pictures in which no text could be made out.")]
+Unread = Annotated[list[str], Doc("Each other part of the file that was left out, and why.")]
+
 
 class DocumentOutcome(Closed):
     path: str
     status: Literal["queued", "indexed", "unchanged", "superseded", "failed"]
     chunks: NotRequired[int | None]
     embedded: NotRequired[Annotated[int | None, Doc("How many of the chunks had text that was not embedded before.")]]
-    unreadable_pages: NotRequired[list[int]]
+    unreadable_pages: NotRequired[UnreadablePages]
+    unread: NotRequired[Unread]
     error: NotRequired[ErrorInfo | None]
 
 
@@ -30,6 +34,9 @@ class DocumentView(Closed):
     metadata: Json
     origin: str
     sha256: str
+    outdated: Annotated[bool, Doc("An earlier release read it, and sending the same file again may give more.")]
+    unreadable_pages: NotRequired[UnreadablePages]
+    unread: NotRequired[Unread]
     created_at: Number
 
 

@@ -22,6 +22,8 @@ def upgrade() -> None:
     _note_callers_levels()
     _note_attachments()
     _itemise_usage()
+    op.add_column("documents", sa.Column("reader", sa.Integer()))
+    op.add_column("documents", sa.Column("gaps", sa.Text()))
     for table in ("threads", "runs"):
         op.add_column(table, sa.Column("timezone", sa.Text()))
 

@@ -1,0 +1,180 @@
+"""Email, as saved by any program (.eml) or by Outlook (.msg), with its attachments."""
+
+import email
+import email.policy
+import io
+import mimetypes
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from email.message import EmailMessage
+from pathlib import PurePosixPath
+from typing import Any
+
+from perdure.formats import markdown
+from perdure.formats.embedded import MAX_DEPTH, Embedded
+from perdure.formats.reading import Reading
+from perdure.formats.text import decode_text
+from perdure.formats.webpages import read_html
+from perdure.spec.errors import Fault
+
+_FIELDS = ("From", "To", "Cc", "Date")
+_SIGNATURES = ("application/pkcs7-signature", "application/x-pkcs7-signature", "application/pgp-signature")
+_ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
+
+
+@dataclass
+class _Letter:
+    embedded: Embedded
+    subject: str
+    fields: dict[str, str]
+    body: list[str] = field(default_factory=list)
+    attached: list[str] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)
+
+    def add_body(self, reading: Reading) -> None:
+        self.body += [_demoted(text, 1) for _, text in reading.parts]
+        self.unread += reading.unread
+
+    def add_file(self, name: str, media_type: str, data: bytes) -> None:
+        suffix = PurePosixPath(name).suffix or mimetypes.guess_extension(media_type) or ".bin"
+        name = " ".join(name.split()) or f"unnamed{suffix}"
+        place = f"Attachment {name}"
+        if (mimetypes.guess_type(f"file{suffix}")[0] or media_type).startswith("image/"):
+            self.add_texts(name, [self.embedded.picture(data, place, self.unread)])
+        else:
+            self.add_texts(name, self.embedded.file(f"file{suffix}", data, place, self.unread))
+
+    def add_texts(self, name: str, texts: list[str]) -> None:
+        for at, text in enumerate(filter(None, texts)):
+            self.attached.append(f"{'' if at else markdown.heading(2, name)}\n\n{_demoted(text, 2)}".strip())
+
+    def reading(self) -> Reading:
+        fields = {"Subject": self.subject} | self.fields
+        lines = "\n".join(f"{name}: {' '.join(value.split())}" for name, value in fields.items() if value.strip())
+        first = markdown.joined([markdown.heading(1, self.subject[: markdown.MAX_HEADING]), lines, *self.body])
+        return Reading([(None, text) for text in (first, *self.attached)], unread=self.unread)
+
+
+def _demoted(text: str, levels: int) -> str:
+    """Its headings go below the subject, or the attachment's name. Code is left alone."""
+    pattern = re.compile(r"^```.*?^```|^(#{1,6})(?= |$)", re.MULTILINE | re.DOTALL)
+    return pattern.sub(lambda found: "#" * min(6, len(found[1]) + levels) if found[1] else found[0], text)
+
+
+def _plain(text: str) -> Reading:
+    return Reading([(None, markdown.paragraph(text.replace("\r\n", "\n")))])
+
+
+def _leaves(part: EmailMessage) -> Iterator[EmailMessage]:
+    """Of a body that is given in several forms only the richest, which keeps its tables."""
+    if part.get_content_maintype() != "multipart" or part.get_content_type() in _ENCRYPTED:
+        yield part
+        return
+    children: list[Any] = list(part.iter_parts())
+    if part.get_content_subtype() == "alternative":
+        forms = [child for child in children if child.get_content_type() in ("text/plain", "text/html")]
+        has_richer = any(child.is_multipart() for child in children)
+        best = None if has_richer else max(forms, key=_richness, default=None)
+        children = [child for child in children if child is best or not any(child is form for form in forms)]
+    for child in children:
+        yield from _leaves(child)
+
+
+def _richness(part: EmailMessage) -> tuple[bool, bool]:
+    return bool(_bytes(part).strip()), part.get_content_subtype() == "html"
+
+
+def _bytes(part: EmailMessage) -> bytes:
+    payload = part.get_payload(decode=True)
+    return payload if isinstance(payload, bytes) else b""
+
+
+def _text(part: EmailMessage) -> str:
+    charset = part.get_content_charset() or "ascii"
+    try:
+        text = _bytes(part).decode({"iso-8859-1": "cp1252", "gb2312": "gb18030"}.get(charset, charset))
+    except (UnicodeError, LookupError):  # Senders often name the wrong one.
+        text = decode_text(_bytes(part))
+    if part.get_param("format") == "flowed":
+        return re.sub(r" \r?\n(?![>\r\n])", "" if part.get_param("delsp") == "yes" else " ", text)
+    return text
+
+
+def _read_eml(data: bytes, embedded: Embedded) -> Reading:
+    message = email.message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=email.policy.default)
+    if not message.keys():
+        raise Fault("unreadable_document", "The file is not an email: it has no header lines.")
+    letter = _Letter(embedded, str(message.get("Subject", "")), {name: str(message.get(name, "")) for name in _FIELDS})
+    for part in _leaves(message):
+        kind = part.get_content_type()
+        name = part.get_filename() or ""
+        if kind in _ENCRYPTED:
+            letter.unread.append("The body: it is encrypted, or wrapped in its signature.")
+        elif kind == "text/html" and not name:
+            letter.add_body(read_html(_text(part), embedded))
+        elif kind in ("text/plain", "multipart/mixed") and not name:
+            letter.add_body(_plain(_text(part)))
+        elif part.is_multipart():
+            enclosed: Any = part.get_payload()
+            inner = b"\n".join(child.as_bytes() for child in enclosed)
+            letter.add_file(f"{name.removesuffix('.eml') or 'message'}.eml", kind, inner)
+        elif kind not in _SIGNATURES:
+            letter.add_file(name, kind, _bytes(part))
+    return letter.reading()
+
+
+def _outlook(storage: Any, embedded: Embedded, depth: int = 0) -> Reading:
+    from oxmsg import Message
+    from oxmsg.attachment import Attachment
+    from oxmsg.domain import constants
+
+    message = Message(storage)
+    text_of = message.properties.str_prop_value
+    sent = message.sent_date
+    shown = (message.sender, text_of(constants.PID_DISPLAY_TO), text_of(constants.PID_DISPLAY_CC), str(sent or ""))
+    letter = _Letter(embedded, message.subject, {name: value or "" for name, value in zip(_FIELDS, shown, strict=True)})
+    if html := message.properties.binary_prop_value(constants.PID_HTML):
+        letter.add_body(read_html(decode_text(html.rstrip(b"\0")), embedded))
+    elif page := text_of(constants.PID_BODY_HTML):
+        letter.add_body(read_html(page, embedded))
+    elif (message.body or "").strip():
+        letter.add_body(_plain(message.body or ""))
+    elif packed := message.properties.binary_prop_value(constants.PID_RTF_COMPRESSED):
+        from compressed_rtf import decompress
+
+        letter.body += embedded.file("body.rtf", decompress(packed), "The body", letter.unread)
+    for held in storage.iter_attachment_storages():
+        attachment = Attachment(held)
+        names = (constants.PID_ATTACH_LONG_FILENAME, constants.PID_ATTACH_FILENAME, constants.PID_DISPLAY_NAME)
+        name = next(filter(None, map(attachment.properties.str_prop_value, names)), "").rstrip("\0")
+        inner = next((found for found in held.storages if _make_whole(found)), None)
+        if attachment.file_bytes is not None:
+            is_signed = attachment.mime_type == "multipart/signed"
+            letter.add_file("message.eml" if is_signed else name, attachment.mime_type or "", attachment.file_bytes)
+        elif inner and depth < MAX_DEPTH:
+            reading = _outlook(inner, embedded, depth + 1)
+            letter.add_texts(name or "message", [text for _, text in reading.parts])
+            letter.unread += [f"Attachment {name}: {cause}" for cause in reading.unread]
+        else:
+            letter.unread.append(f"Attachment {name}: it is a link, or an object that cannot be read.")
+    return letter.reading()
+
+
+def _make_whole(storage: Any) -> bool:
+    """False if it is no message. An attached one lacks the last 8 bytes of a file's header ([MS-OXMSG] 2.4.1.2)."""
+    for stream in storage.streams:
+        if stream.name == "__properties_version1.0":
+            stream.bytes_ = stream.bytes_[:24] + bytes(8) + stream.bytes_[24:]
+            return True
+    return False
+
+
+def read_mail(data: bytes, embedded: Embedded) -> Reading:
+    from olefile import MAGIC, OleFileIO
+    from oxmsg.storage import Storage
+
+    if not data.startswith(MAGIC):
+        return _read_eml(data, embedded)
+    with OleFileIO(io.BytesIO(data)) as file:
+        return _outlook(Storage.from_ole(file), embedded)

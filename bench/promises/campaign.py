@@ -13,7 +13,8 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from bench.promises.callers import letters
 from bench.promises.checks import Bystander
-from bench.promises.machine import RULES, Promises
+from bench.promises.machine import Promises
+from bench.promises.rules import RULES
 from bench.promises.service import running
 
 # A backup copies the whole store, so the service begins afresh after this many operations.

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 
 from bench.promises.callers import CLASSIFIED, MARKER, require
+from perdure.spec.handover import HANDOVER_FLOW
 from perdure.testing import user_text
 
 PATIENCE = 40
@@ -101,6 +102,7 @@ class Inspector:
         yield 7, f"the statuses of {what}", [work.status for work in works], [each["status"] for each in shown]
         for work, each in zip(works, shown, strict=True):
             work.id = each["id"]
+            work.confirmation_id = (each["reply"] or {}).get("confirmation", {}).get("id")
             yield 4, f"the users of {work.tag}", work.user, each["user"]
             yield 3, f"the versions of {work.tag}", self._versions[work.edition], each["version"]
             if work.status in ("failed", "cancelled"):
@@ -113,6 +115,9 @@ class Inspector:
         yield 1, f"the signs that {name} exists", conversation is not None, shown is not None
         if conversation:
             yield from self._works(f"the turns of {name}", conversation.turns, shown[::-1])
+            _, state = self._callers.call(self._callers.admin, "GET", f"/v1/conversations/{name}")
+            wanted = conversation.awaits_person, conversation.is_held
+            yield 7, f"the people in {name}", wanted, (state["awaits_person"], state["held_by"] is not None)
 
     def _transcript(self, model, name):
         if not (conversation := model.tenant.conversations.get(name)):
@@ -122,16 +127,25 @@ class Inspector:
         yield 1, f"the messages in {name}", [turn.tag for turn in conversation.turns if turn.has_begun], inputs
         notices = [message["metadata"] for message in shown if message["type"] == "notice"]
         told = [(notice["run_id"], notice["status"]) for notice in notices if "run_id" in notice]
-        due = [(run.id, status) for turn in conversation.turns for run, status in turn.notices]
+        due = [(run.id, status) for _, run, status in conversation.notices]
         yield 7, f"the notices in {name}", due, told
 
     def _runs(self, model):
-        shown = sorted(self._list("/v1/runs?limit=1000"), key=lambda run: run["metadata"]["tag"])
+        listed = [run for run in self._list("/v1/runs?limit=1000") if run["flow"] != HANDOVER_FLOW]
+        shown = sorted(listed, key=lambda run: run["metadata"]["tag"])
         yield from self._works("the runs", sorted(model.tenant.runs, key=lambda run: run.tag), shown)
 
     def _reviews(self, model):
         """Work that waits must be on a queue, with the values and the approvals that people gave it."""
-        shown = sorted(self._list("/v1/reviews?status=open&limit=1000"), key=lambda each: each["values"]["tag"])
+        shown = self._list("/v1/reviews?status=open&limit=1000")
+        asking = sorted(name for name, conversation in model.tenant.conversations.items() if conversation.awaits_person)
+        yield (
+            7,
+            "the requests for a person",
+            asking,
+            sorted(r["conversation_id"] for r in shown if r["kind"] == "handover"),
+        )
+        shown = sorted((each for each in shown if each["kind"] != "handover"), key=lambda each: each["values"]["tag"])
         reviews = sorted((work.review for work in model.tenant.works if work.review), key=lambda review: review.tag)
         listed = [(each["values"]["tag"], each["queue"]) for each in shown]
         yield 7, "the open reviews", [(review.tag, review.queue) for review in reviews], listed

@@ -49,9 +49,19 @@ def notice_by_name():
     patch.object(notices, "report_ending", by_name).start()
 
 
+def buried_question():
+    """A yes agrees to a question although something else was said after it."""
+    patch("perdure.store.work.dialogue.follows_directly", lambda *_: True).start()
+
+
+def second_review():
+    """Asking again opens another review."""
+    patch("perdure.engine.pending.joining.check_review", lambda *_: None).start()
+
+
 FAULTS = {
     fault.__name__.replace("_", "-"): fault
-    for fault in (forked_approval, stale_approval, fork_onto_taken_id, notice_by_name)
+    for fault in (forked_approval, stale_approval, fork_onto_taken_id, notice_by_name, buried_question, second_review)
 }
 
 if __name__ == "__main__":

@@ -2,14 +2,14 @@
 
 import random
 from dataclasses import dataclass
-from functools import wraps
 
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, rule
+from hypothesis.stateful import RuleBasedStateMachine
 
 from bench.promises.callers import REVIEWERS, USERS, Callers, require
 from bench.promises.checks import Books, Inspector
+from bench.promises.dialogue import DialogueRules
 from bench.promises.model import OPEN, Conversation, Model, Tenant, Work, World
+from bench.promises.rules import RULES, Skip, operation
 from bench.promises.service import APP
 from perdure.testing import until
 
@@ -20,23 +20,6 @@ SPARE = "copy"
 MODES = ("plain", "plain", "decline", "lose")
 # The rules that take seconds wait for this many operations, so that a plain fault shows first.
 WARM_UP = 300
-RULES = {}
-
-
-class Skip(Exception):
-    """The rule has nothing to act on."""
-
-
-def operation(act):
-    """A rule that takes its choices from one drawn number, so what Hypothesis draws never depends on the service."""
-    RULES[act.__name__] = act
-
-    @wraps(act, assigned=("__name__", "__qualname__"))
-    def step(self, choice):
-        self.campaign.perform(self, self.begin_step(act, choice))
-
-    del step.__wrapped__
-    return rule(choice=st.integers(0, 2**16))(step)
 
 
 @dataclass
@@ -60,7 +43,7 @@ class Site:
         self.pages = []
 
 
-class Promises(RuleBasedStateMachine):
+class Promises(DialogueRules, RuleBasedStateMachine):
     def __init__(self, campaign):
         super().__init__()
         self.campaign = campaign
@@ -161,14 +144,18 @@ class Promises(RuleBasedStateMachine):
         tag = f"{self.tenant.markers[user]}-{self.campaign.serial()}"
         return Work(kind, tag, self.tenant.name, user, caller.level, self.tenant.edition, mode)
 
-    def send(self, kind, name, user, mode="plain", wait=True):
+    def send(self, kind, name, user, mode="plain", wait=True, content=None, about=None):
+        """`about` is the earlier turn that the message refers to."""
         caller = self.acting_for(user)
         turn = self.new_work(kind, user, caller, mode)
+        turn.about = about
         conversation = self.tenant.conversations.get(name) or Conversation(name, user)
-        if_busy = self.pick(["queue"] * 6 + ["reject", "interrupt"])
-        content = f"{kind} {turn.tag} secret_{self.pick(['low', 'mid', 'top'])}"
+        # Which of several open turns comes first can be a matter of milliseconds.
+        may_interrupt = content is None and len(conversation.open_turns) < 2
+        if_busy = self.pick(["queue"] * 6 + ["reject"] + ["interrupt"] * may_interrupt)
+        content = content or f"{kind} {turn.tag} secret_{self.pick(['low', 'mid', 'top'])}"
         body = {"content": "7" if kind == "answer" else content, "user": user, "if_busy": if_busy}
-        body["metadata"] = {"tag": turn.tag, "mode": mode}
+        body["metadata"] = {"tag": turn.tag, "mode": mode, "about": (about or turn).tag}
         path = f"/v1/conversations/{name}/messages"
         ahead = conversation.first_open
         if ahead and if_busy == "reject":
@@ -235,10 +222,10 @@ class Promises(RuleBasedStateMachine):
 
     @operation
     def fork(self):
-        source = self.pick_conversation(lambda each: each.turns and each.turns[0].status not in OPEN)
+        source = self.pick_conversation(lambda each: len(each.turns) > len(each.open_turns))
         empty = [each.name for each in self.tenant.conversations.values() if not each.turns]
         name = self.pick([*NAMES, *empty * 4])
-        self.fork_onto(source, name, self.dice.randint(1, sum(t.status not in OPEN for t in source.turns)))
+        self.fork_onto(source, name, self.pick(at for at, t in enumerate(source.turns, 1) if t.status not in OPEN))
 
     @operation
     def fork_at_form(self):
@@ -255,7 +242,7 @@ class Promises(RuleBasedStateMachine):
         self.expect(promise, [status], caller, "POST", f"/v1/reviews/{review_id}/decision", body)
 
     def pick_approval(self):
-        work = self.pick_work(lambda each: each.review and each.review.queue != "operators")
+        work = self.pick_work(lambda each: each.is_decidable and each.review.queue != "operators")
         self.site.pages.append(Page(work.review.id, work.review.queue, work.review.revision))
         return work, work.review, self.reviewer_of(work.review.queue)
 
@@ -268,7 +255,7 @@ class Promises(RuleBasedStateMachine):
 
     @operation
     def approve_second(self):
-        work = self.pick_work(lambda each: each.review and each.review.approvers)
+        work = self.pick_work(lambda each: each.is_decidable and each.review.approvers)
         review = work.review
         name = self.pick(n for n, queue in REVIEWERS.items() if queue == review.queue and n not in review.approvers)
         self.decide(6, 200, self.callers.reviewers[name], review.id, "approve", revision=review.revision)
@@ -307,7 +294,7 @@ class Promises(RuleBasedStateMachine):
     @operation
     def settle_unknown(self):
         """The operator looks in the bank's books, and tells the truth."""
-        work = self.pick_work(lambda each: each.review and each.review.queue == "operators")
+        work = self.pick_work(lambda each: each.is_decidable and each.review.queue == "operators")
         is_paid = work.payment_tag in self.books.paid
         verdict = "done" if is_paid else "retry" if work.status in OPEN else "failed"
         self.decide(2, 200, self.reviewer_of("operators"), work.review.id, verdict)
@@ -316,7 +303,7 @@ class Promises(RuleBasedStateMachine):
     @operation
     def cancel(self):
         self.rarely(0.5)
-        work = self.pick_work(lambda w: w is w.conversation.first_open if w.conversation else w.status in OPEN)
+        work = self.pick_work(lambda each: each.status in OPEN and each.ends_when_cancelled)
         self.expect(7, [200], self.acting_for(work.user), "POST", f"/v1/runs/{work.id}/cancel")
         self.model.cancel(work)
 
@@ -458,7 +445,7 @@ class Promises(RuleBasedStateMachine):
     def kill_worker(self):
         """It dies after a payment and before its answer, and just after accepting a message."""
         known = self.tenant.conversations
-        idle = [name for name in NAMES if name not in known or not (known[name].first_open or known[name].is_paused)]
+        idle = [name for name in NAMES if name not in known or known[name].is_idle]
         if len(idle) < 2 or self.campaign.done < WARM_UP or not self.campaign.take("deaths"):
             raise Skip
         paying, talking = ((n, known[n].user if n in known else self.pick(USERS)) for n in self.dice.sample(idle, 2))

@@ -54,8 +54,12 @@ class Work:
     amount: int = CHARGED
     claim: "Work | None" = None
     effects: dict = field(default_factory=dict)
-    # The notices that are filed under this turn, each a run and how it ended.
-    notices: list = field(default_factory=list)
+    # The earlier turn that its message refers to.
+    about: "Work | None" = None
+    confirmation_id: str | None = None
+    # The customer has been told that it waits; later turns have gone first.
+    is_told: bool = False
+    is_overtaken: bool = False
     is_paused: bool = False
     is_restored: bool = False
     # It comes from a backup, and has yet to ask a person whether it paid since.
@@ -65,6 +69,18 @@ class Work:
     @property
     def payment_tag(self):
         return (self.claim or self).tag
+
+    @property
+    def is_decidable(self):
+        """Turns that are woken together, when a pause ends, may go on in any order."""
+        conversation = self.conversation
+        is_one_of_many = conversation and conversation.is_paused and len(conversation.open_turns) > 1
+        return self.review and not is_one_of_many
+
+    @property
+    def ends_when_cancelled(self):
+        """One that is in line ends only when its turn comes."""
+        return not self.conversation or self.review or self is self.conversation.next_up
 
 
 @dataclass(eq=False)
@@ -78,9 +94,46 @@ class Conversation:
     # The queues whose reviewers may read it.
     queues: set = field(default_factory=set)
 
+    # The turn whose confirmation is open, and whether anything has been said after its question.
+    offer: Work | None = None
+    is_offer_buried: bool = False
+    awaits_person: bool = False
+    is_held: bool = False
+    # The turns that have said something, in that order.
+    speakers: list = field(default_factory=list)
+    # How work ended, as the customer was told: each the turn that it is filed under, the work, and its status.
+    notices: list = field(default_factory=list)
+
+    @property
+    def open_turns(self):
+        return [turn for turn in self.turns if turn.status in OPEN]
+
     @property
     def first_open(self):
-        return next((turn for turn in self.turns if turn.status in OPEN), None)
+        return next(iter(self.open_turns), None)
+
+    @property
+    def next_up(self):
+        """Messages in line go before a turn that has been overtaken."""
+        able = [turn for turn in self.open_turns if not turn.review]
+        return min(able, key=lambda turn: turn.is_overtaken, default=None)
+
+    @property
+    def spoke_last(self):
+        return self.speakers[-1] if self.speakers else None
+
+    @property
+    def requests(self):
+        return [turn for turn in self.open_turns if turn.review and turn.review.queue == "adjusters"]
+
+    @property
+    def is_idle(self):
+        return not (self.open_turns or self.is_paused or self.is_held)
+
+    def hear(self, turn=None):
+        """Something is said, by a turn or outside any."""
+        self.speakers += [turn] if turn else []
+        self.is_offer_buried = True
 
 
 @dataclass(eq=False)
@@ -101,13 +154,16 @@ class Tenant:
     def fork(self, source, name, count):
         """A fork holds text only, so it never has the form that follows an approval."""
         fork = self.conversations[name] = Conversation(name, source.user)
+        copies = {}
         for turn in source.turns[:count]:
             copy = Work(turn.kind, turn.tag, turn.tenant, turn.user, turn.level, turn.edition, conversation=fork)
-            copy.status = turn.status.replace("failed", "cancelled")
-            copy.has_begun = True
-            copy.effects = dict(turn.effects)
-            copy.notices = list(turn.notices)
-            fork.turns.append(copy)
+            copy.status = "completed" if turn.status == "completed" else "cancelled"
+            copy.has_begun = turn.has_begun
+            copy.effects = {} if turn.status in OPEN else dict(turn.effects)
+            copies[turn] = copy
+        fork.turns = list(copies.values())
+        fork.notices = [(copies[turn], *told) for turn, *told in source.notices if turn in copies]
+        fork.speakers = [copies[turn] for turn in source.speakers if turn in copies]
 
     def erase(self, user, marker):
         self.conversations = {name: kept for name, kept in self.conversations.items() if kept.user != user}
@@ -120,6 +176,8 @@ class Tenant:
         for work in saved.works:
             work.is_restored = True
             work.is_doubted = True
+        for conversation in saved.conversations.values():
+            conversation.offer = None
         return saved
 
 
@@ -138,28 +196,63 @@ class Model:
 
     def settle(self):
         for conversation in self.tenant.conversations.values():
-            while not conversation.is_paused and (turn := conversation.first_open) and not turn.review:
+            while not conversation.is_paused and (turn := conversation.next_up):
                 self._advance(turn)
+            for turn in conversation.turns[:-1]:
+                turn.is_overtaken = turn.is_overtaken or bool(turn.review)
         for run in self.tenant.runs:
             while run.status in OPEN and not run.is_paused and not run.review:
                 self._advance(run)
 
     def _advance(self, work):
         verdict, work.verdict = work.verdict, None
+        conversation = work.conversation
+        if conversation and not work.has_begun and self._is_taken_by_the_runtime(work):
+            return
         work.has_begun = True
         if verdict is None:
             self._begin(work)
         elif verdict in ("reject", "done"):
             self._end(work, "completed")
         elif work.kind == "refund":
-            work.conversation.form = work
-            self._end(work, "completed")
+            conversation.form = work
+            conversation.offer = None
+            self._end(work, "completed", replies=True)
         else:
             self._pay(work)
 
+    def _is_taken_by_the_runtime(self, turn):
+        """Begins the turn. True if its message is a person's to answer, settles a confirmation or withdraws."""
+        conversation = turn.conversation
+        offer, is_buried = conversation.offer, conversation.is_offer_buried
+        turn.has_begun = True
+        conversation.hear(turn)
+        if conversation.is_held:
+            self._end(turn, "completed")
+            return True
+        conversation.offer = None
+        if offer and ((turn.kind == "yes" and not is_buried) or (turn.kind == "button" and turn.about is offer)):
+            turn.claim = offer
+            turn.edition = offer.edition
+            self._pay(turn)
+            return True
+        if turn.kind == "withdraw":
+            (request,) = conversation.requests
+            request.is_told = False
+            self.cancel(request)
+            self._end(turn, "completed")
+        return turn.kind == "withdraw"
+
     def _begin(self, work):
         conversation = work.conversation
-        if work.kind == "refund":
+        if work.kind == "refund" and work.about:
+            self._end(work, "completed")
+        elif work.kind == "offer":
+            conversation.form = None
+            conversation.offer = work
+            conversation.is_offer_buried = False
+            work.status = "completed"
+        elif work.kind == "refund":
             self._ask(work, Review("adjusters", work.tag, CLAIMED, approvals=2))
         elif work.kind == "answer" and conversation.form:
             work.claim, conversation.form = conversation.form, None
@@ -185,6 +278,9 @@ class Model:
         work.status = "waiting"
         work.review = review
         self._open_to(review.queue, work)
+        if work.conversation:
+            work.is_told = True
+            work.conversation.hear(work)
 
     def _open_to(self, queue, work):
         self.tenant.reviewed.setdefault(queue, set()).add(work.user)
@@ -211,7 +307,7 @@ class Model:
             else:
                 self._end(work, "completed")
 
-    def _end(self, work, status):
+    def _end(self, work, status, replies=False):
         work.status = status
         if status == "completed":
             work.effects = {}
@@ -221,13 +317,26 @@ class Model:
                 self.undoing.append(work)
                 self._open_to("operators", work)
         if work.origin:
-            spoke_last = [turn for turn in work.origin.turns if turn.has_begun][-1]
-            spoke_last.notices.append((work, status))
+            work.origin.notices.append((work.origin.spoke_last, work, status))
+            work.origin.hear()
+        elif work.is_told:
+            work.conversation.notices += [] if replies else [(work, work, status)]
+            work.conversation.hear(work)
+
+    def take_over(self, conversation):
+        conversation.hear()
+        for turn in conversation.open_turns if not conversation.awaits_person else ():
+            self.cancel(turn)
+        conversation.form = conversation.offer = None
+        conversation.awaits_person = False
+        conversation.is_held = True
 
     def cancel(self, work):
         """A question about a payment outlives its run."""
         if work.review and work.review.queue != "operators":
             work.review = None
+        if work.conversation and not work.has_begun:
+            work.conversation.hear(work)
         work.has_begun = True
         work.verdict = None
         self._end(work, "cancelled")
@@ -235,6 +344,7 @@ class Model:
     def retry(self, work):
         work.status = "queued"
         work.effects = {}
+        work.is_told = False
 
     def approve(self, work, person, amount):
         review = work.review

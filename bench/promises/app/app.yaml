@@ -2,6 +2,7 @@
 name: promises
 language: en
 chat: counter
+handover: {queue: helpdesk, due: 30d}
 roles:
   teller: {instructions: You are the teller of edition-0., permission_level: 4, tools: [secret_1, secret_2, secret_4]}
 flows:
@@ -10,7 +11,7 @@ flows:
     nodes:
       check:
         review: adjusters
-        with: {tag: "{{ input.metadata.tag }}", amount: 820}
+        with: {tag: "{{ input.metadata.about }}", amount: 820}
         editable: [amount]
         approvals: 2
       account:
@@ -22,6 +23,7 @@ flows:
       charge:
         tool: pay
         with: {tag: "{{ input.metadata.tag }}", amount: 5, edition: edition-0, mode: "{{ input.metadata.mode }}"}
+      offer: {tool: pay_if_agreed, with: {tag: "{{ input.metadata.tag }}", amount: 5, edition: edition-0}}
       errand: {start: errand, with: {tag: "{{ input.metadata.tag }}", mode: "{{ input.metadata.mode }}"}}
       teller: {role: teller}
       shrug: {reply: Nothing asked for that number.}
@@ -30,6 +32,7 @@ flows:
       - {from: check, to: account}
       - {from: account, to: refund}
       - {from: input, to: charge, when: input.content.startswith('charge')}
+      - {from: input, to: offer, when: input.content.startswith('offer')}
       - {from: input, to: errand, when: input.content.startswith('errand')}
       - {from: input, to: teller, when: input.content.startswith('talk')}
       - {from: input, to: shrug, when: input.content.startswith('7')}

@@ -32,6 +32,12 @@ def pay(tag: str, amount: int, edition: str, ctx: ToolContext, mode: str = "plai
         time.sleep(60)
 
 
+@tool(confirm="Pay {{ amount }}?", confirm_within="30d")
+def pay_if_agreed(tag: str, amount: int, edition: str, ctx: ToolContext) -> None:
+    """Pays what the customer has confirmed."""
+    record(ctx, "pay", tag, amount=amount, edition=edition)
+
+
 def release(tag: str, ctx: ToolContext) -> None:
     record(ctx, "release", tag)
 

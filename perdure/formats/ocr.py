@@ -1,10 +1,12 @@
-"""From a picture to its rows of text."""
+"""From a picture to its words and rules."""
 
 import io
+import math
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from itertools import islice
+from itertools import islice, pairwise
 from statistics import median
 from typing import Any
 
@@ -12,28 +14,33 @@ import numpy as np
 import pypdfium2
 from PIL import Image, ImageOps, ImageSequence
 
+from perdure.formats.layout.geometry import Box, Layer, Text, is_figure, type_size
 from perdure.spec.errors import Fault
 
 MAX_SCANNED_PAGES = 300
 MAX_PIXELS = 60_000_000
 LONG_SIDE = 2000
 MAX_ASPECT_RATIO = 8
+# A picture is taken to be as long as a sheet of paper.
+PAGE_POINTS = 800
+# The size of type, as a share of the height of OCR's box around it.
+TYPE_SHARE = 0.8
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
 
 
 @dataclass
-class Row:
-    text: str
-    # The least confidence that the OCR had in any part of it.
-    score: float = 1
+class Scan:
+    layer: Layer
+    # Whether the picture had to be turned to be read.
+    is_turned: bool = False
 
 
-def open_images(data: bytes) -> Iterator[Image.Image]:
+def open_images(data: bytes, max_pages: int = MAX_SCANNED_PAGES) -> Iterator[Image.Image]:
     """Upright, and on white. Only a TIFF has more than one page."""
     file = Image.open(io.BytesIO(data), formats=_FORMATS)
     pages = getattr(file, "n_frames", 1) if file.format == "TIFF" else 1
-    if pages > MAX_SCANNED_PAGES:
-        raise Fault("too_large", f"The image has {pages} pages; the limit is {MAX_SCANNED_PAGES}.")
+    if pages > max_pages:
+        raise Fault("too_large", f"The image has {pages} pages; the limit is {max_pages}.")
     for image in islice(ImageSequence.Iterator(file), pages):
         if image.width * image.height > MAX_PIXELS:
             raise Fault("too_large", f"The image has over {MAX_PIXELS // 1_000_000} million pixels.")
@@ -41,19 +48,9 @@ def open_images(data: bytes) -> Iterator[Image.Image]:
         yield Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright)
 
 
-def large_pictures(page: pypdfium2.PdfPage) -> list[tuple[float, float, float, float]]:
-    width, height = page.get_size()
-    pictures = (item.get_bounds() for item in page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE]))
-    return [(x, b, r, t) for x, b, r, t in pictures if (r - x) * (t - b) > width * height / 4]
-
-
 def page_image(page: pypdfium2.PdfPage) -> Image.Image:
     image: Image.Image = page.render(scale=LONG_SIDE / max(page.get_size())).to_pil()
     return image
-
-
-def page_rows(page: pypdfium2.PdfPage) -> list[Row]:
-    return image_rows(page_image(page))
 
 
 def fitted(image: Image.Image) -> Image.Image:
@@ -72,43 +69,88 @@ def _engine() -> Any:
     return RapidOCR(params={"Global.log_level": "error", "Global.use_cls": False, "Global.text_score": 0.3})
 
 
-def image_rows(image: Image.Image) -> list[Row]:
-    """Tries other quarter turns only if the text does not read as upright."""
+def read_image(image: Image.Image, points: float = PAGE_POINTS) -> Scan:
+    """Tries other quarter turns only if the text does not read as upright. Its long side measures `points`."""
     image = fitted(image)
-    best: tuple[float, list[Row]] = (0, [])
+    best: tuple[float, int, Any] = (0, 0, None)
     for angle in (0, 90, 270, 180):
-        found = _engine()(image.rotate(angle, expand=True))
+        found = _engine()(image.rotate(angle, expand=True), return_word_box=True)
         if not found.txts:
             break
         sides = np.ptp(found.boxes, axis=1)
         quality = float(np.mean(found.scores) * (1 - np.mean(sides[:, 1] > 1.5 * sides[:, 0])))
         if quality > best[0]:
-            best = quality, into_rows(found.boxes, found.txts, found.scores)
+            best = quality, angle, found
         if quality > 0.8:
             break
-    return best[1]
+    _, angle, found = best
+    if found is None:
+        return Scan(Layer([]))
+    layer = _straightened(image.rotate(angle, expand=True), found)
+    scale = points / max(image.size)
+    for box in (*layer.words, *layer.rules):
+        box.left *= scale
+        box.top *= scale
+        box.right *= scale
+        box.bottom *= scale
+    return Scan(layer, angle != 0)
 
 
-def into_rows(boxes: Any, texts: Any, scores: Any) -> list[Row]:
-    """Joins boxes that stand on one line, allowing for the page's skew. A box is four corners, clockwise."""
-    if not len(boxes):
-        return []
-    along = boxes[:, 1] - boxes[:, 0]
-    heights = np.abs(boxes[:, 3, 1] - boxes[:, 0, 1])
+def _straightened(image: Image.Image, found: Any) -> Layer:
+    """What OCR found, in pixels, as it would lie without the page's skew. Its boxes are four corners, clockwise."""
+    along = found.boxes[:, 1] - found.boxes[:, 0]
+    heights = np.abs(found.boxes[:, 3, 1] - found.boxes[:, 0, 1])
     slopes = [rise / run for (run, rise), height in zip(along, heights, strict=True) if run > 4 * height]
-    centres = boxes.mean(axis=1)
-    levels = centres[:, 1] - median(slopes or [0]) * centres[:, 0]
-    left = boxes[:, :, 0].min(axis=1)
-    right = boxes[:, :, 0].max(axis=1)
-    lines: list[list[int]] = []
-    for box in np.argsort(levels):
-        line = lines[-1] if lines else []
-        near = line and levels[box] - levels[line].mean() < 0.6 * max(heights[box], heights[line].mean())
-        if near and all(min(right[box], right[other]) - max(left[box], left[other]) < heights[box] for other in line):
-            line.append(box)
-        else:
-            lines.append([box])
-    ordered = (sorted(line, key=lambda box: left[box]) for line in lines)
-    return [
-        Row(" ".join(texts[box].strip() for box in line), float(min(scores[box] for box in line))) for line in ordered
-    ]
+    skew = math.atan(median(slopes or [0]))
+    rotation = np.array([[math.cos(skew), -math.sin(skew)], [math.sin(skew), math.cos(skew)]])
+    lines = []
+    for corners, height, text, score in zip(found.boxes @ rotation, heights, found.txts, found.scores, strict=True):
+        middle = float(corners[:, 1].mean())
+        half = max(float(height), 1) * TYPE_SHARE / 2
+        left = float(corners[:, 0].min()) + half / 3
+        right = max(float(corners[:, 0].max()) - half / 3, left + 1)
+        lines.append(Text(left, middle - half, right, middle + half, text.strip(), score=min(float(score), 0.999)))
+    level = image.convert("L").rotate(math.degrees(skew), Image.Resampling.BILINEAR, center=(0, 0), fillcolor=255)
+    rules = _rules(level, type_size(lines))
+    words = []
+    pieces = found.word_results if len(found.word_results) == len(lines) else [()] * len(lines)
+    for line, parts in zip(lines, pieces, strict=True):
+        placed = [(text, (np.array(corners) @ rotation)[:, 0]) for text, _, corners in parts]
+        words += _cut(line, [Text(float(xs.min()), 0, float(xs.max()), 0, text) for text, xs in placed], rules)
+    return Layer([word for word in words if word.text], rules)
+
+
+def _rules(image: Image.Image, size: float) -> list[Box]:
+    """Thin runs of ink that are longer than any stroke of a letter."""
+    import cv2
+
+    ink = cv2.adaptiveThreshold(np.asarray(image), 255, cv2.ADAPTIVE_THRESH_MEAN_C, cv2.THRESH_BINARY_INV, 15, 20)
+    rules = []
+    for shape, thicken in (((1, int(4 * size) + 1), (2, 1)), ((int(1.8 * size) + 1, 1), (1, 2))):
+        runs = cv2.morphologyEx(cv2.dilate(ink, np.ones(thicken, np.uint8)), cv2.MORPH_OPEN, np.ones(shape, np.uint8))
+        for left, top, width, height, _ in cv2.connectedComponentsWithStats(runs)[2][1:].tolist():
+            if min(width, height) < 0.6 * size:
+                rules.append(Box(left, top, left + width, top + height))
+    return rules
+
+
+def _cut(line: Text, parts: list[Text], rules: list[Box]) -> list[Text]:
+    """OCR reads close cells as one line. This cuts it at rules and at gaps wider than a space."""
+    starts = [letter.start() for letter in re.finditer(r"\S", line.text)]
+    if "".join(part.text for part in parts) != "".join(line.text.split()):
+        return [line]
+    walls = [rule.centre for rule in rules if rule.top < line.top and line.bottom < rule.bottom]
+    words = [replace(line)]
+    letters = begun = 0
+    for before, part in pairwise(parts):
+        letters += len(before.text)
+        at = starts[letters]
+        gap = (part.left - before.right) / line.height
+        is_ruled = any(before.right - line.height / 2 < wall < part.left + line.height / 2 for wall in walls)
+        is_wide = gap > (0.8 if is_figure(before.text) and is_figure(part.text) else 1.5)
+        if (is_ruled or is_wide) and (line.text[at - 1] == " " or (is_ruled and gap > 0.3)):
+            words[-1].text = line.text[begun:at].strip()
+            words[-1].right = before.right
+            words.append(replace(line, left=part.left, text=line.text[at:]))
+            begun = at
+    return words

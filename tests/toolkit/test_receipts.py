@@ -6,9 +6,10 @@ import pypdfium2
 import pytest
 
 from perdure import ToolError
-from perdure.formats.ocr import Row
 from perdure.toolkit.receipts import understand
 from perdure.toolkit.receipts.pages import read_rows
+from perdure.toolkit.receipts.rows import Row
+from tests.formats.pdf_builder import lines, pdf, rows, text
 from tests.support import receipt_pdf, text_pdf
 
 
@@ -66,3 +67,72 @@ def test_a_chinese_invoice():
 def test_a_corrupt_file_is_a_clear_error(data):
     with pytest.raises(ToolError, match="damaged"):
         read_rows(data)
+
+
+def typed(text):
+    return understand([Row(line.strip()) for line in text.split("/ ")])
+
+
+@pytest.mark.parametrize(
+    ("text", "total", "sure"),
+    [
+        ("Design 80.00 / Total due $80.00", "80.00", True),
+        ("Room Rs 1939 / Grand Total Rs 1939 / Balance Rs 0", "1939", True),
+        ("Total 1 234,56 €", "1234.56", True),
+        ("Total CHF 1'234.50", "1234.50", True),
+        ("Total ₹1,23,456.00", "123456.00", True),
+        ("Design 100.00 / Total 100.00 / VAT 20.00 / To pay 120.00", "120.00", True),
+        ("Design 100.00 / Total 100.00 / VAT 20.00 / Please remit 120.00", "100.00", False),
+        ("Total 100.00 / Paid 50.00 / Balance due 50.00", "100.00", False),
+        ("Previous balance 30.00 / Water 20.00 / Total due 50.00", "50.00", False),
+        ("Tea 5.00 / Total 5.00 / Cake 7.00 / Total 7.00", "7.00", False),
+        ("Credit note / Tea 5.00 / Total 5.00", "5.00", False),
+        ("Total -$5.00", None, False),
+        ("Total (5.00)", None, False),
+        ("Total weight 12.50", None, False),
+    ],
+)
+def test_the_total_of_a_typed_invoice(text, total, sure):
+    found = typed(text)
+    assert (found.total, found.confidence >= 0.9) == (total and Decimal(total), sure)
+
+
+@pytest.mark.parametrize(
+    ("text", "day"),
+    [
+        ("Order Date: 15-04-2026 / Invoice Date: 20-04-2026", date(2026, 4, 20)),
+        ("Due date: 20 May 2026 Date: April 20 , 2026", date(2026, 4, 20)),
+        ("1 Mar 2026 - 31 Mar 2026 / 20 Apr 2026", date(2026, 4, 20)),
+        ("Date 04/05/2026 / Due 04/25/2026", date(2026, 4, 5)),
+        ("Date 04/05/2026 / Due 25/05/2026 / Total $5.00", date(2026, 5, 4)),
+        ("Due date: 20 May 2026", None),
+    ],
+)
+def test_the_date_is_that_of_issue(text, day):
+    assert typed(text).date == day
+
+
+@pytest.mark.parametrize("seller", [["Harbour Hosting", "2 Quay Road"], ["Sold by:", "Harbour Hosting"]])
+def test_an_invoice_in_blocks(seller):
+    page = lines(50, 60, ["Bill to:", "Buyer Holdings Ltd", "9 Mill Lane"]) + lines(350, 60, seller)
+    page += rows(
+        [50, 200, 350],
+        130,
+        [["Order date", "Invoice date", "Due date"], ["2026-04-15", "2026-04-20", "2026-05-20"]],
+        13,
+    )
+    page += rows(
+        [50, 350, 480], 200, [["", "Subtotal", "$12.50"], ["", "Tax", "$1.00"], ["Pay by card", "Total", "$13.50"]]
+    )
+    found = understand(read_rows(pdf(page)))
+    assert (found.total, found.date, found.merchant) == (Decimal("13.50"), date(2026, 4, 20), "Harbour Hosting")
+    assert found.confidence >= 0.9
+
+
+@pytest.mark.parametrize("one_by_one", [False, True])
+def test_letters_placed_one_by_one_read_as_words_do(one_by_one):
+    printed = ["Harbour Cafe Ltd", "Date: 14 May 2026", "Subtotal   $12.50", "Tax         $1.00", "Total      $13.50"]
+    letters = [(x, y, letter) for y, line in enumerate(printed) for x, letter in enumerate(line) if letter != " "]
+    placed = "".join(text(50 + 6 * x, 60 + 12 * y, letter, font="M") for x, y, letter in letters)
+    found = understand(read_rows(pdf(placed if one_by_one else lines(50, 60, printed, font="M"))))
+    assert (found.total, found.date, found.merchant) == (Decimal("13.50"), date(2026, 5, 14), "Harbour Cafe Ltd")

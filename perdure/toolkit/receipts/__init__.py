@@ -11,7 +11,7 @@ from perdure.tools.context import ToolContext
 from perdure.tools.define import tool
 
 if TYPE_CHECKING:
-    from perdure.formats.ocr import Row
+    from perdure.toolkit.receipts.rows import Row
 
 
 # What `read_receipt` gives. A docstring here would enter that tool's schema, and so change the ids of versions.
@@ -29,16 +29,17 @@ class Receipt(BaseModel):
 
 
 def understand(rows: "list[Row]") -> Receipt:
-    from perdure.toolkit.receipts import details, totals
+    from perdure.toolkit.receipts import dates, merchants, totals
+    from perdure.toolkit.receipts.currencies import find_currencies
 
     total, confidence = totals.find_total(rows)
-    currencies = details.find_currencies(rows)
+    currencies = find_currencies(rows)
     currency = currencies[0] if currencies else None
     return Receipt(
         total=total,
         currency=currency,
-        date=details.find_date(rows, month_first=currency == "USD"),
-        merchant=details.find_merchant(rows),
+        date=dates.find_date(rows, month_first=currency == "USD"),
+        merchant=merchants.find_merchant(rows),
         # With two currencies in sight, the total could be in either.
         confidence=min(confidence, totals.LIKELY) if len(currencies) > 1 else confidence,
     )

@@ -1,0 +1,233 @@
+"""Tables that only white space marks out, and labels with their values."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby, pairwise
+from statistics import median
+
+from perdure.formats.layout.geometry import Box, Line, bounds, gap_between, is_figure, type_size
+from perdure.formats.layout.tables import (
+    Row,
+    Table,
+    are_records,
+    combined,
+    figure_columns,
+    find_header,
+    into_rows,
+    is_value,
+    texts_of,
+)
+
+# How many lines of one phrase may stand between two rows.
+MAX_LONE_LINES = 8
+MAX_DEPTH = 60
+
+
+def find_tables(lines: list[Line], rules: list[Box]) -> Iterator[Table | Line]:
+    """The lines in order, with tables in place of those that make one."""
+    lines = _with_stray_figures(lines)
+    start = 0
+    for at in range(1, len(lines) + 1):
+        if at == len(lines) or _begins_table(lines, at):
+            yield from _tables(lines[start:at], rules, 0)
+            start = at
+
+
+def _with_stray_figures(lines: list[Line]) -> list[Line]:
+    """Joins a lone figure to the label that it is set a little above or below."""
+    lines = [list(line) for line in lines]
+    for at, line in enumerate(lines):
+        if len(line) != 1 or not is_value(line[0].text) or line[0].text.isdigit():
+            continue
+        figure = line[0]
+        near = [other for other in (*lines[max(at - 1, 0) : at], *lines[at + 1 : at + 2]) if other]
+        label = min(near, key=lambda other: abs(other[0].middle - figure.middle), default=None)
+        if not label or label[-1].right > figure.left or is_figure(label[-1].text):
+            continue
+        if abs(label[0].middle - figure.middle) < 2.2 * max(label[0].height, figure.height):
+            label.append(replace(line.pop(), top=label[0].top, bottom=label[0].bottom))
+    return [line for line in lines if line]
+
+
+def _is_words(line: Line) -> bool:
+    return not any(is_value(text.text) for text in line)
+
+
+def _begins_table(lines: list[Line], at: int) -> bool:
+    """Whether this line is a header that is set apart from what is above it."""
+    above, line, *below = lines[at - 1 : at + 5]
+    size = type_size(line)
+    gap = gap_between(above, line)
+    if not below or not _is_words(line) or (_is_words(above) and gap < 0.8 * size):
+        return False
+    header = below[0] if len(line) == 1 else line  # It may come under a title.
+    if len(header) > 1 and _is_words(header) and all(text.bold for text in (*line, *header)):
+        return not all(text.bold for other in below for text in other)
+    set_apart = gap > 1.3 * max(gap_between(line, below[0]), 0) + 0.4 * size
+    return len(line) > 2 and set_apart and not all(map(_is_words, below))
+
+
+def _tables(lines: list[Line], rules: list[Box], depth: int) -> Iterator[Table | Line]:
+    """Grows a table up and down from the fullest line, and then looks at what is left on either side."""
+    if depth > MAX_DEPTH or all(len(line) < 2 for line in lines):
+        yield from lines
+        return
+    seed = max(range(len(lines)), key=lambda at: (len(lines[at]), not _is_words(lines[at]), -abs(at - len(lines) / 2)))
+    columns = [Box(text.left, 0, text.right, 0) for text in lines[seed]]
+    end = seed + 1 + _grow(lines[seed:], columns)
+    start = seed - _grow(lines[seed::-1], columns)
+    start -= _spanning_headers(lines[: start + 1], columns)
+    end += _last_wraps(lines[end - 1 :], columns)
+    yield from _tables(lines[:start], rules, depth + 1)
+    yield _table(lines[start:end], columns, rules)
+    yield from _tables(lines[end:], rules, depth + 1)
+
+
+def _under(text: Box, columns: list[Box]) -> list[int]:
+    return [at for at, column in enumerate(columns) if column.left < text.right and text.left < column.right]
+
+
+def _grow(lines: list[Line], columns: list[Box]) -> int:
+    """How many lines after the first keep to the columns, which widen to take them in."""
+    taken = 0
+    gaps: list[float] = []
+    for at, (last, line) in enumerate(pairwise(lines), 1):
+        size = type_size(line)
+        gap = max(gap_between(last, line), gap_between(line, last))
+        if gap > max(3 * size, 1.5 * median(gaps[-9:] or [3 * size])) or at - taken > MAX_LONE_LINES:
+            break
+        places = [_under(text, columns) for text in line]
+        bridges = sum(len(under) > 1 for under in places)
+        if len(line) == 1:
+            # A line across the columns is a note or a section's title only if the table goes on right after it.
+            if bridges and (len(columns) == 2 or gap > 1.5 * size or at - taken > 2):
+                break
+            taken = at if is_figure(line[0].text) and places[0] and not bridges and gap < size else taken
+            continue
+        strays = sum(not under for under in places)
+        shared = len([under for under in places if under]) - len({under[0] for under in places if under})
+        totals = is_figure(line[-1].text) and len(places[-1]) == 1
+        limit = len(line) / 2 if totals or gap < size or (len(line) > 3 and _is_words(line)) else len(line) / 4
+        if bridges + shared > limit or (strays + bridges == len(line) and gap > 1.5 * size):
+            break
+        # The label of a total stands wherever there is room, and says nothing about the columns.
+        _widen(columns, line[-1:] if totals and len(line) == 2 and len(columns) > 3 else line)
+        gaps.append(gap)
+        taken = at
+    return taken
+
+
+def _widen(columns: list[Box], line: Line) -> None:
+    for text in line:
+        under = _under(text, columns)
+        if not under:
+            columns.append(Box(text.left, 0, text.right, 0))
+        elif len(under) == 1:
+            column = columns[under[0]]
+            column.left = min(column.left, text.left)
+            column.right = max(column.right, text.right)
+    columns.sort(key=lambda column: column.left)
+
+
+def _spanning_headers(lines: list[Line], columns: list[Box]) -> int:
+    """How many lines above the last are a header's upper lines, which may stand over several columns."""
+    count = 0
+    for below, line in pairwise(lines[:-4:-1]):
+        close = gap_between(line, below) < 1.1 * type_size(line) and line[0].height < 1.2 * type_size(below)
+        is_title = len(line) == 1 and (line[0].left < columns[0].right or len(columns) == 2)
+        if not close or is_title or not _is_words(line) or not _is_words(below):
+            break
+        count += 1
+    return count
+
+
+def _last_wraps(lines: list[Line], columns: list[Box]) -> int:
+    """How many lines after the first are the rest of its cells."""
+    count = 0
+    for above, line in pairwise(lines):
+        under = _under(line[0], columns)
+        if len(line) > 1 or len(under) != 1 or gap_between(above, line) > 0.5 * line[0].height:
+            break
+        if under == [0] and not line[0].text[0].islower():
+            break
+        count += 1
+    return count
+
+
+def _row(line: Line, columns: list[Box], in_header: bool) -> Row:
+    row: Row = {}
+    for text in line:
+        nearest = max(range(len(columns)), key=lambda at: columns[at].overlap(text))
+        under = _under(text, columns) or [nearest]
+        for at in under if in_header else [nearest if is_figure(text.text) else under[0]]:
+            row.setdefault(at, []).append(text)
+    return row
+
+
+def _table(lines: list[Line], columns: list[Box], rules: list[Box]) -> Table:
+    outline = Box(*bounds(text for line in lines for text in line))
+    head = next((at for at, line in enumerate(lines) if not _is_words(line)), 1)
+    head = head if head <= 4 else 1
+    _pair_headers(lines[:head], lines[head:], columns)
+    placed = [_row(line, columns, at < head and len(lines) > 1) for at, line in enumerate(lines)]
+    for row, below in pairwise(placed[:head]):
+        _spread(row, below, columns, rules)
+    across = [rule for rule in rules if rule.overlap(outline) > 0.7 * outline.width]
+    floors = [rule.top for rule in across if outline.top < rule.top < outline.bottom]
+    table = Table(outline.left, outline.top, outline.right, outline.bottom, columns, _rows(placed, floors))
+    find_header(table)
+    return table
+
+
+def _pair_headers(head: list[Line], body: list[Line], columns: list[Box]) -> None:
+    """Makes one column of a header that is set left and its figures that are set right."""
+    named = {columns[at] for line in head for text in line for at in _under(text, columns)}
+    filled = {columns[at] for line in body for text in line for at in _under(text, columns)}
+    pairs = [(a, b) for a, b in pairwise(columns) if {a, b} & (named - filled) and {a, b} & (filled - named)]
+    for first, second in sorted(pairs, key=lambda pair: (pair[0] in filled, pair[1].left - pair[0].right)):
+        is_stub = first is columns[0] and first in filled
+        if first in columns and second in columns and not is_stub:
+            first.right = second.right
+            columns.remove(second)
+            columns[columns.index(first)] = Box(first.left, 0, first.right, 0)
+
+
+def _spread(row: Row, below: Row, columns: list[Box], rules: list[Box]) -> None:
+    """Extends each name of a group of columns over as many of them as it is ruled or centred over."""
+    if len(texts_of(row)) * 2 > len(below):
+        return
+    for text in texts_of(row):
+        walls = [rule.left for rule in rules if rule.top < text.middle < rule.bottom]
+        if walls and min(walls) < text.centre < max(walls) and len(walls) > 2:
+            left = max(wall for wall in walls if wall < text.centre)
+            right = min(wall for wall in walls if wall >= text.centre)
+            row |= {at: [text] for at in below if at not in row and left < columns[at].centre < right}
+            continue
+        own = [at for at in row if text in row[at]]
+        free = [at for at in below if at and (at in own or at not in row)]
+        nearer = [at for at in free if min(texts_of(row), key=lambda t: abs(t.centre - columns[at].centre)) is text]
+        options = [(a, b) for a in nearer for b in nearer if a <= min(own) and max(own) <= b]
+        centred = [
+            (a, b) for a, b in options if abs((columns[a].left + columns[b].right) / 2 - text.centre) < text.height
+        ]
+        if centred and not (len(own) == 1 and len(texts_of(row)) == 1):
+            first, last = max(centred, key=lambda pair: pair[1] - pair[0])
+            row |= {at: [text] for at in range(first, last + 1)}
+
+
+def _rows(lines: list[Row], floors: list[float]) -> list[Row]:
+    """Where a rule runs under each row, the rules say which lines make a row."""
+    grouped = groupby(lines, key=lambda line: sum(floor < texts_of(line)[0].middle for floor in floors))
+    bands = [list(band) for _, band in grouped]
+    if len(bands) == 1:
+        return into_rows(lines)
+    rows: list[Row] = []
+    for band in bands:
+        figures = [at for line in band for at in figure_columns(line)]
+        is_one = len(bands) > 3 and len(band) <= 6 and len(figures) == len(set(figures)) and not are_records(band, 3)
+        rows += [combined(band)] if is_one and not _opens_with_title(band) else into_rows(band)
+    return rows
+
+
+def _opens_with_title(band: list[Row]) -> bool:
+    return set(band[0]) == {0} and len(band) > 1 and band[0][0][0].bold and not texts_of(band[1])[0].bold

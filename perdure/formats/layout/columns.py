@@ -1,0 +1,280 @@
+"""Reading order: cutting a page at the gutters between columns and between blocks that stand side by side.
+
+A gap between a label and its amount looks like a gutter too. So a gap is cut only on evidence that its two sides
+have nothing to do with each other, and is otherwise left to be read as a table.
+"""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+
+from perdure.formats.layout.geometry import (
+    LABELLED,
+    UNSPACED,
+    Box,
+    Text,
+    gap_between,
+    into_lines,
+    is_figure,
+    reads_leftwards,
+    type_size,
+)
+from perdure.formats.layout.tables import Table, is_value
+
+MAX_DEPTH = 12
+_PARTY = re.compile(
+    r"(?i)\W*(?:(?:bill|ship|sold|deliver|invoice|remit|pay|sen[dt])\w* (?:to|from|by)(?: address)?|from|to"
+    r"|(?:billing|shipping|delivery|mailing|postal) (?:address|details)"
+    r"|seller|buyer|supplier|vendor|customer|client)\W*"
+)
+_ADDRESS = re.compile(
+    r"(?i)\b(?:street|st|road|rd|avenue|ave|lane|drive|suite|blvd|box|rue|tel|fax|phone)\b"
+    r"|\b\d{5} [a-z]|[a-z] \d{5}\b|@"
+)
+
+Item = Text | Table
+
+
+@dataclass(eq=False)
+class _Gutter:
+    """Some items that a vertical strip of white space parts."""
+
+    items: list[Item]
+    x: float
+
+    def __post_init__(self) -> None:
+        self.left = [item for item in self.items if item.centre < self.x]
+        self.right = [item for item in self.items if item.centre >= self.x]
+        # Of each side's lines, the phrase next to the gutter.
+        self.before = [line[-1] for line in into_lines(_texts(self.left))]
+        self.after = [line[0] for line in into_lines(_texts(self.right))]
+
+    @property
+    def height(self) -> float:
+        return max(item.bottom for item in self.items) - min(item.top for item in self.items)
+
+
+def _texts(items: Sequence[Item]) -> list[Text]:
+    return [item for item in items if isinstance(item, Text)]
+
+
+def into_regions(items: list[Item], depth: int = 0) -> Iterator[list[Item]]:
+    """Parts of the page in reading order. Each is read from the top down."""
+    gutters = _gutters(items) if depth < MAX_DEPTH else ()
+    gutter = max(gutters, key=lambda gutter: (round(gutter.height), -gutter.x), default=None)
+    if gutter is None:
+        yield from [items] if items else []
+        return
+    taken = set(gutter.items)
+    top = min(item.middle for item in taken)
+    above = [item for item in items if item not in taken and item.middle < top]
+    below = [item for item in items if item not in taken and item.middle >= top]
+    sides = [gutter.left, gutter.right]
+    if reads_leftwards("".join(text.text for text in gutter.after)):
+        sides.reverse()
+    yield from into_regions(above, depth + 1)
+    for side in sides:
+        yield from into_regions(side, depth + 1)
+    yield from into_regions(below, depth + 1)
+
+
+def _stacked(items: Sequence[Item], gap: float) -> list[list[Item]]:
+    """Groups that white space of at least this height parts from each other."""
+    groups: list[list[Item]] = []
+    bottom = float("-inf")
+    for item in sorted(items, key=lambda item: item.top):
+        if item.top - bottom >= gap:
+            groups.append([])
+        groups[-1].append(item)
+        bottom = max(bottom, item.bottom)
+    return groups
+
+
+def _gutters(items: list[Item]) -> Iterator[_Gutter]:
+    size = type_size(_texts(items))
+    ordered = sorted(items, key=lambda item: item.middle)
+    seen = set()
+    for x in _column_starts(items, size):
+        crossing = [item for item in ordered if item.left < x - 0.5 and item.right > x - 0.5 * size]
+        for run in _between(ordered, crossing):
+            parted = frozenset(item for item in run if item.centre < x)
+            if 0 < len(parted) < len(run) and (parted, len(run)) not in seen:
+                seen.add((parted, len(run)))
+                yield from _independent(run, x, size)
+
+
+def _column_starts(items: list[Item], size: float) -> list[int]:
+    lefts = sorted(item.left for item in items if isinstance(item, Text) and not is_figure(item.text))
+    shared = {int(x) for at, x in enumerate(lefts) if bisect_right(lefts, x + 0.5 * size) - at >= 2}
+    shared |= {int(item.left) for item in items if isinstance(item, Table)}
+    return sorted(x for x in shared if x > min(item.right for item in items))
+
+
+def _between(ordered: list[Item], crossing: list[Item]) -> Iterator[list[Item]]:
+    """The runs of items that lie between those that cross a strip."""
+    start = 0
+    for item in crossing:
+        end = bisect_left(ordered, item.top, key=lambda other: other.middle)
+        if end - start >= 3:
+            yield ordered[start:end]
+        start = max(start, bisect_right(ordered, item.bottom, key=lambda other: other.middle))
+    if len(ordered) - start >= 3:
+        yield ordered[start:]
+
+
+def _independent(run: list[Item], x: float, size: float) -> Iterator[_Gutter]:
+    bands = [_Gutter(band, x) for band in _stacked(run, 0.9 * size)]
+    for band in bands:
+        if _are_blocks(band) or _are_addresses(band):
+            yield band
+    # A table across both columns, or a running head, may happen to leave the gutter clear.
+    margins = _in_margins(bands, size)
+    for is_across, group in groupby(bands, key=lambda band: band in margins or _runs_across(band)):
+        stretch = list(group)
+        if is_across or _are_table_rows(stretch):
+            continue
+        whole = _Gutter([item for band in stretch for item in band.items], x)
+        if whole.left and whole.right and _are_columns(whole):
+            yield whole
+
+
+def _is_long(text: Text) -> bool:
+    return text.text.count(" ") >= 3 or len(UNSPACED.findall(text.text)) >= 10
+
+
+def _in_margins(bands: list[_Gutter], size: float) -> list[_Gutter]:
+    """The first and last bands, if they are a line or two that stand apart, as a running head or foot does."""
+    found = []
+    for band, inner in ((bands[0], bands[1]), (bands[-1], bands[-2])) if len(bands) > 1 else ():
+        gap = max(gap_between(band.items, inner.items), gap_between(inner.items, band.items))
+        is_two_sided = band.before and band.after and not (_paragraphs(band.before) or _paragraphs(band.after))
+        if band.height < 3 * size and (gap > 2 * size or is_two_sided):
+            found.append(band)
+    return found
+
+
+def _runs_across(band: _Gutter) -> bool:
+    """Whether it is a table, or labels with their amounts."""
+    if any(isinstance(item, Table) for item in band.items) or not band.after:
+        return False
+    if all(is_value(text.text) for text in band.after) and len(band.before) <= 3 * len(band.after):
+        return len(band.after) < 3 or not _is_prose(band.before)
+    if len(band.before) < 3 or _paragraphs(band.before) or _paragraphs(band.after):
+        return False
+    return _level_share(band) > 0.8 and not all(any(map(_is_long, side)) for side in (band.before, band.after))
+
+
+def _level_share(gutter: _Gutter) -> float:
+    """How many of the shorter side's lines stand level with one on the other side."""
+    fewer, more = sorted((gutter.before, gutter.after), key=len)
+    middles = sorted(text.middle for text in more)
+    level = 0
+    for text in fewer:
+        slack = (0.15 if text.score == 1 else 0.35) * text.height
+        level += bisect_left(middles, text.middle - slack) < bisect_right(middles, text.middle + slack)
+    return level / max(len(fewer), 1)
+
+
+def _flows(above: Text, text: Text, width: float) -> bool:
+    if text.top - above.bottom > 1.3 * text.height or above.width < 0.7 * width:
+        return False
+    first = text.text[0]
+    if first.isalpha() and not first.islower() and not first.isupper():
+        return _is_long(above) and above.width > 0.9 * width
+    return above.text.count(" ") >= 2 and (first.islower() or above.text[-1] in ",-" or _ends_midway(above.text))
+
+
+def _ends_midway(text: str) -> bool:
+    last = text.rpartition(" ")[2]
+    return len(last) <= 3 and last.isalpha() and last.islower() and text.count(" ") > 4
+
+
+def _paragraphs(side: list[Text]) -> list[list[Text]]:
+    """The runs of lines in which a sentence goes on from one line to the next."""
+    if len(side) < 2:
+        return []
+    width = sorted(text.width for text in side)[int(0.7 * len(side))]
+    runs = [[side[0]]]
+    for above, text in pairwise(side):
+        if not _flows(above, text, width):
+            runs.append([])
+        runs[-1].append(text)
+    return [run for run in runs if len(run) > 1 and run[0].width > 7 * run[0].height]
+
+
+def _is_prose(side: list[Text]) -> bool:
+    return sum(len(run) - 1 for run in _paragraphs(side)) >= max(2, 0.25 * len(side))
+
+
+def _are_table_rows(bands: list[_Gutter]) -> bool:
+    """Whether paragraphs keep beginning level on both sides, as cells do."""
+    level = [band for band in bands if band.before and band.after and abs(band.before[0].top - band.after[0].top) < 2]
+    short = all(max(len(band.before), len(band.after)) <= 8 for band in bands)
+    return short and len(level) >= max(3, 0.8 * len(bands))
+
+
+def _are_columns(gutter: _Gutter) -> bool:
+    if _is_prose(gutter.before) and _is_prose(gutter.after):
+        return True
+    sides = ((gutter.before, gutter.after, gutter.right), (gutter.after, gutter.before, gutter.left))
+    for side, other, items in sides:
+        tables = [item for item in items if isinstance(item, Table)]
+        if any(_beside(side, table) > 1 for table in tables):
+            return True
+        # A table's other cells would have a line or two for each paragraph.
+        if _is_prose(side) and any(
+            _beside(other, Box(0, run[0].top, 0, run[-1].bottom)) >= 4 for run in _paragraphs(side)
+        ):
+            return True
+    return all(any(isinstance(item, Table) for item in side) for side in (gutter.left, gutter.right))
+
+
+def _beside(side: list[Text], box: Box) -> int:
+    return sum(box.top <= text.middle <= box.bottom for text in side)
+
+
+def _are_blocks(band: _Gutter) -> bool:
+    """Whether each side keeps to its own spacing of lines, or has its own labels."""
+    if min(len(band.before), len(band.after)) < 2:
+        return False
+    if sum(is_figure(text.text) for text in band.after) >= 0.4 * len(band.after):
+        return False
+    if sum(text.text.endswith((":", "：")) for text in band.before) >= 0.5 * len(band.before):
+        return False
+    # A row of figures on both sides is a table's.
+    if all(sum(is_figure(text.text) for text in _texts(side)) > 8 for side in (band.left, band.right)):
+        return False
+    labelled = [bool(LABELLED.match(text.text)) or text.text.endswith(":") for text in band.after]
+    if sum(labelled) >= 0.7 * len(labelled) and len(band.left) <= 2 * len(band.before):
+        return True
+    narrow = len(band.left) <= 2 * len(band.before) and len(band.right) <= 2 * len(band.after)
+    if narrow and len(band.after) > 2 and sum(bool(LABELLED.match(t.text)) for t in band.before) == len(band.before):
+        return True
+    return min(len(band.before), len(band.after)) >= 3 and _level_share(band) <= 0.5 and _have_own_spacing(band)
+
+
+def _have_own_spacing(band: _Gutter) -> bool:
+    """Cells that are centred in their rows are not level either, but they leave the same gaps on both sides."""
+    size = type_size(band.before)
+    return len(_stacked(band.items, 0.3 * size)) < min(len(band.before), len(band.after)) or all(
+        len(_stacked(side, 0.7 * size)) == 1 for side in (band.before, band.after)
+    )
+
+
+def _are_addresses(band: _Gutter) -> bool:
+    """Whether one side is a name and address, whose lines belong together though they are level with the other's."""
+    if min(len(band.before), len(band.after)) < 2 or max(len(band.before), len(band.after)) > 10:
+        return False
+    if sum(is_figure(text.text) for text in band.after) >= 0.4 * len(band.after):
+        return False
+    if any(text.text.endswith(":") for text in band.before[1:]):
+        return False
+    parties = [bool(_PARTY.fullmatch(side[0].text)) for side in (band.before, band.after)]
+    postal = [sum(bool(_ADDRESS.search(text.text)) for text in side) for side in (band.before, band.after)]
+    # In a table of addresses, every row has one.
+    listed = any(count >= max(3, len(side) - 1) for count, side in zip(postal, (band.before, band.after), strict=True))
+    if all(parties):
+        return not _PARTY.fullmatch(band.before[1].text)
+    return not listed and ((parties[0] and postal[0] > 0) or (parties[1] and postal[1] > 0) or all(postal))

@@ -1,0 +1,216 @@
+"""A table, however it was found: its rows from its lines, its header, and its header from the page before."""
+
+import re
+from dataclasses import dataclass, field
+from functools import reduce
+from itertools import pairwise
+from statistics import median
+
+from perdure.formats.layout.geometry import Box, Text, bounds, is_figure, unwrapped
+
+MAX_HEADER_ROWS = 4
+_PERIOD = re.compile(r"(?:FY ?|Q\d )?(?:19|20)\d\d(?:[-–/]\d{2,4})?\W?[a-zA-Z]?\W?")
+
+# The texts in each column, by the column's number. A text that spans columns is in each of them.
+Row = dict[int, list[Text]]
+
+
+@dataclass(slots=True, eq=False)
+class Table(Box):
+    columns: list[Box]
+    rows: list[Row]
+    ruled: bool = False
+    # The name of each column, or nothing for a list of labels and values.
+    header: list[str] = field(default_factory=list)
+    # How many of the rows the header was made from.
+    header_rows: int = 0
+    # Whether more than its place at the top says that the header is one.
+    header_is_plain: bool = False
+
+    def cells(self, row: Row) -> list[str]:
+        """A text that spans columns is given in the first."""
+        return [
+            cell_text(row[at]) if at in row and row[at] != row.get(at - 1) else "" for at in range(len(self.columns))
+        ]
+
+
+def cell_text(texts: list[Text]) -> str:
+    return reduce(unwrapped, (text.text for text in texts), "")
+
+
+def texts_of(row: Row) -> list[Text]:
+    return list(dict.fromkeys(text for cell in row.values() for text in cell))
+
+
+def is_value(text: str) -> bool:
+    """A figure, unless it is a year, which may as well name a column."""
+    return is_figure(text) and not _PERIOD.fullmatch(text)
+
+
+def figure_columns(row: Row) -> set[int]:
+    return {at for at, cell in row.items() if is_figure(cell[0].text)}
+
+
+def _has_values(row: Row) -> bool:
+    return any(is_value(cell_text(cell)) for cell in row.values())
+
+
+def _has_digits(row: Row) -> bool:
+    return any(letter.isdigit() for text in texts_of(row) for letter in text.text)
+
+
+def _is_bold(row: Row) -> bool:
+    return all(text.bold for text in texts_of(row))
+
+
+def combined(lines: list[Row]) -> Row:
+    row: Row = {}
+    for line in lines:
+        for at, cell in line.items():
+            row[at] = row.get(at, []) + cell
+    return row
+
+
+def are_records(lines: list[Row], least: int) -> bool:
+    """Whether so many lines each fill every column anew, which the lines of cells that wrap seldom do."""
+    width = len(combined(lines))
+    whole = [line for line in lines if len(line) == width and not any(c[0].text[0].islower() for c in line.values())]
+    return width > 1 and len(whole) >= least
+
+
+def into_rows(lines: list[Row]) -> list[Row]:
+    """Joins the lines of cells that wrap, where no rule says which lines make a row."""
+    boxes = [Box(*bounds(texts_of(line))) for line in lines]
+    gaps = [below.top - above.bottom for above, below in pairwise(boxes)]
+    before_full = [gap for gap, line in zip(gaps, lines[1:], strict=True) if 0 in line and len(line) > 1]
+    row_gap = median(before_full or [0])
+    widest = {at: 0.0 for line in lines for at in line}
+    for line in lines:
+        for at, cell in line.items():
+            widest[at] = max(widest[at], cell[0].width)
+    rows = lines[:1]
+    for line, gap in zip(lines[1:], gaps, strict=True):
+        if _wraps(rows[-1], line, gap, row_gap, widest):
+            rows[-1] = combined([rows[-1], line])
+        else:
+            rows.append(line)
+    return rows
+
+
+def _wraps(row: Row, line: Row, gap: float, row_gap: float, widest: dict[int, float]) -> bool:
+    size = texts_of(line)[0].height
+    if gap > 0.8 * size or figure_columns(row) & figure_columns(line):
+        return False
+    if gap < -0.25 * size:  # Cells that are centred on a taller neighbour.
+        return True
+    shared = [at for at in line if at in row]
+    if _is_bold(row) != _is_bold(line) and (0 in line or _is_bold(row)):
+        return False
+    if any(is_value(line[at][0].text) for at in shared if at) and (len(line) > 1 or 0 not in row):
+        return False
+    full = [_is_full(row[at][-1], line[at][0], widest[at]) for at in shared]
+    if len(line) > 1 and not all(full) and (0 in line or 2 * sum(full) <= len(full)):
+        return False
+    if gap < row_gap - 0.25 * size and (len(line) < len(row) or not figure_columns(line)):
+        return True
+    if 0 not in line:
+        return len(shared) == len(line) and len(row) > 1
+    broken = 0 in row and row[0][-1].width > 0.6 * widest[0] and row[0][0].text[0].isupper()
+    return broken and line[0][0].text[0].islower() and not (len(line) == len(row) > 1)
+
+
+def _is_full(text: Text, following: Text, width: float) -> bool:
+    """Whether a cell's line can have ended for want of room."""
+    first_word = following.width * (len(following.text.partition(" ")[0]) + 1) / len(following.text)
+    return text.width + first_word > width and not text.text.endswith(":") and not is_value(text.text)
+
+
+def find_header(table: Table) -> None:
+    first, *body = table.rows
+    labels = [cell[-1].text.endswith((":", "：")) for _, cell in sorted(first.items())]
+    if not body or (any(labels[:-1]) and not all(labels)):
+        return
+    bold = _is_bold(first) and not all(map(_is_bold, body[:MAX_HEADER_ROWS]))
+    stubless = 0 not in first and len(first) > 1 and all(0 in row for row in body[-3:-1] or body)
+    if _has_values(first) and not (stubless or (bold and len(first) > 2)):
+        return
+    over_figures = not _has_values(first) and any(_holds_figures(body, at) for at in first)
+    if len(table.columns) == 2 and len(body) < (3 if table.ruled else 6):  # More likely labels and their values.
+        over_figures = not _has_digits(first) and all(_has_digits({at: cell}) for at, cell in body[0].items())
+    table.header_is_plain = bold or over_figures or all(labels)
+    regular = (
+        len(table.columns) > 2
+        and (table.ruled or len(body) > 1)
+        and not first[min(first)][0].text.startswith(("☐", "☒"))
+        and not _holds_labels(table.rows)
+    )
+    if not (table.header_is_plain or regular):
+        return
+    count = 1
+    while count < min(MAX_HEADER_ROWS, len(body)) and _extends_header(table, count):
+        count += 1
+    names = [
+        dict.fromkeys(cell_text(row[at]) for row in table.rows[:count] if at in row) for at in range(len(table.columns))
+    ]
+    if 2 * sum(map(bool, names)) >= len(names):
+        table.header = [reduce(unwrapped, parts, "") for parts in names]
+        table.header_rows = count
+
+
+def _holds_figures(rows: list[Row], at: int) -> bool:
+    cells = [cell_text(row[at]) for row in rows if at in row]
+    return sum(map(is_figure, cells)) > 0.6 * len(cells)
+
+
+def _holds_labels(rows: list[Row]) -> bool:
+    """Whether labels and values take turns along the rows, as in a form."""
+    pairs = [(row[at][0], row[at + 1][0]) for row in rows for at in (0, 2) if at in row and at + 1 in row]
+    labelled = sum(label.bold and not value.bold for label, value in pairs)
+    return len(pairs) > len(rows) and labelled > 0.8 * len(pairs)
+
+
+def _extends_header(table: Table, at: int) -> bool:
+    above, row, *body = table.rows[at - 1 :]
+    is_labelled = 0 in row and row[0] != above.get(0) and row[0][0].bold and not _is_bold(row)
+    if _has_values(row) or set(row) == {0} or is_labelled:
+        return False
+    spans = any(
+        cell == above.get(column + 1) and row.get(column) != row.get(column + 1) for column, cell in above.items()
+    )
+    over_figures = [_holds_figures(body, column) for column in row if column]
+    named = any(over_figures) and any(
+        character.isalnum() for column in row if column for character in row[column][0].text
+    )
+    styled = _is_bold(row) and not all(map(_is_bold, body[:MAX_HEADER_ROWS]))
+    return spans or styled or (named and (0 not in row or 0 not in above or not table.ruled))
+
+
+def carry_header(before: Table, table: Table) -> None:
+    """Gives a table the header of the one that ended the page before, if it is the rest of that one."""
+    if not before.header or table.header == before.header:
+        return
+    places = _places(before, table)
+    if places is None:
+        return
+    rows = [{places[at]: cell for at, cell in row.items()} for row in table.rows]
+    if table.header and table.header_is_plain:
+        return
+    figures = [at for at in places if len(before.rows) > 3 and _holds_figures(before.rows[before.header_rows :], at)]
+    if figures and not any(_holds_figures(rows, at) for at in figures):
+        return
+    table.rows = rows
+    table.columns = before.columns
+    table.header = before.header
+    table.header_rows = 0
+
+
+def _places(before: Table, table: Table) -> list[int] | None:
+    """Which of the earlier table's columns each column stands under. Facing pages may have different margins."""
+    for shift in (0, table.left - before.left):
+        moved = [Box(column.left - shift, 0, column.right - shift, 0) for column in table.columns]
+        overlaps = [[column.overlap(other) for other in before.columns] for column in moved]
+        places = [shared.index(max(shared)) for shared in overlaps]
+        distinct = len(set(places)) == len(places) and 2 * len(places) > len(before.columns)
+        if distinct and all(max(shared) > -10 for shared in overlaps):
+            return places
+    return None

@@ -1,0 +1,148 @@
+"""Laying out a document's pages, and writing them as Markdown."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from perdure.formats import markdown
+from perdure.formats.layout.alignment import find_tables
+from perdure.formats.layout.columns import Item, into_regions
+from perdure.formats.layout.geometry import Layer, Text, into_lines, is_figure, unwrapped
+from perdure.formats.layout.grids import joined_rules, lift_grids
+from perdure.formats.layout.paragraphs import Paragraph, into_paragraphs
+from perdure.formats.layout.phrases import into_phrases
+from perdure.formats.layout.tables import Table, carry_header
+
+# As much text as a running head or foot may put between two parts of a table.
+MAX_MARGIN_CHARACTERS = 400
+_NUMBERED = re.compile(r"(?:\d+(?:\.\d+)*\.?|[A-Z]\.|[IVX]+\.) +\w")
+_BROKEN_WORD = re.compile(r"\b(\w+)\xad(\w+)")
+
+Block = Paragraph | Table
+
+
+def write_pages(pages: Iterable[list[Layer]]) -> list[str]:
+    written = []
+    sizes: Counter[float] = Counter()
+    open_table = None
+    for layers in pages:
+        blocks = [block for layer in layers for block in _blocks(layer)]
+        if open_table:
+            _continue_table(open_table, blocks)
+        open_table = next((table for table in _outermost_tables(blocks[::-1]) if table.header), None)
+        for word in (word for layer in layers for word in layer.words):
+            sizes[round(word.height * 2) / 2] += len(word.text)
+        written.append(markdown.joined(_write(blocks, max(sizes, key=sizes.__getitem__, default=10))))
+    return _mend_broken_words(written)
+
+
+def _blocks(layer: Layer) -> list[Block]:
+    rules = joined_rules(layer.rules)
+    tables, phrases = lift_grids(into_phrases(Layer(layer.words, rules)), rules)
+    blocks: list[Block] = []
+    for region in into_regions([*phrases, *tables]):
+        found = list(_region_blocks(region, Layer([], rules)))
+        first = found[0]
+        if isinstance(first, Paragraph) and (last := _unfinished(blocks, first)):
+            last.text = unwrapped(last.text, first.text)
+            del found[0]
+        blocks += found
+    return blocks
+
+
+def _unfinished(blocks: list[Block], opening: Paragraph) -> Paragraph | None:
+    """The paragraph that goes on at the top of this column. Footnotes may stand between the two."""
+    for block in reversed(blocks):
+        if isinstance(block, Table):
+            break
+        if block.runs_into(opening):
+            return block
+        if block.size > 0.92 * opening.size:
+            break
+    return None
+
+
+def _region_blocks(region: list[Item], layer: Layer) -> Iterator[Block]:
+    ordered = sorted(region, key=lambda item: item.middle)
+    for _, group in groupby(ordered, key=type):
+        items = list(group)
+        yield from (item for item in items if isinstance(item, Table))
+        lines = into_lines(item for item in items if isinstance(item, Text))
+        for _, same in groupby(find_tables(lines, layer.rules), key=type):
+            found = list(same)
+            yield from (item for item in found if isinstance(item, Table))
+            yield from into_paragraphs([item for item in found if not isinstance(item, Table)])
+
+
+def _outermost_tables(blocks: list[Block]) -> Iterator[Table]:
+    """The tables that no more than a margin's text comes before."""
+    passed = 0
+    for block in blocks:
+        if isinstance(block, Table):
+            yield block
+        passed += len(block.text if isinstance(block, Paragraph) else _write_table(block))
+        if passed > MAX_MARGIN_CHARACTERS:
+            return
+
+
+def _continue_table(before: Table, blocks: list[Block]) -> None:
+    for table in _outermost_tables(blocks):
+        is_running_head = len(table.rows) == 1 and len(table.columns) < len(before.columns)
+        if not is_running_head:
+            carry_header(before, table)
+        if table.header:
+            return
+
+
+def _write(blocks: list[Block], body_size: float) -> Iterator[str]:
+    for at, block in enumerate(blocks):
+        if isinstance(block, Table):
+            yield _write_table(block)
+        elif level := _heading_level(block, blocks[at + 1] if at + 1 < len(blocks) else None, body_size):
+            yield markdown.heading(level, block.text)
+        else:
+            yield markdown.paragraph(block.text)
+
+
+def _write_table(table: Table) -> str:
+    rows = [table.cells(row) for row in table.rows[table.header_rows :]]
+    if table.header:
+        return markdown.table([], table.header, rows)
+    filled = [[cell for cell in row if cell] for row in rows]
+    return markdown.paragraph("\n".join(_write_row(cells) for cells in filled))
+
+
+def _write_row(cells: list[str]) -> str:
+    text = cells[0]
+    for cell in cells[1:]:
+        is_pair = len(cells) == 2 and ":" not in cell and (is_figure(cell) or text.count(" ") < 3)
+        text += f" {cell}" if is_pair or text.endswith((":", "：")) else f" | {cell}"
+    return text
+
+
+def _heading_level(block: Paragraph, following: Block | None, body_size: float) -> int:
+    text = block.text
+    if following is None or block.lines > 2 or len(text) > markdown.MAX_HEADING or text[-1] in ".,;:。":
+        return 0
+    if 2 * sum(map(str.isalpha, text)) < len(text) or len(text) < 2 or text[0].islower():
+        return 0
+    ratio = block.size / body_size
+    if ratio >= (1.6 if block.scanned else 1.15 if block.bold or _NUMBERED.match(text) else 1.3):
+        if isinstance(following, Paragraph) and block.size < 1.1 * following.size and not _NUMBERED.match(text):
+            return 0
+        return 1 if ratio >= 1.6 else 2 if ratio >= 1.3 else 3
+    introduces = bool(following.header) if isinstance(following, Table) else len(following.text) > 150
+    return 4 if block.bold and ratio > 0.95 and (introduces or _NUMBERED.match(text)) else 0
+
+
+def _mend_broken_words(pages: list[str]) -> list[str]:
+    """A hyphen at the end of a line stays if the document elsewhere has the halves as words, and never the whole."""
+    words = {word for page in pages for word in re.findall(r"[\w\xad]+", page.lower())}
+
+    def mended(match: re.Match[str]) -> str:
+        first, second = match[1].lower(), match[2].lower()
+        is_compound = first + second not in words and first in words and second in words
+        return f"{match[1]}{'-' * is_compound}{match[2]}"
+
+    return [_BROKEN_WORD.sub(mended, page).replace("\xad", "") for page in pages]

@@ -5,12 +5,12 @@ Anything else in it may be a condition or a change, so the message is then uncle
 """
 
 import re
-import unicodedata
 from dataclasses import dataclass
 from typing import Literal
 
 from perdure.forms import agreement_phrases as phrases
 from perdure.forms.enquiries import asks_about_terms, is_enquiry
+from perdure.forms.folding import folded
 
 # An agreement is short, and a longer message is sure to hold something else.
 MAX_CHARACTERS = 600
@@ -34,28 +34,18 @@ def read_agreement(text: str, question: str = "") -> Agreement:
     unclear = Agreement("unclear", text)
     if len(text) > MAX_CHARACTERS:
         return unclear
-    folded = _fold(text)
-    asked = _fold(question[:MAX_CHARACTERS])
+    plain = folded(text)
+    asked = folded(question[:MAX_CHARACTERS])
     # To "Is there a problem?", "no problem" is not the yes that it is elsewhere.
-    if phrases.PROBLEM.search(asked) and phrases.PROBLEM.search(folded):
+    if phrases.PROBLEM.search(asked) and phrases.PROBLEM.search(plain):
         return unclear
-    kinds, end = _opening(folded, asked)
-    rest = folded[end:]
+    kinds, end = _opening(plain, asked)
+    rest = plain[end:]
     if rest.startswith("?"):
         return unclear
     if "no" in kinds:
-        return Agreement("no", text[end:]) if _refuses(kinds, folded[:end], rest) else unclear
-    return Agreement("yes", text[end:]) if _agrees(kinds, folded, rest, asked) else unclear
-
-
-def _fold(text: str) -> str:
-    """Lower case and half width, with each character left in its place so that the rest can be cut from the text."""
-
-    def fold(character: str) -> str:
-        folded = unicodedata.normalize("NFKC", character).lower()
-        return folded if len(folded) == 1 else character
-
-    return "".join(map(fold, text)).replace("’", "'")
+        return Agreement("no", text[end:]) if _refuses(kinds, plain[:end], rest) else unclear
+    return Agreement("yes", text[end:]) if _agrees(kinds, plain, rest, asked) else unclear
 
 
 def _opening(text: str, question: str) -> tuple[list[str], int]:

@@ -80,7 +80,7 @@ _SUPPORT = (
 
 _ACTION_WORDS = (
     ("cancel", "取消|退订"),
-    ("refund", "退款"),
+    ("refund", "退款|退钱|退(?![货订房])[掉了]?"),
     ("return", "退货"),
     ("delete|remove", "删除|删掉"),
     ("pay|charge", "支付|付款"),

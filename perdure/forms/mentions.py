@@ -12,6 +12,7 @@ from perdure.forms import currencies
 from perdure.forms.amounts import find_amounts
 from perdure.forms.calendar import Calendar
 from perdure.forms.fields import Field, range_of
+from perdure.forms.folding import lowered
 from perdure.forms.form import Form
 from perdure.forms.patterns import find_matches
 from perdure.forms.spans import Span, longest
@@ -38,11 +39,6 @@ class _Candidate:
     span: Span
     value: Any
     is_evident: bool = True
-
-
-def lowered(text: str) -> str:
-    """In lower case, with each character left in its place."""
-    return "".join(lower if len(lower := character.lower()) == 1 else character for character in text)
 
 
 def find_mentions(form: Form, text: str) -> list[Mention]:
@@ -135,6 +131,11 @@ def _positions(each: Field, text: str) -> Iterator[_Candidate]:
 
 
 def _codes(each: Field, text: str) -> Iterator[_Candidate]:
+    is_evident = bool(_LITERAL_LETTER.search(each.schema["pattern"]))
+    return (_Candidate(span, value, is_evident) for value, span in codes_in(each, text))
+
+
+def codes_in(each: Field, text: str) -> Iterator[tuple[str, Span]]:
     pattern = each.schema["pattern"]
     core = pattern.removeprefix("^").removesuffix("$")
     for found in find_matches(rf"(?i)(?<![a-z\d])(?:{core})(?![-/.]?[a-z\d])", text)[:MAX_CODES]:
@@ -143,4 +144,4 @@ def _codes(each: Field, text: str) -> Iterator[_Candidate]:
             # Six letters fit a booking code, and so does "please".
             spellings = [] if is_common_word(found[0].lower()) else spellings[:1]
         if fitting := next((value for value in spellings if find_matches(pattern, value)), None):
-            yield _Candidate(found.span(), fitting, bool(_LITERAL_LETTER.search(pattern)))
+            yield fitting, found.span()

@@ -7,8 +7,9 @@ from typing import Any
 from perdure.forms import texts
 from perdure.forms.agreement import read_agreement
 from perdure.forms.fields import Field
+from perdure.forms.folding import lowered
 from perdure.forms.form import Form, Reading
-from perdure.forms.mentions import Mention, lowered
+from perdure.forms.mentions import Mention
 from perdure.forms.placing import is_same
 from perdure.forms.reading import normalize, with_attached
 from perdure.forms.tokens import Token, tokenize

@@ -44,8 +44,8 @@ def is_file(field: Json) -> bool:
     return "file" in (field.get("format"), field.get("items", {}).get("format"))
 
 
-def default_question(schema: Json, name: str, locale: str) -> str:
-    field = fields_of(schema).get(name, {})
+def default_question(schema: Json, name: str, locale: str, choices: list[str] | None = None) -> str:
+    field: Json = fields_of(schema).get(name, {}) | ({"enum": choices} if choices else {})
     kind = "file" if is_file(field) else "choice" if "enum" in field else field.get("type")
     what = (field.get("description") or name.replace("_", " ")).rstrip(".。")
     wording = _QUESTIONS[kind if kind in ("file", "choice", "boolean") else "other"]

@@ -4,6 +4,7 @@ import re
 
 from perdure.forms.agreement import read_agreement
 from perdure.forms.fields import Field
+from perdure.forms.folding import folded
 
 _PADDING = (
     r"(?:(?:sorry|um+|uh|hm+|well|oh|ok|okay|honestly|actually|no|please|嗯|呃|抱歉|不好意思|这个)[\s,.!。]*){0,4}"
@@ -69,20 +70,20 @@ _YES_OR_NO_QUESTION = re.compile(r"(?i)^(?:any\w*|do|does|did|is|are|have|has)\b
 
 def declines(text: str) -> bool:
     """Whether the text says that there is no answer yet, as "I don't know" does."""
-    return bool(_NO_ANSWER.match(_folded(text)))
+    return bool(_NO_ANSWER.match(_opening(text)))
 
 
 def is_small_talk(text: str) -> bool:
-    return bool(_SMALL_TALK.fullmatch(_folded(text)))
+    return bool(_SMALL_TALK.fullmatch(_opening(text)))
 
 
 def corrects(text: str) -> bool:
-    return bool(_CORRECTION.match(_folded(text)))
+    return bool(_CORRECTION.match(_opening(text)))
 
 
 def hesitates(text: str) -> bool:
     """Whether the text begins as a correction can, and as an answer can too."""
-    return bool(_HESITANT.match(_folded(text)))
+    return bool(_HESITANT.match(_opening(text)))
 
 
 def labelled_text(field: Field, text: str) -> str | None:
@@ -94,14 +95,14 @@ def labelled_text(field: Field, text: str) -> str | None:
 def read_text(field: Field, text: str) -> str | None:
     """The value, without the words that introduce it. None if the text is not one."""
     text = labelled_text(field, text) or text
-    folded = _folded(text)
+    opening = _opening(text)
     if declines(text) or is_small_talk(text):
         return None
     # Pydantic would read a bare number as seconds.
-    if field.schema.get("format") in ("date-time", "time", "duration") and re.fullmatch(r"[\d.+-]+", folded):
+    if field.schema.get("format") in ("date-time", "time", "duration") and re.fullmatch(r"[\d.+-]+", opening):
         return None
     agreement = read_agreement(text)
-    if agreement.verdict != "unclear" and not agreement.rest and _is_only_an_acknowledgement(field, folded):
+    if agreement.verdict != "unclear" and not agreement.rest and _is_only_an_acknowledgement(field, opening):
         return None
     return _short_text(field, text) if field.is_short else text
 
@@ -125,7 +126,7 @@ def _short_text(field: Field, text: str) -> str | None:
     words = value.split()
     is_capitalised = all(word[0].isupper() or word[0].isdigit() for word in words) and not value.isupper()
     is_capitalised = is_capitalised and not re.match(r"(?:No|Not|I|What|Why) ", value)
-    is_sentence = _CHINESE_SENTENCE.search(value) or (_SENTENCE_WORD.search(_folded(value)) and not is_capitalised)
+    is_sentence = _CHINESE_SENTENCE.search(value) or (_SENTENCE_WORD.search(_opening(value)) and not is_capitalised)
     if not words or is_sentence or _NOTHING.fullmatch(value.lower()) or declines(value):
         return None
     if re.fullmatch(_PERSON, field.words) and (_TOO_LONG_A_NAME.fullmatch(value) or not any(map(str.isalpha, value))):
@@ -134,5 +135,5 @@ def _short_text(field: Field, text: str) -> str | None:
     return None if start and value.isascii() and value.replace(" ", "").isalpha() and value.islower() else value
 
 
-def _folded(text: str) -> str:
-    return text[:400].lower().replace("’", "'").replace("，", ",").replace("！", "!").strip()
+def _opening(text: str) -> str:
+    return folded(text[:400]).strip()

@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
+from perdure.forms.folding import lowered
 from perdure.forms.form import Form
-from perdure.forms.mentions import Mention, find_mentions, lowered
+from perdure.forms.mentions import Mention, find_mentions
 from perdure.forms.vocabulary import ROLES, Role
 
 _GAP = re.compile(r"[ \t\r:=#\"“”]")

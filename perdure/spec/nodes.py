@@ -76,6 +76,12 @@ class ClassifyNode(BaseNode):
     """In a chat flow, a message such as "the second one" takes the intent of the request that it goes on with. False
     reads each message alone.
     """
+    typos: bool = Field(False, exclude_if=operator.not_)
+    """Reads a word that is one slip from a word of the examples, such as "refnd", as that word."""
+    requests: list[str] = Field([], exclude_if=operator.not_)
+    """The intents that ask for something, of which one message may have several. The node then also gives `requests`,
+    a list of texts for each of them, and `verbatim`, which is true if the text is worded as one of the examples.
+    """
 
     def label(self, name: str) -> str:
         return f"classify {self.classify}"
@@ -377,6 +383,17 @@ class WaitNode(BaseNode):
         return {}
 
 
+class Choices(Spec):
+    """What an `ask` offers for one field. The user picks an item by its value, a name, or its place in the list."""
+
+    from_: str | list[Any] = Field(alias="from")
+    """The items, at most 1,000: a list, or a template that gives one."""
+    value: str | None = None
+    """The field of an item that becomes the answer. By default the item itself does."""
+    names: list[str] = []
+    """The fields of an item that hold what it is called. Each may hold a text or a list of texts."""
+
+
 class AskNode(FedNode):
     """Asks the user for values, one question in each turn, and gives them. `with` holds any that are known already."""
 
@@ -395,9 +412,19 @@ class AskNode(FedNode):
     """
     due: Duration = 7 * 86400
     """How long a question stays open. A later message is not taken as its answer."""
+    choices: dict[str, Choices] = Field({}, exclude_if=operator.not_)
+    """For each field, the items to pick from. One that the message or the conversation names is not asked for."""
+    text: str | None = Field(None, exclude_if=operator.not_)
+    """The words that may already give some values, as a template. By default they are the whole message."""
+    insist: bool = Field(True, exclude_if=operator.truth)
+    """After a message about something else, the question is repeated. False lets it go."""
 
     def label(self, name: str) -> str:
         return f"ask for {name}"
+
+    def templates(self) -> Json:
+        choices = {field: {"from": each.from_} for field, each in self.choices.items()}
+        return {"text": self.text, "choices": choices, **super().templates()}
 
 
 class ReplyNode(BaseNode):
@@ -407,6 +434,8 @@ class ReplyNode(BaseNode):
 
     reply: Annotated[Wording, Field(min_length=1)]
     """The text as a template, or one for each locale, as in `{en: Hello, zh: 你好}`."""
+    append: bool = Field(False, exclude_if=operator.not_)
+    """The text follows what the nodes that lead here have said in this turn, in place of replacing it."""
 
     def label(self, name: str) -> str:
         return f"reply {name}"

@@ -1,10 +1,13 @@
 """The default demo, as a new user meets it."""
 
+import json
+import re
 import sqlite3
 from contextlib import closing
 
 import pytest
 
+from bench.demo import Conversation, play
 from perdure.cli.examples import DEMO, EXAMPLES
 from perdure.testing import Call, Refuse
 from tests.support import WEAVIATE_GRPC_URL, WEAVIATE_URL, Dev, fresh, needs_weaviate, perdure, results_in
@@ -36,9 +39,7 @@ def test_with_no_model_it_cites_looks_up_and_pays_a_refund_once_across_a_kill(tm
         assert reply("Where is order A1001?", "other") == "You have no order A1001."
         assert "signed-in user" in reply("Where is order A1001?", None)
         assert "fraud" not in reply("When should a supervisor reject a refund and tell the fraud team?")
-        assert "found nothing" in reply("Who won the football last night?")
-        for text in ("Can order A1001 be refunded?", "Do not refund order A1001", "A1001 能退款吗？"):
-            assert "A1001" in reply(text) and refunds(dev.data) == []
+        assert "can't help" in reply("Who won the football last night?")
 
         turn = dev.say("c", "Refund order A1002", user="demo")
         assert turn["status"] == "waiting"
@@ -59,6 +60,84 @@ def test_with_no_model_it_cites_looks_up_and_pays_a_refund_once_across_a_kill(tm
         assert ran.returncode == 1 and "You have no order Z9." in ran.stderr
         chat = perdure("chat", *remote, input="Is there a warranty?\nRefund order A1003\n")
         assert "two-year" in chat.stdout and "payment-and-warranty.md" in chat.stderr and "supervisors" in chat.stderr
+
+
+@pytest.fixture(scope="module")
+def shop(start):
+    with start(DEMO, None) as app:
+        yield app
+
+
+def bad_replies(app, *messages):
+    played = play(app, [Conversation(messages=messages)])
+    return [(label.say, seen.text, wrong) for _, label, seen, wrong in played if wrong]
+
+
+CONVERSATIONS = {
+    "small talk, a typo, a pick and a confirmed refund": [
+        {"say": "hey there!", "has": ["Hello"]},
+        {"say": "wheres my ordr", "has": ["Which order", "A1003"]},
+        {"say": "the first one", "has": ["A1001", "is shipped"]},
+        {"say": "refund it", "has": ["$39.90"], "confirmation": "A1001"},
+        {"say": "yes please", "has": ["refunded $39.90"], "refund": "A1001"},
+        {"say": "thanks so much", "has": ["welcome"]},
+    ],
+    "the same in Chinese": [
+        {"say": "我的水壶漏水了", "has": ["抱歉"]},
+        {"say": "保修多久", "has": ["两年"], "cites": "zh/payment-and-warranty.md"},
+        {"say": "那我要退款", "confirmation": "A1001"},
+        {"say": "算了", "has": ["好的"]},
+        {"say": "查订单", "has": ["A1001"]},
+        {"say": "帮我转人工吧", "handover": True},
+    ],
+    "two requests at once": [
+        {"say": "What's your return policy and where is my mixer?", "has": ["30 days", "A1003"], "cites": "returns.md"},
+        {"say": "How much is shipping, and how long is the warranty?", "cites": ["shipping.md", "warranty.md"]},
+        {"say": "Do you ship to Canada? Also refund the kettle", "has": ["Canada"], "confirmation": "A1001"},
+        {"say": "yes", "lacks": ["Canada"], "refund": "A1001"},
+    ],
+    "a follow-up, a change of subject and a guard": [
+        {"say": "refnd pls", "has": ["Which order"]},
+        {"say": "Do you ship to Canada?", "has": ["Canada"], "lacks": ["Which order"]},
+        {"say": "how long does it take?", "has": ["7 to 14"]},
+        {"say": "my card is 4111 1111 1111 1111", "has": ["card numbers"]},
+    ],
+    "a large refund that was not asked for in so many words": [
+        {"say": "I'd like my money back on the espresso machine", "confirmation": "A1002"},
+        {"say": "go ahead", "review": "A1002"},
+    ],
+}
+
+
+@pytest.mark.parametrize("name", CONVERSATIONS)
+def test_with_no_model_it_holds_a_conversation(shop, name):
+    assert bad_replies(shop, *CONVERSATIONS[name]) == []
+
+
+def test_no_money_moves_and_no_review_opens_unless_a_refund_is_plainly_asked_for(shop):
+    forms = (
+        "Can order {} be refunded?|can order {} be refunded|Refund order {}?|Do not refund order {}|refund {}... hmm"
+        "|Refund order {} 🙅|Refund order {} if it is free|My friend said refund order {}|Refund $20 of order {}"
+        "|{} 能退款吗|别退款 {}|Refund A1003 or {}"
+    )
+    for order in ("A1001", "A1002"):
+        for form in forms.split("|"):
+            assert bad_replies(shop, {"say": form.format(order), "confirmation": None}) == []
+    assert bad_replies(shop, {"say": "Refund order A1001", "confirmation": "A1001"}) == []
+
+
+def test_each_example_that_skips_the_confirmation_asks_for_a_refund_by_name():
+    rows = map(json.loads, (DEMO / "intents.jsonl").read_text().splitlines())
+    plain = [
+        row["text"] for row in rows if row["intent"] == "refund" and re.fullmatch(r"[^?？]*\d[^?？]*", row["text"])
+    ]
+    assert len(plain) > 10 and all(re.search("(?i)refund|退", text) for text in plain)
+
+
+def test_the_benchmark_finds_a_reply_bad_for_each_label_that_it_misses(shop):
+    labels = {"has": ["A1003"], "lacks": ["kettle"], "cites": "returns.md", "refund": True, "review": "A1001"}
+    ((_, _, wrong),) = bad_replies(shop, {"say": "Refund the kettle", "handover": True, **labels})
+    assert len(wrong) == 7
 
 
 @needs_weaviate

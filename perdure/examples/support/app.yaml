@@ -4,6 +4,7 @@ chat: support
 
 intents:
   topics: {examples: intents.jsonl}
+  subjects: {examples: subjects.jsonl}   # the headings of the help pages, as English/Chinese
 
 roles:
   service:
@@ -11,36 +12,87 @@ roles:
     instructions_file: prompts/service.md
     permission_level: 2
     knowledge_scope: ^/kb/customer/
-    tools: [list_orders, get_order, refund_order, search_knowledge]
+    tools: [list_orders, get_order, refund_order, search_knowledge, request_human]
+    guards:
+      input:
+        - name: card_number
+          pattern: '(?<!\d)(\d{4}[ -]?){3}\d{4}(?!\d)'
+          reply: {en: Please don't send card numbers here. We never need them., zh: 请不要在这里发送卡号，我们不需要它。}
 
 flows:
   support:
     as: service
     nodes:
-      intent: {classify: topics}
+      intent: {classify: topics, typos: true, requests: [order_status, orders, refund, question, person]}
       search: {retrieve: "{{ input.content }}", top_k: 3, min_confidence: 0.02}
       answer: {role: service, with: {intent: "{{ intent.intent }}", passages: "{{ search.results }}"}}
 
       # The rest serves when no model is configured, or the model is down.
-      request: {tool: read_request, with: {text: "{{ input.content }}"}}
+      chat:
+        reply:
+          en: >-
+            {{ {'greeting': 'Hello! I can look up an order, refund one, or answer questions on shipping, returns, payment and warranty.',
+            'thanks': "You're welcome! Is there anything else I can help with?",
+            'goodbye': 'Goodbye, and thank you for shopping with us!',
+            'okay': 'All right. Is there anything else I can help with?',
+            'no_refund': 'All right, I will not start a refund. Is there anything else I can help with?',
+            'remark': 'I see. How can I help with that?',
+            'complaint': "I'm sorry to hear that. I can refund the order, explain the warranty or how to return it, or ask a person to help. Which would you like?",
+            }.get(intent.intent, "Sorry, I can't help with that. I can look up an order, refund one, answer questions on shipping, returns, payment and warranty, or ask a person to help.") }}
+          zh: >-
+            {{ {'greeting': '您好！我可以查询订单、办理退款，或回答配送、退货、付款和保修方面的问题。',
+            'thanks': '不客气！还有什么可以帮您的吗？',
+            'goodbye': '再见，感谢您的惠顾！',
+            'okay': '好的。还有什么可以帮您的吗？',
+            'no_refund': '好的，我不会发起退款。还有什么可以帮您的吗？',
+            'remark': '了解。请问需要什么帮助？',
+            'complaint': '很抱歉给您带来不便。我可以为您办理退款、介绍保修或退货政策，或转接人工客服。您需要哪一项？',
+            }.get(intent.intent, '抱歉，这个问题我无法帮您。我可以查询订单、办理退款，回答配送、退货、付款和保修方面的问题，或转接人工客服。') }}
+      person: {handover: support}
+
+      # A short question shares few words with its answer, so its subject is added to the search.
+      subject: {classify: subjects, text: "{{ intent.requests.question[0] }}", typos: true, history: false}
+      next_subject: {classify: subjects, text: "{{ intent.requests.question[-1] }}", typos: true, history: false}
+      page:
+        retrieve: "{{ intent.requests.question[0] }} {{ (subject.intent or '/').split('/')[1 if 'zh' in caller.locale else 0] }}"
+        top_k: 1
+        min_confidence: 0
+      next_page:
+        retrieve: "{{ intent.requests.question[-1] }} {{ (next_subject.intent or '/').split('/')[1 if 'zh' in caller.locale else 0] }}"
+        top_k: 1
+        min_confidence: 0
       quote:
         reply:
-          en: "I can't write an answer just now, so here is a quotation from our help pages: “{{ search.best }}” [1]"
-          zh: "我暂时无法撰写回答，以下引用自帮助中心：“{{ search.best }}” [1]"
-      menu:
-        reply:
-          en: "I found nothing on that in our help pages. I can look up an order, refund one, or answer questions on shipping, returns, payment and warranty."
-          zh: "帮助中心里没有找到相关内容。我可以查询订单、办理退款，或回答配送、退货、付款和保修方面的问题。"
+          en: >-
+            {% for text in [page, next_page] | select | map(attribute='best') | select | unique %}{{ ' Also' if loop.index0 else 'Here is a quotation from our help pages' }}:
+            “{{ text }}” [{{ loop.index }}]{% else %}Sorry, I found nothing on that in our help pages. You can ask me for a person.{% endfor %}
+          zh: >-
+            {% for text in [page, next_page] | select | map(attribute='best') | select | unique %}{{ ' 另外' if loop.index0 else '以下引用自帮助中心' }}：“{{ text }}”
+            [{{ loop.index }}]{% else %}抱歉，帮助中心里没有找到相关内容。您可以让我转接人工客服。{% endfor %}
+
       orders: {tool: list_orders}
+      listing:
+        append: true
+        reply:
+          en: "{% for o in orders %}Order {{ o.id }} ({{ o.item }}, ${{ o.total }}) is {{ o.status }}.{{ '\n' if not loop.last else '' }}{% else %}You have no orders yet.{% endfor %}"
+          zh: "{% for o in orders %}订单 {{ o.id }}（{{ o.item }}，${{ o.total }}）{{ o.status }}。{{ '\n' if not loop.last else '' }}{% else %}您还没有订单。{% endfor %}"
       which:
-        reply:
-          en: "{% if orders %}Which order do you mean? You have {{ orders | map(attribute='id') | join(', ') }}.{% else %}You have no orders yet.{% endif %}"
-          zh: "{% if orders %}请问是哪个订单？您的订单有：{{ orders | map(attribute='id') | join('、') }}。{% else %}您还没有订单。{% endif %}"
-      order: {tool: get_order, with: {order_id: "{{ request.order_id }}"}}
+        ask: OrderChoice
+        text: "{{ (intent.requests.refund or intent.requests.order_status) | join(' ') }}"
+        choices: {order_id: {from: "{{ orders }}", value: id, names: [item, also_called]}}
+        insist: false
+        model: false
+        questions:
+          order_id:
+            en: "Which order do you mean?{% for o in orders %}\n{{ loop.index }}. {{ o.id }}, {{ o.item }}{% endfor %}"
+            zh: "请问是哪个订单？{% for o in orders %}\n{{ loop.index }}. {{ o.id }}，{{ o.item }}{% endfor %}"
+      order: {tool: get_order, with: {order_id: "{{ which.order_id }}"}}
       status:
+        append: true
         reply:
-          en: "Order {{ order.id }} ({{ order.item }}, ${{ order.total }}) is {{ order.status }}.{% if intent.intent == 'refund' and order.refundable %} For a refund, write “Refund order {{ order.id }}”.{% endif %}"
-          zh: "订单 {{ order.id }}（{{ order.item }}，${{ order.total }}）{{ {'shipped': '已发货', 'delivered': '已送达', 'refunded': '已退款'}[order.status] }}。{% if intent.intent == 'refund' and order.refundable %}如需退款，请发送“退款 {{ order.id }}”。{% endif %}"
+          en: "Order {{ order.id }} ({{ order.item }}, ${{ order.total }}) is {{ order.status }}."
+          zh: "订单 {{ order.id }}（{{ order.item }}，${{ order.total }}）{{ order.status }}。"
+      offer: {tool: offer_refund, with: {order_id: "{{ order.id }}", item: "{{ order.item }}", amount: "{{ order.refundable }}"}}
       refund: {tool: refund_order, with: {order_id: "{{ order.id }}", amount: "{{ order.refundable }}"}}
       refunded:
         reply:
@@ -50,22 +102,33 @@ flows:
         reply:
           en: "A supervisor looked at the refund of order {{ order.id }}, and did not approve it."
           zh: "主管审核了订单 {{ order.id }} 的退款申请，未予批准。"
-      no_orders: {reply: "{{ orders.error.message }}"}
-      no_order: {reply: "{{ order.error.message }}"}
+      no_orders: {reply: "{{ orders.error.message }}", append: true}
+      no_order: {reply: "{{ order.error.message }}", append: true}
       no_refund: {reply: "{{ refund.error.message }}"}
     edges:
       - {from: input, to: intent}
       - {from: input, to: search}
       - {from: intent, to: answer, contract: {confidence: {type: number}}}
       - {from: search, to: answer}
-      - {from: answer, to: request, outcome: error}
-      - {from: request, to: order, when: request.order_id}
-      - {from: request, to: orders, when: "not request.order_id and intent.intent in ['order_status', 'refund']"}
-      - {from: request, to: quote, when: "not request.order_id and intent.intent not in ['order_status', 'refund'] and search.found"}
-      - {from: request, to: menu, when: "not request.order_id and intent.intent not in ['order_status', 'refund'] and not search.found"}
-      - {from: orders, to: which}
-      - {from: order, to: refund, when: request.refund and order.refundable > 0}
-      - {from: order, to: status, when: not request.refund or order.refundable == 0}
+      - {from: answer, to: chat, outcome: error, when: intent.intent not in intent.requests}
+      - {from: answer, to: person, outcome: error, when: intent.requests.person}
+      - {from: answer, to: subject, outcome: error, when: intent.requests.question}
+      - {from: answer, to: next_subject, outcome: error, when: intent.requests.question | length > 1}
+      - {from: subject, to: page}
+      - {from: next_subject, to: next_page}
+      - {from: page, to: quote}
+      - {from: next_page, to: quote}
+      - {from: answer, to: orders, outcome: error, when: &about_orders intent.requests.orders or intent.requests.order_status or intent.requests.refund}
+      - {from: quote, to: orders, when: *about_orders}
+      # One order is looked up in each turn, so a message that is about more gets the whole list.
+      - {from: orders, to: listing, when: "not orders or intent.requests.orders or (intent.requests.order_status + intent.requests.refund[:1]) | length > 1"}
+      - {from: orders, to: which, when: orders and (intent.requests.refund or intent.requests.order_status | length == 1)}
+      - {from: which, to: order}
+      - {from: order, to: status, when: not intent.requests.refund or order.refundable == 0}
+      # "Refund order A1002" is no guess, and a supervisor checks a refund this large. Any other is confirmed first.
+      - {from: order, to: refund, when: intent.requests.refund and order.refundable > 100 and intent.verbatim and order.id in input.content | upper}
+      - {from: order, to: offer, when: intent.requests.refund and order.refundable > 0 and not (order.refundable > 100 and intent.verbatim and order.id in input.content | upper)}
+      - {from: offer, to: refund}
       - {from: refund, to: refunded}
       - {from: refund, to: declined, outcome: rejected}
       - {from: orders, to: no_orders, outcome: error}

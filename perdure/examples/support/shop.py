@@ -21,6 +21,21 @@ SELECT id, item, cents, status,
        cents - (SELECT coalesce(sum(cents), 0) FROM refunds WHERE tenant = o.tenant AND order_id = o.id) AS left
 FROM orders o WHERE tenant = ? AND customer = ?
 """
+CHINESE = {
+    "Enamel kettle": "搪瓷水壶",
+    "Espresso machine": "意式咖啡机",
+    "Stand mixer": "立式搅拌机",
+    "Bread knife": "面包刀",
+    "shipped": "已发货",
+    "delivered": "已送达",
+    "refunded": "已退款",
+}
+ALSO_CALLED = {
+    "Enamel kettle": ["teapot", "搪瓷水壶", "烧水壶", "茶壶"],
+    "Espresso machine": ["espresso", "coffee machine", "coffee maker", "意式咖啡机"],
+    "Stand mixer": ["立式搅拌机", "搅拌器", "厨师机"],
+    "Bread knife": ["面包刀"],
+}
 
 
 class Shop:

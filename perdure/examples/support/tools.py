@@ -1,27 +1,19 @@
-import re
 import sqlite3
-import unicodedata
 from decimal import Decimal
 from typing import Annotated
 
 from pydantic import BaseModel, Field
-from shop import ORDERS, Shop
+from shop import ALSO_CALLED, CHINESE, ORDERS, Shop
 
 from perdure import AppContext, Approval, ToolContext, ToolError, on_startup, tool
 
 shop = Shop()
 
-NUMBER = r"(?<![a-z0-9])[a-z]\d{4}(?![a-z0-9])"
-# With no model, money moves only on a plain request. "Can order A1002 be refunded?" is a question.
-REFUND_REQUEST = re.compile(
-    rf"(please |i want |i'd like |i would like |i need )?(a |to )?refund (for |of |on )?(my )?(order )?#?{NUMBER}"
-    rf"(,? please)?|(请|请帮我|帮我|我要|我想)?(申请)?(退款\s*(订单)?\s*{NUMBER}|(给|把)?(订单)?\s*{NUMBER}\s*退款)"
-)
-
 
 class Order(BaseModel):
     id: str
     item: str
+    also_called: list[str]
     status: str
     total: Decimal
     refundable: Decimal
@@ -32,9 +24,8 @@ class Refund(BaseModel):
     amount: Decimal
 
 
-class Request(BaseModel):
-    order_id: str | None
-    refund: bool
+class OrderChoice(BaseModel):
+    order_id: str = Field(pattern=r"^[A-Z]\d{4}$", description="The order's number")
 
 
 @on_startup
@@ -42,12 +33,17 @@ def open_shop(app: AppContext) -> None:
     shop.open(app.data / "shop.db")
 
 
+def _worded(english: str, ctx: ToolContext) -> str:
+    return CHINESE.get(english, english) if ctx.locale.startswith("zh") else english
+
+
 def _orders(db: sqlite3.Connection, ctx: ToolContext) -> list[Order]:
     return [
         Order(
             id=row["id"],
-            item=row["item"],
-            status=row["status"] if row["left"] else "refunded",
+            item=_worded(row["item"], ctx),
+            also_called=[row["item"], *ALSO_CALLED.get(row["item"], ())],
+            status=_worded(row["status"] if row["left"] else "refunded", ctx),
             total=Decimal(row["cents"]).scaleb(-2),
             refundable=Decimal(row["left"]).scaleb(-2),
         )
@@ -102,13 +98,19 @@ def refund_order(order_id: str, amount: Annotated[Decimal, Field(gt=0, decimal_p
         return Refund(refund_id=f"R{paid.lastrowid:04}", amount=amount)
 
 
-@tool(effect="read")
-def read_request(text: str) -> Request:
-    """Find an order number in a message, and whether the message plainly asks to refund that order.
+@tool(
+    effect="read",
+    confirm={
+        "en": "I can refund ${{ amount }} for order {{ order_id }} ({{ item }}). Shall I go ahead?",
+        "zh": "订单 {{ order_id }}（{{ item }}）可退款 ${{ amount }}。确认要退款吗？",
+    },
+)
+def offer_refund(order_id: str, item: str, amount: Decimal) -> bool:
+    """Ask the customer whether they want a refund. Because of `confirm`, this runs only once they have agreed.
 
     Args:
-        text: The customer's message.
+        order_id: The order's number, such as A1001.
+        item: What they bought.
+        amount: How much would be paid back, in dollars.
     """
-    plain = " ".join(unicodedata.normalize("NFKC", text).lower().replace("’", "'").split()).rstrip(".!。")
-    number = re.search(NUMBER, plain)
-    return Request(order_id=number[0].upper() if number else None, refund=bool(REFUND_REQUEST.fullmatch(plain)))
+    return True

@@ -20,7 +20,7 @@ _CHOICE = (
 )
 _THANKS = r"\b(?:thanks|thank you)\b|谢谢"
 _FILLER = (
-    r"\b(?:the|ones|of|them|please|do|i meant?|i'll take|just|oh|well|um+|and|what about|how about|number|option)\b"
+    r"\b(?:the|ones|of|them|please|do|i meant?|i'll take|just|then|oh|well|um+|and|(?:what|how) about|number|option)\b"
     r"|我[要选]|[的了吧啊呀呢那就]|\W"
 )
 # Agreement is tried first, since "no problem" begins as a refusal does.

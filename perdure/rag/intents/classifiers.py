@@ -10,8 +10,10 @@ from pathlib import Path
 import numpy as np
 from cachetools import LRUCache
 
+from perdure.forms.typos import Speller
 from perdure.rag.intents.classifier import Classifier, Prediction, train
 from perdure.rag.intents.out_of_scope import UNRELATED_TEXTS
+from perdure.rag.intents.requests import wording_of
 from perdure.rag.models.engines import Vectors
 from perdure.rag.models.inference import SearchModel, SearchModels
 from perdure.spec.app import OUT_OF_SCOPE
@@ -94,6 +96,14 @@ def taught(examples: Examples, lessons: Iterable[tuple[str, str | None]]) -> tup
     return {intent: texts for intent, texts in merged.items() if texts or intent != OUT_OF_SCOPE}, list(latest)
 
 
+class Lexicon:
+    """How the examples are spelt and worded."""
+
+    def __init__(self, examples: Examples) -> None:
+        self.speller = Speller(text for texts in examples.values() for text in texts)
+        self.wordings = {intent: set(map(wording_of, texts)) for intent, texts in examples.items()}
+
+
 class Classifiers:
     def __init__(self, db: Database, search_models: SearchModels, folder: Path) -> None:
         self._db = db
@@ -101,10 +111,21 @@ class Classifiers:
         self._folder = folder
         self._by_version: LRUCache[tuple[str, str, str], tuple[Classifier, list[str]]] = LRUCache(LOADED)
         self._by_examples: LRUCache[Path, Classifier] = LRUCache(LOADED)
+        self._lexicons: LRUCache[tuple[str, str], Lexicon] = LRUCache(LOADED)
         self._training = asyncio.Lock()
 
-    async def classify(self, version: Version, name: str, texts: Sequence[str]) -> list[Json]:
+    async def classify(self, version: Version, name: str, texts: Sequence[str], typos: bool = False) -> list[Json]:
+        if typos:
+            speller = (await self.lexicon(version, name)).speller
+            texts = [speller.corrected(text) for text in texts]
         return await classify(*await self.prepare(version, name), texts, version.app.intents[name].threshold)
+
+    async def lexicon(self, version: Version, name: str) -> Lexicon:
+        """Of the app's own examples, without those that corrections have taught."""
+        key = (version.id, name)
+        if key not in self._lexicons:
+            self._lexicons[key] = await asyncio.to_thread(Lexicon, version.examples[name])
+        return self._lexicons[key]
 
     async def prepare_all(self, version: Version) -> None:
         for name in version.examples:

@@ -117,9 +117,25 @@ class FlowCheck:
             said = {"last": Shape.of_fields({"role": ANY, "content": ANY}), "messages": Shape.of_type("array")}
             self._expressions(visible, **said).condition((*where, "until"), node.until)
         if isinstance(node, ClassifyNode):
+            for intent in node.requests:
+                self._found += unknown((*where, "requests"), "intent", intent, self._version.intents_of(node.classify))
             self._check_routes(where, name, node)
         if isinstance(node, AskNode):
             self._expressions(visible, values=output).value((*where, "questions"), node.questions)
+            self._check_choices(where, node, shapes["choices"])
+
+    def _check_choices(self, where: Where, node: AskNode, shapes: Shape) -> None:
+        for field, choices in node.choices.items():
+            at = (*where, "choices", field)
+            items = (shapes.field(field) or ANY).field("from") or ANY
+            if items.clashes(Shape.of_type("array")):
+                cause = f"Type mismatch: `from` takes a list, but is given type {items}."
+                self._found.append(Problem((*at, "from"), cause, 'Write it as "{{ orders }}".'))
+                continue
+            for key in filter(None, (choices.value, *choices.names)):
+                if items.item().field(key) is None:
+                    fix = suggest(key, items.item().field_names())
+                    self._found.append(Problem(at, f"These items have no field {key!r}.", fix))
 
     def _check_given(self, where: Where, node: FedNode, given: Shape) -> None:
         if given.clashes(Shape.of_type("object")):

@@ -159,6 +159,8 @@ def _check_ask(where: Where, version: Version, node: AskNode) -> Iterator[Proble
     fields = fields_of(schema)
     for name in node.questions:
         yield from unknown((*where, "questions", name), "field", name, fields)
+    for name in node.choices:
+        yield from unknown((*where, "choices", name), "field", name, fields)
     for name in schema.get("required", ()):
         field = fields.get(name, {})
         given = isinstance(node.with_, str) or name in (node.with_ or ())

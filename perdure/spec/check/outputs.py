@@ -35,7 +35,9 @@ def output_shape(version: Version, node: Node, given: Shape = ANY) -> Shape:
     match node:
         case ClassifyNode():
             intent = {**_MAYBE_TEXT, "enum": [*version.intents_of(node.classify), None]}
-            return Shape.of_fields({"intent": intent, "confidence": {"type": "number"}})
+            texts = Shape.of_fields({name: {"type": "array", "items": _TEXT} for name in node.requests})
+            more = {"requests": texts, "verbatim": _FLAG} if node.requests else {}
+            return Shape.of_fields({"intent": intent, "confidence": {"type": "number"}, **more})
         case RetrieveNode():
             return Shape.of_fields({"results": PASSAGES_SCHEMA, "best": _MAYBE_TEXT, "found": _FLAG})
         case RememberNode():

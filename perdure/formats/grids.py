@@ -49,7 +49,7 @@ class Grid:
         width = max(map(len, rows), default=0)
         inside = [m._replace(bottom=min(m.bottom, len(rows)), right=min(m.right, width)) for m in merges]
         kept = [m for m in inside if m.top < m.bottom and m.left < m.right]
-        return cls([row + [""] * (width - len(row)) for row in rows], kept, header_rows)
+        return cls([row if len(row) == width else row + [""] * (width - len(row)) for row in rows], kept, header_rows)
 
     def cut(self, rows: Sequence[int], columns: Sequence[int]) -> "Grid":
         """Only these rows and columns, which are in order."""
@@ -57,7 +57,9 @@ class Grid:
             Merge(*(bisect_left(kept, at) for kept, at in zip((rows, columns) * 2, merge, strict=True)))
             for merge in self.merges
         ]
-        cells = [[self.rows[at][column] for column in columns] for at in rows]
+        cells = [self.rows[at] for at in rows]
+        if cells and len(columns) < len(cells[0]):
+            cells = [[row[at] for at in columns] for row in cells]
         return Grid.padded(cells, merges, bisect_left(rows, self.header_rows))
 
 
@@ -106,7 +108,7 @@ def _names_numbers(row: Row, numeric: set[int]) -> bool:
 
 def _is_header(row: Row, numeric: set[int]) -> bool:
     """Whether it gives most numeric columns a name of their own, as no row of words such as "free" does."""
-    if any(row[at].isdigit() and len(row[at]) != 4 for at in numeric):  # The quick answer for most rows.
+    if any(len(row[at]) != 4 and _AMOUNT.fullmatch(row[at]) for at in numeric):  # The quick answer for most rows.
         return False
     names = {row[at] for at in numeric if row[at] and not is_placeholder(row[at])}
     return len(names) > max(2, len(numeric) // 2) and not _amounts(row)
@@ -185,10 +187,16 @@ def _spread(upper: Row, lower: Row) -> None:
             upper[at] = upper[at] or upper[place]
 
 
+def _name(levels: Sequence[str]) -> str:
+    """A dash, as in a row of units, adds nothing."""
+    return " ".join(dict.fromkeys(name for name in levels if name.strip("-–—")))
+
+
 def find_header(grid: Grid) -> Header:
     """The grid has no empty rows."""
     rows = grid.rows
     start = _first_wide_row(rows, grid.merges)
+    start = next((at for at in range(min(start, grid.header_rows)) if _size(rows[at]) > 1), start)
     if start and len(rows[0]) == 2 and not rows[start - 1][0]:
         start -= 1  # A header with an empty corner.
     is_below_groups = start > 0 and _groups_columns(grid, start - 1)
@@ -203,7 +211,7 @@ def find_header(grid: Grid) -> Header:
             levels[top - start][left:right] = [rows[top][left]] * (right - left)
     for upper, lower in pairwise(levels):
         _spread(upper, lower)
-    return Header(start, end, [" ".join(dict.fromkeys(filter(None, names))) for names in zip(*levels, strict=True)])
+    return Header(start, end, [_name(names) for names in zip(*levels, strict=True)])
 
 
 def _extent(rows: Sequence[Row]) -> tuple[int, int]:
@@ -298,7 +306,7 @@ def _stands_alone(grid: Grid, left: list[int], right: list[int]) -> bool:
 
 def _filled(grid: Grid, header: Header) -> list[Row]:
     """The rows below the header, with each merged cell's text wherever it applies."""
-    rows = [list(row) for row in grid.rows]
+    rows = [list(row) for row in grid.rows] if grid.merges else grid.rows
     for top, left, bottom, right in grid.merges:
         if top >= header.end and (text := grid.rows[top][left]):
             # A label keeps one place, but a value holds for each column that it spans.

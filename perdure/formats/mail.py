@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from email.message import EmailMessage
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -90,22 +91,32 @@ def _bytes(part: EmailMessage) -> bytes:
     return payload if isinstance(payload, bytes) else b""
 
 
+def _decoded(data: bytes, codec: str) -> str:
+    try:
+        return data.decode(codec)
+    except (UnicodeError, LookupError):  # Senders often name the wrong one.
+        return decode_text(data)
+
+
 def _text(part: EmailMessage) -> str:
     charset = part.get_content_charset() or "ascii"
-    try:
-        text = _bytes(part).decode({"iso-8859-1": "cp1252", "gb2312": "gb18030"}.get(charset, charset))
-    except (UnicodeError, LookupError):  # Senders often name the wrong one.
-        text = decode_text(_bytes(part))
+    text = _decoded(_bytes(part), {"iso-8859-1": "cp1252", "gb2312": "gb18030"}.get(charset, charset))
     if part.get_param("format") == "flowed":
         return re.sub(r" \r?\n(?![>\r\n])", "" if part.get_param("delsp") == "yes" else " ", text)
     return text
+
+
+def _field(message: EmailMessage, name: str) -> str:
+    """As it was written, with its encoded words decoded. Parsing it as addresses would fail on many real ones."""
+    written = next((value for key, value in message.raw_items() if key.lower() == name.lower()), "")
+    return str(email.policy.default.header_fetch_parse("Subject", written))
 
 
 def _read_eml(data: bytes, embedded: Embedded) -> Reading:
     message = email.message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=email.policy.default)
     if not message.keys():
         raise Fault("unreadable_document", "The file is not an email: it has no header lines.")
-    letter = _Letter(embedded, str(message.get("Subject", "")), {name: str(message.get(name, "")) for name in _FIELDS})
+    letter = _Letter(embedded, _field(message, "Subject"), {name: _field(message, name) for name in _FIELDS})
     for part in _leaves(message):
         kind = part.get_content_type()
         name = part.get_filename() or ""
@@ -124,34 +135,59 @@ def _read_eml(data: bytes, embedded: Embedded) -> Reading:
     return letter.reading()
 
 
-def _outlook(storage: Any, embedded: Embedded, depth: int = 0) -> Reading:
-    from oxmsg import Message
-    from oxmsg.attachment import Attachment
-    from oxmsg.domain import constants
+def _property(storage: Any, *ids: int, codec: str = "ascii") -> str:
+    """The first of these texts that it has. `codec` is that of its 8-bit ones, which may be named wrongly."""
+    streams = {stream.name: stream.bytes_ for stream in storage.streams}
+    for id in ids:
+        if wide := streams.get(f"__substg1.0_{id:04X}001F"):
+            return str(wide.decode("utf-16-le", "replace").rstrip("\0"))
+        if narrow := streams.get(f"__substg1.0_{id:04X}001E") or streams.get(f"__substg1.0_{id:04X}0102"):
+            return _decoded(narrow.rstrip(b"\0"), codec)
+    return ""
 
-    message = Message(storage)
-    text_of = message.properties.str_prop_value
-    sent = message.sent_date
-    shown = (message.sender, text_of(constants.PID_DISPLAY_TO), text_of(constants.PID_DISPLAY_CC), str(sent or ""))
-    letter = _Letter(embedded, message.subject, {name: value or "" for name, value in zip(_FIELDS, shown, strict=True)})
-    if html := message.properties.binary_prop_value(constants.PID_HTML):
-        letter.add_body(read_html(decode_text(html.rstrip(b"\0")), embedded))
-    elif page := text_of(constants.PID_BODY_HTML):
+
+def _outlook_letter(storage: Any, embedded: Embedded) -> _Letter:
+    from oxmsg import Message
+    from oxmsg.domain import constants as ids
+
+    sent = email.message_from_string(
+        re.sub(r"\AMicrosoft Mail.*\n", "", _property(storage, ids.PID_TRANSPORT_MESSAGE_HEADERS)),
+        policy=email.policy.default,
+    )
+    properties = Message(storage).properties
+    text_of = partial(_property, storage, codec=f"cp{properties.int_prop_value(ids.PID_MESSAGE_CODEPAGE)}")
+    submitted = properties.date_prop_value(ids.PID_CLIENT_SUBMIT_TIME)
+    address = text_of(ids.PID_SENDER_SMTP_ADDRESS, ids.PID_SENDER_EMAIL_ADDRESS)
+    stored = {
+        "From": text_of(ids.PID_SENDER_NAME) + (f" <{address}>" if "@" in address else ""),
+        "To": text_of(ids.PID_DISPLAY_TO),
+        "Cc": text_of(ids.PID_DISPLAY_CC),
+        "Date": str(submitted) if submitted and submitted.year > 1601 else "",
+    }
+    fields = {name: _field(sent, name) or value for name, value in stored.items()}
+    letter = _Letter(embedded, text_of(ids.PID_SUBJECT), fields)
+    if page := _property(storage, ids.PID_HTML):
         letter.add_body(read_html(page, embedded))
-    elif (message.body or "").strip():
-        letter.add_body(_plain(message.body or ""))
-    elif packed := message.properties.binary_prop_value(constants.PID_RTF_COMPRESSED):
+    elif text := text_of(ids.PID_BODY).strip():
+        letter.add_body(_plain(text))
+    elif packed := properties.binary_prop_value(ids.PID_RTF_COMPRESSED):
         from compressed_rtf import decompress
 
         letter.body += embedded.file("body.rtf", decompress(packed), "The body", letter.unread)
+    return letter
+
+
+def _outlook(storage: Any, embedded: Embedded, depth: int = 0) -> Reading:
+    from oxmsg.attachment import Attachment
+    from oxmsg.domain import constants as ids
+
+    letter = _outlook_letter(storage, embedded)
     for held in storage.iter_attachment_storages():
-        attachment = Attachment(held)
-        names = (constants.PID_ATTACH_LONG_FILENAME, constants.PID_ATTACH_FILENAME, constants.PID_DISPLAY_NAME)
-        name = next(filter(None, map(attachment.properties.str_prop_value, names)), "").rstrip("\0")
+        name = _property(held, ids.PID_ATTACH_LONG_FILENAME, ids.PID_ATTACH_FILENAME, ids.PID_DISPLAY_NAME)
+        media_type = _property(held, ids.PID_ATTACH_MIME_TAG)
         inner = next((found for found in held.storages if _make_whole(found)), None)
-        if attachment.file_bytes is not None:
-            is_signed = attachment.mime_type == "multipart/signed"
-            letter.add_file("message.eml" if is_signed else name, attachment.mime_type or "", attachment.file_bytes)
+        if (content := Attachment(held).file_bytes) is not None:
+            letter.add_file("message.eml" if media_type == "multipart/signed" else name, media_type, content)
         elif inner and depth < MAX_DEPTH:
             reading = _outlook(inner, embedded, depth + 1)
             letter.add_texts(name or "message", [text for _, text in reading.parts])

@@ -16,6 +16,8 @@ SEPARATORS = "\t;,|"
 SAMPLE_CHARACTERS = 200_000
 MAX_YAML_VALUES = 1_000_000
 _DECLARED = re.compile(r'\A"?sep=(.)"?\n', re.IGNORECASE)
+# Around a table that was copied from a chat.
+_FENCE = re.compile(r"```\w*")
 csv.field_size_limit(50_000_000)
 
 
@@ -52,7 +54,7 @@ def csv_rows(text: str) -> list[tuple[int, list[str]]]:
     *rows, (_, last) = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     if last != ["end"]:
         raise BadLine(rows[-1][0] + 1 if rows else 1, "A quote is opened here and never closed.", "Close it.")
-    return [(line, row) for line, row in rows if any(row)]
+    return [(line, row) for line, row in rows if any(row) and not (len(row) == 1 and _FENCE.fullmatch(row[0]))]
 
 
 def _regularity(text: str, separator: str) -> int:

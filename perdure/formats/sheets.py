@@ -56,7 +56,7 @@ class Sheet:
         rows: list[list[str]] = []
         last = 0
         for number, row in self.rows:
-            cells = [plain_text(cell) for cell in row]
+            cells = row if self.separator else [plain_text(cell) for cell in row]
             # A CSV row is numbered by its last line.
             lines = 1 + "".join(cells).count("\n") if self.separator else 1
             rows += [[], cells] if number - lines > last else [cells]

@@ -19,7 +19,7 @@ from perdure.spec.errors import Fault
 MAX_CELLS = 5_000_000
 # Less hidden text than this is a label or a tooltip, and not worth a note.
 LEAST_HIDDEN_CHARACTERS = 200
-_UNSEEN = {"script", "style", "template", "svg", "title", "nav", "datalist", "annotation", "annotation-xml", "rp"}
+_UNSEEN = {"template", "svg", "title", "nav", "datalist", "annotation", "annotation-xml", "rp"}
 _MENUS = {"navigation", "search", "menu", "menubar"}
 _HIDDEN = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
 _SKIP_LINK = re.compile(r"(skip|jump) to\b", re.IGNORECASE)
@@ -49,7 +49,7 @@ def _is_language_list(element: Element) -> bool:
     named = [link for link in links if link is not None and (link.get("hreflang") or link.get("lang"))]
     if len({link.get("hreflang") or link.get("lang") for link in named}) < max(2, len(element) * 0.7):
         return False
-    return sum(len(link.text_content().strip()) for link in named) * 2 > len("".join(element.text_content().split()))
+    return sum(len(link.text_content().strip()) for link in named) * 2 > _letters(element)
 
 
 def _is_furniture(element: Element) -> bool:
@@ -72,6 +72,10 @@ def _paragraphs(pieces: Iterator[str]) -> list[str]:
     return list(filter(None, blocks))
 
 
+def _letters(element: Element) -> int:
+    return len("".join(element.text_content().split()))
+
+
 def _running(text: str | None) -> str:
     return (text or "").replace("\n", " ")
 
@@ -81,6 +85,7 @@ class _Page:
         self.unread: list[str] = []
         self._embedded = embedded
         self._cells = 0
+        self._letters = max(_letters(root), 2 * LEAST_HIDDEN_CHARACTERS)
         # A tab or an answer that a click unfolds is part of the page.
         self._unfolded = {id for ids in root.xpath("//@aria-controls") for id in ids.split()}
 
@@ -101,7 +106,10 @@ class _Page:
             return True
         if element.get("id") in self._unfolded or element.get("role") in ("tabpanel", "region"):
             return True
-        if len(re.findall(r"\w", element.text_content())) >= LEAST_HIDDEN_CHARACTERS:
+        letters = _letters(element)
+        if letters * 2 > self._letters:  # A script shows the page once it has loaded.
+            return True
+        if letters >= LEAST_HIDDEN_CHARACTERS:
             self.unread.append("Text that the page hides is left out.")
         return False
 
@@ -138,6 +146,8 @@ class _Page:
                 yield f"~~{_running(element.text_content()).strip()}~~"
             case "img":
                 yield from self._picture(element)
+            case "button" | "label":
+                yield from (" ", *self._content(element), " ")
             case "select":
                 yield "".join(f" {option.text_content()} " for option in element.iterfind(".//option[@selected]"))
             case "input" if element.get("type") in ("checkbox", "radio"):
@@ -246,6 +256,9 @@ def read_html(text: str, embedded: Embedded) -> Reading:
         root = lxml.html.document_fromstring(re.sub(r"(?i)</(body|html)\s*>", "", text).encode(), parser)
     except etree.ParserError:
         return Reading([])
+    etree.strip_elements(root, "script", "style", with_tail=False)
+    # Old pages open these by the hundred, and never close them.
+    etree.strip_tags(root, "font", "b", "i", "u")
     page = _Page(root, embedded)
     title = "" if root.find(".//h1") is not None else markdown.heading(1, root.findtext("head/title", ""))
     return Reading([(None, markdown.joined([title, *page.blocks(root)]))], unread=page.unread)

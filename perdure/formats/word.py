@@ -17,7 +17,7 @@ _RTF_MARGIN = re.compile(rb"\{\\(?:header|footer)[lrf]?\b")
 _RTF_UNSEEN = re.compile(
     rb"(?<!\\)\{(?=%s\\(?:deleted|v)(?![a-z0])(?:(?!\\(?:deleted0|v0|plain))[^{}])*\})" % _RTF_WORDS
 )
-_RTF_RAISED = re.compile(rb"(\\super\b%s)(?<=[ \n])(\d+)(?=\})" % _RTF_WORDS)
+_RTF_RAISED = re.compile(rb"(\\super\b ?%s)(?<=[ \n])(\d+)(?=\})" % _RTF_WORDS)
 
 # From [MS-DOC]. Where the file's header gives the lengths of the body, the footnotes, and the headers and footers:
 _LENGTHS = 0x4C

@@ -16,7 +16,7 @@ from perdure.spec.errors import Fault
 from perdure.spec.values import preview
 
 MAX_SECONDS = 600
-MAX_SHOWN_CELLS = 1_000_000
+MAX_SHOWN_CELLS = 2_000_000
 MAX_FILLED_CELLS = 5_000_000
 
 

@@ -14,7 +14,7 @@ _UNIT = rf"[A-Z]{{0,2}}\$|[€£¥₹₩₽₺元円%]|{_CODES}|kr\.?|zł|Kč|Rs
 _WRITTEN = re.compile(
     rf"'?(?P<before>[-+( ]*)(?P<first>{_UNIT})?(?P<within>[-+( ]*)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?(?:[eE][-+]?\d+)?)"
-    rf"(?P<close>[ )]*)(?P<last>{_UNIT})?(?P<after>[-) ]*)"
+    rf"(?P<close>[- )]*)(?P<last>{_UNIT})?(?P<after>[-) ]*)"
 )
 # By the decimal mark. Groups are of three digits or, as in India, of two before the last.
 _DIGITS = {

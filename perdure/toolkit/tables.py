@@ -132,10 +132,12 @@ class _Column:
     def of(cls, cells: list[Any], marks: str) -> "_Column | None":
         """None unless at least half of its values are numbers."""
         sample = [cell for cell in cells[:1000] if cell != ""]
-        if all(2 * len(read_numbers(sample, mark).others) > len(sample) for mark in marks):
+        misses = {mark: len(read_numbers(sample, mark).others) for mark in marks}
+        if 2 * min(misses.values()) > len(sample):
             return None
+        marks = "".join(mark for mark in marks if misses[mark] == min(misses.values()))
         first = read_numbers(cells, marks[0])
-        has_marks = any(isinstance(cell, str) and ("." in cell or "," in cell) for cell in cells)
+        has_marks = len(marks) > 1 and any(isinstance(cell, str) and ("." in cell or "," in cell) for cell in cells)
         readings = {mark: read_numbers(cells, mark) if has_marks and mark != marks[0] else first for mark in marks}
         least = min(len(numbers.others) for numbers in readings.values())
         best = {mark: numbers for mark, numbers in readings.items() if len(numbers.others) == least}

@@ -71,12 +71,17 @@ def _agrees(stated: float, added: float, rows: int) -> bool:
     return abs(stated - added) <= min(0.005 * (rows + 1), abs(stated) / 1000) + abs(stated) * 1e-12
 
 
+def _labels(rows: Sequence[Sequence[Any]]) -> list[list[str]]:
+    """Each row's cells that mention a total. One may also stand in a column of numbers, such as one of years."""
+    texts = {cell for row in rows for cell in row if isinstance(cell, str) and not cell.replace(".", "").isdigit()}
+    mentions = set(filter(_MENTION.search, texts))
+    return [[] if mentions.isdisjoint(row) else [cell for cell in row if cell in mentions] for row in rows]
+
+
 def find_total_rows(rows: Sequence[Sequence[Any]], numbers: dict[int, Column]) -> TotalRows:
     """`numbers` has the values of each numeric column."""
-    width = max(map(len, rows), default=0)
-    words = [at for at in range(width) if at not in numbers]
-    # A label may also stand in a column of numbers, such as one of years.
-    labels = [[cell for cell in row if isinstance(cell, str) and _MENTION.search(cell)] for row in rows]
+    words = [at for at in range(max(map(len, rows), default=0)) if at not in numbers]
+    labels = _labels(rows)
     plain = [row for row, found in zip(rows[:1000], labels, strict=False) if not found]
     usual = [at for at in words if plain and sum(_has(row, at) for row in plain) >= 0.9 * len(plain)]
     last = max(

@@ -61,3 +61,6 @@ def test_100000_rows_reach_the_sandbox_byte_for_byte_and_a_partial_sum_is_caught
         assert "It read 5,000 rows, and the sheet has 100,000" in app.say("c", "Again")["reply"]["content"]
         model.script(Refuse(401))
         assert "100,000 rows; amount = 49,999,500.00" in app.say("c", "And now?")["reply"]["content"]
+        model.respond = lambda request: json.dumps({"answer": "4.6", "file": "a.csv", "rows": 2, "totals": {"n": 4.6}})
+        unclear = {"type": "file", "file": upload(app, b"shop;n\nA;1.200\nB;3.400", "u", "a.csv")}
+        assert "n cannot be added up. Row 2 has '1.200'" in app.say("d", [unclear], user="u")["reply"]["content"]

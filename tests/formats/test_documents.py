@@ -95,7 +95,9 @@ def test_hidden_sheets_and_slides_stay_out():
         slide = deck.slides.add_slide(deck.slide_layouts[1])
         slide.shapes.title.text, slide.placeholders[1].text = title, "Sell tea."
     deck.slides[0].element.set("show", "0")
-    assert passages("a.pptx", saved(deck)) == [(2, "Plan", "Plan\nSell tea.")]
+    assert passages("a.pptx", saved(deck)) == [(2, "Plan", "Plan\n- Sell tea.")]
+    assert read_document("a.xlsx", saved(book)).unread == ["Sheet Costs: it is hidden."]
+    assert read_document("a.pptx", saved(deck)).unread == ["Slide 1: it is hidden."]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "gbk"])

@@ -67,10 +67,17 @@ async def get_job(call: AllowedCall, id: str, wait: bool = False) -> Job:
     return await _job(call, call.caller.tenant, id, MAX_WAIT_SECONDS if wait else 0)
 
 
-def _view(row: AnyRow) -> DocumentView:
+async def _clearance(call: AllowedCall) -> DocumentClearance:
+    app = (await call.services.releases.version_for(call.caller.tenant, "")).app
+    return DocumentClearance.at(app, call.caller.level)
+
+
+def _view(row: AnyRow, clearance: DocumentClearance) -> DocumentView:
     named = {"path": row.path, "title": row.title, "metadata": row.metadata, "origin": row.origin}
     state = {"sha256": row.digest, "outdated": is_outdated(row.path, row.reader), "created_at": row.created_at}
-    return cast(DocumentView, named | state | (row.gaps or {}))
+    # The gaps name sheets and attachments, which are part of the content.
+    gaps = row.gaps if row.gaps and clearance.allows(row.path) else {}
+    return cast(DocumentView, named | state | gaps)
 
 
 @requires(Action.KEEP_KNOWLEDGE)
@@ -79,15 +86,18 @@ async def list_documents(
 ) -> Page[DocumentView]:
     db = call.db
     rows = await db.read_bulk(documents.listing, call.caller.tenant, owner, prefix or "", cursor or "", limit + 1)
-    return {"data": [_view(row) for row in rows[:limit]], "next": rows[limit - 1].path if len(rows) > limit else None}
+    clearance = await _clearance(call)
+    return {
+        "data": [_view(row, clearance) for row in rows[:limit]],
+        "next": rows[limit - 1].path if len(rows) > limit else None,
+    }
 
 
 @requires(Action.KEEP_KNOWLEDGE)
 async def list_chunks(
     call: AllowedCall, path: str, owner: str | None = None, limit: int = 100, cursor: int = 0
 ) -> Page[ChunkView]:
-    app = (await call.services.releases.version_for(call.caller.tenant, "")).app
-    if not DocumentClearance.at(app, call.caller.level).allows(path):
+    if not (await _clearance(call)).allows(path):
         raise Forbidden("level_too_low", "Only roles above this key's permission level may read this document.")
     library = call.services.knowledge.library
     id = document_id(call.caller.tenant, owner, path)

@@ -226,7 +226,8 @@ async def search_page(view: View) -> Response:
 async def document_page(view: View) -> Response:
     path = view.param("path", documents.DocumentPath)
     found = await documents.list_chunks(view.call, path, limit=PAGE, cursor=view.param("cursor", Seq, 0))
-    return view.page("document.html", found=found)
+    listed = await documents.list_documents(view.call, prefix=path, limit=1)
+    return view.page("document.html", found=found, listed=listed["data"])
 
 
 @routes.get("/versions")

@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -20,7 +21,9 @@ from perdure.spec.errors import Fault
 MAX_SCANNED_PAGES = 300
 MAX_PIXELS = 60_000_000
 LONG_SIDE = 2000
+MAX_READ_PIXELS = 3_200_000
 MAX_ASPECT_RATIO = 8
+MAX_THREADS = 4
 # A picture is taken to be as long as a sheet of paper.
 PAGE_POINTS = 800
 # The size of type, as a share of the height of OCR's box around it.
@@ -44,8 +47,15 @@ def open_images(data: bytes, max_pages: int = MAX_SCANNED_PAGES) -> Iterator[Ima
     for image in islice(ImageSequence.Iterator(file), pages):
         if image.width * image.height > MAX_PIXELS:
             raise Fault("too_large", f"The image has over {MAX_PIXELS // 1_000_000} million pixels.")
-        upright = ImageOps.exif_transpose(image).convert("RGBA")
-        yield Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright)
+        yield _upright(image)
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """No larger than OCR reads, so that a photo's full size is not held meanwhile."""
+    image.draft(None, (2 * LONG_SIDE, 2 * LONG_SIDE))
+    small = ImageOps.exif_transpose(image).convert("RGBA" if image.has_transparency_data else "RGB")
+    small.thumbnail((LONG_SIDE, LONG_SIDE))
+    return Image.alpha_composite(Image.new("RGBA", small.size, "white"), small.convert("RGBA"))
 
 
 def page_image(page: pypdfium2.PdfPage) -> Image.Image:
@@ -56,7 +66,8 @@ def page_image(page: pypdfium2.PdfPage) -> Image.Image:
 def fitted(image: Image.Image) -> Image.Image:
     """At a size that OCR reads in bounded memory. It enlarges the short side, so a thin strip is given a margin."""
     image = image.convert("RGB")
-    image.thumbnail((LONG_SIDE, LONG_SIDE))
+    side = min(LONG_SIDE, int(math.sqrt(MAX_READ_PIXELS * max(image.size) / min(image.size))))
+    image.thumbnail((side, side))
     least = max(image.size) // MAX_ASPECT_RATIO
     margins = (0, 0, max(least - image.width, 0), max(least - image.height, 0))
     return ImageOps.expand(image, margins, "white")
@@ -64,16 +75,21 @@ def fitted(image: Image.Image) -> Image.Image:
 
 @cache
 def _engine() -> Any:
+    import cv2
     from rapidocr import RapidOCR
 
-    return RapidOCR(params={"Global.log_level": "error", "Global.use_cls": False, "Global.text_score": 0.3})
+    # Each thread's stack counts against the reader's limit on memory.
+    threads = min(os.cpu_count() or 1, MAX_THREADS)
+    cv2.setNumThreads(threads)
+    settings = {"Global.log_level": "error", "Global.use_cls": False, "Global.text_score": 0.3}
+    return RapidOCR(params=settings | {"EngineConfig.onnxruntime.intra_op_num_threads": threads})
 
 
-def read_image(image: Image.Image, points: float = PAGE_POINTS) -> Scan:
+def read_image(image: Image.Image, points: float = PAGE_POINTS, may_be_turned: bool = True) -> Scan:
     """Tries other quarter turns only if the text does not read as upright. Its long side measures `points`."""
     image = fitted(image)
     best: tuple[float, int, Any] = (0, 0, None)
-    for angle in (0, 90, 270, 180):
+    for angle in (0, 90, 270, 180) if may_be_turned else (0,):
         found = _engine()(image.rotate(angle, expand=True), return_word_box=True)
         if not found.txts:
             break

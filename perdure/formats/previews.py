@@ -11,7 +11,9 @@ from perdure.spec.errors import Fault
 def picture_of(data: bytes, side: int) -> bytes:
     try:
         if b"%PDF-" in data[:1024]:
-            page = pypdfium2.PdfDocument(data)[0]
+            document = pypdfium2.PdfDocument(data)
+            document.init_forms()  # Without it, filled fields are drawn empty.
+            page = document[0]
             image = page.render(scale=side / max(page.get_size())).to_pil()
         else:
             image = next(open_images(data))

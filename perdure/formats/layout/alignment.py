@@ -175,8 +175,29 @@ def _table(lines: list[Line], columns: list[Box], rules: list[Box]) -> Table:
     across = [rule for rule in rules if rule.overlap(outline) > 0.7 * outline.width]
     floors = [rule.top for rule in across if outline.top < rule.top < outline.bottom]
     table = Table(outline.left, outline.top, outline.right, outline.bottom, columns, _rows(placed, floors))
-    find_header(table)
+    fields = _as_fields(table.rows)
+    if fields:
+        table.rows = fields
+    else:
+        find_header(table)
     return table
+
+
+def _as_fields(rows: list[Row]) -> list[Row]:
+    """Joins labels to the values under them, if rows of labels and rows of values take turns, as in a form."""
+    styles = [{(text.bold, round(text.height)) for text in texts_of(row)} for row in rows]
+    if any(text.score < 1 for text in texts_of(rows[0])) or len(styles[0]) > 1:
+        return []
+    starts = [at for at, style in enumerate(styles) if style == styles[0]]
+    groups = [rows[start:end] for start, end in pairwise([*starts, len(rows)])]
+    if len(groups) == 1 and (len(rows) != 2 or len(rows[0]) > 2):
+        return []
+    for labels, *values in groups:
+        if len(labels) < 2 or not 1 <= len(values) <= 2 or figure_columns(labels):
+            return []
+        if len(values) == 2 and len(values[1]) >= len(labels):
+            return []
+    return [combined(group) for group in groups]
 
 
 def _pair_headers(head: list[Line], body: list[Line], columns: list[Box]) -> None:
@@ -221,13 +242,17 @@ def _rows(lines: list[Row], floors: list[float]) -> list[Row]:
     bands = [list(band) for _, band in grouped]
     if len(bands) == 1:
         return into_rows(lines)
-    rows: list[Row] = []
-    for band in bands:
-        figures = [at for line in band for at in figure_columns(line)]
-        is_one = len(bands) > 3 and len(band) <= 6 and len(figures) == len(set(figures)) and not are_records(band, 3)
-        rows += [combined(band)] if is_one and not _opens_with_title(band) else into_rows(band)
-    return rows
+    return [
+        row for band in bands for row in ([combined(band)] if len(bands) > 3 and _is_row(band) else into_rows(band))
+    ]
 
 
-def _opens_with_title(band: list[Row]) -> bool:
-    return set(band[0]) == {0} and len(band) > 1 and band[0][0][0].bold and not texts_of(band[1])[0].bold
+def _is_row(band: list[Row]) -> bool:
+    """Whether the lines between two rules are the wrapped cells of one row."""
+    lines = [texts_of(line) for line in band]
+    if len(band) > 8 or any(gap_between(above, line) > 0.8 * type_size(line) for above, line in pairwise(lines)):
+        return False
+    stacked = [at for above, line in pairwise(band) for at in figure_columns(line) & above.keys()]
+    figures = [at for line in band for at in figure_columns(line)]
+    is_titled = set(band[0]) == {0} and len(band) > 1 and lines[0][0].bold and not lines[1][0].bold
+    return len(stacked) < 2 and len(figures) == len(set(figures)) and not is_titled and not are_records(band, 3)

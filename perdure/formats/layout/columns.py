@@ -24,6 +24,10 @@ from perdure.formats.layout.geometry import (
 from perdure.formats.layout.tables import Table, is_value
 
 MAX_DEPTH = 12
+# A page of more phrases is a map or one great table.
+MAX_ITEMS = 2500
+# How many phrases are weighed, over all the strips of one region.
+MAX_EFFORT = 30_000
 _PARTY = re.compile(
     r"(?i)\W*(?:(?:bill|ship|sold|deliver|invoice|remit|pay|sen[dt])\w* (?:to|from|by)(?: address)?|from|to"
     r"|(?:billing|shipping|delivery|mailing|postal) (?:address|details)"
@@ -53,7 +57,11 @@ class _Gutter:
 
     @property
     def height(self) -> float:
-        return max(item.bottom for item in self.items) - min(item.top for item in self.items)
+        return _height(self.items)
+
+
+def _height(items: list[Item]) -> float:
+    return max(item.bottom for item in items) - min(item.top for item in items)
 
 
 def _texts(items: Sequence[Item]) -> list[Text]:
@@ -62,8 +70,7 @@ def _texts(items: Sequence[Item]) -> list[Text]:
 
 def into_regions(items: list[Item], depth: int = 0) -> Iterator[list[Item]]:
     """Parts of the page in reading order. Each is read from the top down."""
-    gutters = _gutters(items) if depth < MAX_DEPTH else ()
-    gutter = max(gutters, key=lambda gutter: (round(gutter.height), -gutter.x), default=None)
+    gutter = _tallest_gutter(items) if depth < MAX_DEPTH and 0 < len(items) <= MAX_ITEMS else None
     if gutter is None:
         yield from [items] if items else []
         return
@@ -92,24 +99,33 @@ def _stacked(items: Sequence[Item], gap: float) -> list[list[Item]]:
     return groups
 
 
-def _gutters(items: list[Item]) -> Iterator[_Gutter]:
+def _tallest_gutter(items: list[Item]) -> _Gutter | None:
     size = type_size(_texts(items))
     ordered = sorted(items, key=lambda item: item.middle)
-    seen = set()
+    strips: dict[tuple[Item, Item, int], tuple[list[Item], int]] = {}
     for x in _column_starts(items, size):
         crossing = [item for item in ordered if item.left < x - 0.5 and item.right > x - 0.5 * size]
         for run in _between(ordered, crossing):
-            parted = frozenset(item for item in run if item.centre < x)
-            if 0 < len(parted) < len(run) and (parted, len(run)) not in seen:
-                seen.add((parted, len(run)))
-                yield from _independent(run, x, size)
+            on_left = sum(item.centre < x for item in run)
+            if 0 < on_left < len(run):
+                strips.setdefault((run[0], run[-1], on_left), (run, x))
+    best = None
+    effort = 0
+    for run, x in sorted(strips.values(), key=lambda strip: -_height(strip[0])):
+        effort += len(run)
+        if effort > MAX_EFFORT or (best and _height(run) <= best.height):
+            break
+        gutters = [*filter(None, [best]), *_independent(run, x, size)]
+        best = max(gutters, key=lambda gutter: gutter.height, default=None)
+    return best
 
 
 def _column_starts(items: list[Item], size: float) -> list[int]:
     lefts = sorted(item.left for item in items if isinstance(item, Text) and not is_figure(item.text))
     shared = {int(x) for at, x in enumerate(lefts) if bisect_right(lefts, x + 0.5 * size) - at >= 2}
     shared |= {int(item.left) for item in items if isinstance(item, Table)}
-    return sorted(x for x in shared if x > min(item.right for item in items))
+    least = min(item.right for item in items)
+    return sorted(x for x in shared if x > least)
 
 
 def _between(ordered: list[Item], crossing: list[Item]) -> Iterator[list[Item]]:

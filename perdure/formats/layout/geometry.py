@@ -92,7 +92,8 @@ def into_lines(texts: Iterable[Text]) -> list[Line]:
     level = height = 0.0
     for text in sorted(texts, key=lambda text: text.middle):
         line = lines[-1] if lines else []
-        near = line and text.middle - level < 0.6 * max(text.height, height)
+        # A scan is seldom quite flat.
+        near = line and text.middle - level < (0.6 if text.score == 1 else 0.75) * max(text.height, height)
         if near and not any(_is_stacked(text, other) for other in line[-50:]):
             line.append(text)
             level += (text.middle - level) / len(line)
@@ -138,7 +139,7 @@ def unwrapped(first: str, second: str) -> str:
         return first or second
     if first[-1] == "-" and first[-2:-1].isalnum():
         return f"{first[:-1]}\xad{second}" if first[-2].isalpha() and second[0].islower() else first + second
-    if first[-1] in "–/" and first[-2:-1] != " ":
+    if first[-1] in "–/" and first[-2:-1] != " " and not second[0].isupper():
         return first + second
     if UNSPACED.match(first[-1]) and UNSPACED.match(second):
         return first + second

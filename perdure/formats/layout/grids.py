@@ -150,7 +150,7 @@ def _hides_columns(cells: dict[Span, list[list[Text]]]) -> bool:
     several = sum(sum(is_figure(text.text) for text in line) > 1 for line in lines)
     nested = any(sum(len(line) > 1 for line in cell) > max(3, len(cell) / 3) for cell in cells.values())
     prose = any(sum(line[0].text[0].islower() for line in cell) > 25 for cell in cells.values())
-    return nested or prose or several > max(2, len(lines) / 20)
+    return nested or prose or several > len(lines) / 20
 
 
 def _is_form(spans: list[Span]) -> bool:
@@ -191,7 +191,8 @@ def _records(band: Row, is_first: bool, least: int) -> list[Row]:
     ]
     counts = Counter(at for line in lines for at in figure_columns(line))
     listed = [at for at, count in counts.items() if count > 1 and count >= 0.7 * len(band[at])]
-    if not listed and not are_records(lines, least):
+    is_headed = is_first and len(lines[0]) > 3 and not figure_columns(lines[0]) and len(counts) > 2
+    if not listed and not is_headed and not are_records(lines, least):
         return [band]
     rows = into_rows(lines)
     # A cell that is centred on the others belongs to each of their rows.

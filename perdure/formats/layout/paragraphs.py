@@ -24,7 +24,8 @@ class Paragraph:
         """Whether its last sentence goes on in the other, at the top of the next column."""
         unfinished = self.lines > 1 and not _SENTENCE_END.search(self.text) and self.bold == other.bold
         opening = other.text[0]
-        goes_on = opening.islower() or (other.lines > 1 and opening.isalnum() and not _CLAUSE.match(other.text))
+        both_wrap = min(len(self.text.rpartition("\n")[2]), len(other.text.partition("\n")[0])) > 60
+        goes_on = opening.islower() or (both_wrap and other.lines > 1 and not _CLAUSE.match(other.text))
         return unfinished and goes_on and abs(self.size - other.size) < (0.3 if self.scanned else 0.05) * self.size
 
 

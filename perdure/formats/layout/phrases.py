@@ -55,20 +55,20 @@ def into_phrases(layer: Layer) -> list[Text]:
     words = sorted(layer.words, key=lambda word: word.left)
     around = _Surroundings(layer, words)
     phrases: list[list[Text]] = []
-    # The phrase that ends furthest right so far, at each height.
-    latest: dict[int, list[Text]] = {}
+    # The last two phrases at each height: a cell's text may run on under the next cell's.
+    latest: dict[int, list[list[Text]]] = {}
     for word in words:
         level = round(word.middle / _BUCKET)
-        near = (latest[key] for key in range(level - 2, level + 3) if key in latest)
+        near = (phrase for key in range(level - 2, level + 3) for phrase in latest.get(key, ()))
         beside = [phrase for phrase in near if _is_level(phrase[-1], word)]
-        phrase = max(beside, key=lambda phrase: phrase[-1].right, default=[])
-        if phrase and _is_overprint(phrase[-1], word):
+        if any(_is_overprint(phrase[-1], word) for phrase in beside):
             continue
+        phrase = min(beside, key=lambda phrase: abs(word.left - phrase[-1].right), default=[])
         if not phrase or not _continues(phrase, word, around):
             phrase = []
             phrases.append(phrase)
         phrase.append(word)
-        latest[level] = phrase
+        latest[level] = [*[other for other in latest.get(level, ()) if other is not phrase][-1:], phrase]
     return [merged(phrase, _spelled(phrase)) for phrase in phrases]
 
 
@@ -88,6 +88,8 @@ def _continues(phrase: list[Text], word: Text, around: _Surroundings) -> bool:
     size = min(before.height, word.height)
     gap = (word.left - before.right) / size
     if gap > 8 or around.is_ruled(before, word):
+        return False
+    if gap < -0.3 and min(len(before.text), len(word.text)) > 2:
         return False
     if len(phrase) == 1 and before.text in _CURRENCY_SIGNS:
         return is_figure(word.text)

@@ -1,7 +1,8 @@
 """A table, however it was found: its rows from its lines, its header, and its header from the page before."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import pairwise
 from statistics import median
@@ -9,6 +10,7 @@ from statistics import median
 from perdure.formats.layout.geometry import Box, Text, bounds, is_figure, unwrapped
 
 MAX_HEADER_ROWS = 4
+LOWER_PAGE = 400
 _PERIOD = re.compile(r"(?:FY ?|Q\d )?(?:19|20)\d\d(?:[-–/]\d{2,4})?\W?[a-zA-Z]?\W?")
 
 # The texts in each column, by the column's number. A text that spans columns is in each of them.
@@ -185,6 +187,31 @@ def _extends_header(table: Table, at: int) -> bool:
     return spans or styled or (named and (0 not in row or 0 not in above or not table.ruled))
 
 
+def split_at_headers(table: Table) -> Iterator[Table]:
+    """One frame often holds a form's fields and then a table, or several tables."""
+    start = 0
+    part = table
+    for at in range(max(table.header_rows, 1) + bool(table.header), len(table.rows) - 1):
+        if at > start + part.header_rows and _is_later_header(table.rows[at : at + 4], part.header):
+            yield replace(part, rows=table.rows[start:at])
+            start = at
+            part = replace(table, rows=table.rows[at:], header=[], header_rows=0)
+            find_header(part)
+    yield part
+
+
+def _is_later_header(rows: list[Row], header: list[str]) -> bool:
+    row, *body = rows
+    names = {cell_text(cell) for cell in row.values()}
+    if len(names) < 3 or _has_values(row):
+        return False
+    renames = bool(header) and 0 in row and cell_text(row[0]) == header[0]
+    if header and not renames and (not _is_bold(row) or _is_bold(body[0])):
+        return False
+    over_figures = [at for at in row if _holds_figures(body, at)]
+    return renames or (len(names) >= len(body[0]) - 1 and bool(over_figures) and not figure_columns(row))
+
+
 def carry_header(before: Table, table: Table) -> None:
     """Gives a table the header of the one that ended the page before, if it is the rest of that one."""
     if not before.header or table.header == before.header:
@@ -193,7 +220,8 @@ def carry_header(before: Table, table: Table) -> None:
     if places is None:
         return
     rows = [{places[at]: cell for at, cell in row.items()} for row in table.rows]
-    if table.header and table.header_is_plain:
+    # A first row that could be a header is one, unless the table before ran out of page.
+    if table.header and (table.header_is_plain or before.bottom < LOWER_PAGE):
         return
     figures = [at for at in places if len(before.rows) > 3 and _holds_figures(before.rows[before.header_rows :], at)]
     if figures and not any(_holds_figures(rows, at) for at in figures):
@@ -210,6 +238,8 @@ def _places(before: Table, table: Table) -> list[int] | None:
         moved = [Box(column.left - shift, 0, column.right - shift, 0) for column in table.columns]
         overlaps = [[column.overlap(other) for other in before.columns] for column in moved]
         places = [shared.index(max(shared)) for shared in overlaps]
+        if before.ruled and table.ruled:  # A ruled cell may span columns, and belongs to the first.
+            places = [next((at for at, width in enumerate(shared) if width > 5), 0) for shared in overlaps]
         distinct = len(set(places)) == len(places) and 2 * len(places) > len(before.columns)
         if distinct and all(max(shared) > -10 for shared in overlaps):
             return places

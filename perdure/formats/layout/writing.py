@@ -12,11 +12,12 @@ from perdure.formats.layout.geometry import Layer, Text, into_lines, is_figure, 
 from perdure.formats.layout.grids import joined_rules, lift_grids
 from perdure.formats.layout.paragraphs import Paragraph, into_paragraphs
 from perdure.formats.layout.phrases import into_phrases
-from perdure.formats.layout.tables import Table, carry_header
+from perdure.formats.layout.tables import Table, carry_header, split_at_headers
 
 # As much text as a running head or foot may put between two parts of a table.
 MAX_MARGIN_CHARACTERS = 400
 _NUMBERED = re.compile(r"(?:\d+(?:\.\d+)*\.?|[A-Z]\.|[IVX]+\.) +\w")
+_NEW_TABLE = re.compile(r"(?is)(?:table|exhibit|schedule|表) ?\w?\d(?!.*(?:cont|续))")
 _BROKEN_WORD = re.compile(r"\b(\w+)\xad(\w+)")
 
 Block = Paragraph | Table
@@ -47,7 +48,8 @@ def _blocks(layer: Layer) -> list[Block]:
         if isinstance(first, Paragraph) and (last := _unfinished(blocks, first)):
             last.text = unwrapped(last.text, first.text)
             del found[0]
-        blocks += found
+        for block in found:
+            blocks += split_at_headers(block) if isinstance(block, Table) else [block]
     return blocks
 
 
@@ -88,6 +90,9 @@ def _outermost_tables(blocks: list[Block]) -> Iterator[Table]:
 
 def _continue_table(before: Table, blocks: list[Block]) -> None:
     for table in _outermost_tables(blocks):
+        above = (block.text for block in blocks[: blocks.index(table)] if isinstance(block, Paragraph))
+        if table.header and any(map(_NEW_TABLE.match, above)):
+            return
         is_running_head = len(table.rows) == 1 and len(table.columns) < len(before.columns)
         if not is_running_head:
             carry_header(before, table)

@@ -199,7 +199,7 @@ def _read_pictures(source: pypdfium2.PdfPage, content: _Content, page: Page) -> 
     if min(area.width, area.height) * scale < 8:
         return
     cropped = image.crop((scale * area.left, scale * area.top, scale * area.right, scale * area.bottom))
-    scan = ocr.read_image(cropped, max(area.width, area.height))
+    scan = ocr.read_image(cropped, max(area.width, area.height), may_be_turned=area.area > outline.area / 2)
     if scan.is_turned:
         page.layers.append(scan.layer)
         return

@@ -19,11 +19,13 @@ from perdure.formats.pdf.frames import Frame, Rectangle
 SLANTED = 4
 _BOLD = re.compile(rb"(?i)bold|black|heavy|demi|cmbx|sfbx|-medi(?!um)|[-.]bd?$")
 # Dots that lead the eye to a figure, and lines to write on.
-_LEADER = re.compile(r"\.{4,}|…{2,}|_{3,}|^_+$|-{4,}|={4,}")
+_LEADER = re.compile(r"\.{4,}|^\.\.+$|…{2,}|_{3,}|^_+$|-{4,}|={4,}")
 _UNKNOWN = re.compile("[\0-\x1f\x7f-\x9f\ue000-\uf8ff\ufffd]")
 _PRESENTATION_FORMS = re.compile("[\u2f00-\u2fdf\ufb00-\ufdff\ufe70-\ufefc]+")
 # PDFium's marks for a hyphen that ends a line, and the bullets and boxes of Symbol and Wingdings.
-_SIGNS = str.maketrans("\x02\ufffe\xad\uf0b7\uf0a7\uf0d8\uf0fc\uf0fe\uf0fd\uf078\uf0a8\uf06f", "---•••✓☒☒☒☐☐")
+_SIGNS = dict(
+    zip(map(ord, "\x02\ufffe\xad\uf0b7\uf0a7\uf0d8\uf0fc\uf0fe\uf0fd\uf078\uf0a8\uf06f"), "---•••✓☒☒☒☐☐", strict=True)
+)
 
 
 def read_words(text: pypdfium2.PdfTextPage, page: Rectangle) -> dict[int, list[Text]]:
@@ -111,6 +113,8 @@ def _begin(handle: object, index: int, letter: str, sides: Rectangle, frames: li
     size = max(size, 0.5)
     name = ctypes.create_string_buffer(128)
     raw.FPDFText_GetFontInfo(handle, index, name, len(name), None)
+    if b"wingdings" in name.value.lower() and ord(letter) & ~0xF0FF == 0:
+        letter = _SIGNS.get(0xF000 | ord(letter), "•")
     bold = bool(_BOLD.search(name.value))
     # An italic letter leans out past the place where it was set.
     left = origin.left if box.left < origin.left < box.centre else box.left

@@ -22,7 +22,10 @@ _WHOLE = re.compile(rf"((?:{_SIGN}) ?)(\d{{1,3}}(?:,\d\d)*(?:,\d{{3}})+|\d+)(?![
 _SPACED = re.compile(r"(?<![\d.,])\d{1,3}(?:[ '’]\d{3})+(?=[.,]\d\d(?!\d))")
 _NEGATIVE = re.compile(rf"[-−] ?(?:{_SIGN}) ?(?=\d)|−(?=\d)")
 _BRACKETED = re.compile(r"\([$€£]?([\d,]+\.\d\d)\)$|([\d,]+\.\d\d) ?CR$")
-_TOTAL = re.compile(r"(?i)^\W*(\w+ )?(sub)?-?tota|^(amount|balance) (due|payable)")
+_TOTAL = re.compile(
+    r"(?i)\W*((\w+ )?(sub)?-?total|(amount|balance)(?= due))( due| payable| amount| \(?(with|incl).*)?"
+    r"\W*(\d|$|(?-i:[A-Z]{3}|RM)\W*(\d|$))"
+)
 _BALANCE = re.compile(r"balance|due|outstanding|remaining")
 _PREPAID = re.compile(r"deposit|advance|prepa|paid|payment|credit")
 _PLAIN_TOTAL = re.compile(r"(?:\W|\b(?:grand|invoice|order|total|amount|due|payable|to|pay|for|this|[a-z]{2,3})\b)+")
@@ -86,7 +89,7 @@ def _statements(row: Row) -> list[str]:
         if exact:
             text = _SPACED.sub(lambda number: re.sub(r"\D", "", number[0]), text)
             text = _BRACKETED.sub(r"-\1\2", _NEGATIVE.sub("-", text))
-        if statements and not (_TOTAL.search(text) and re.search(r"[^\W\d]{3}", statements[-1])):
+        if statements and not (_TOTAL.match(text) and re.search(r"[^\W\d]{3}", statements[-1])):
             statements[-1] += f" {text}"
         else:
             statements.append(text)

@@ -15,7 +15,10 @@ MAX_HEADER_ROWS = 6
 SAMPLE_ROWS = 200
 # A longer text is not repeated in each column that it spans.
 MAX_SPREAD_CHARACTERS = 60
-_AMOUNT = re.compile(r"[-+−–(<>~≈ ]*(?:[A-Z]{0,3}[$€£¥₹₩] ?)?[-−(]?\.?\d[\d.,'’ \xa0\u202f]*(?:E[-+]?\d+)?[ %$€£)*]*")
+# $000 is a unit.
+_AMOUNT = re.compile(
+    r"(?!\W*000\W*$)[-+−–(<>~≈ ]*(?:[A-Z]{0,3}[$€£¥₹₩] ?)?[-−(]?\.?\d[\d.,'’ \xa0\u202f]*(?:E[-+]?\d+)?[ %$€£)*]*"
+)
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _PLACEHOLDER = re.compile(
     r"[-–—−.?/*]+|#?n[/.]?a\.?|n\.?d\.?|nan|nil|null|none|tb[acd]|unknown|missing|无|暂无", re.IGNORECASE
@@ -234,6 +237,7 @@ def _begins_table(block: Sequence[Row], before: Sequence[Row]) -> bool:
     is_reshaped = (left, right) != (was_left, was_right) and len(block) > 1 and not _amounts(first)
     named = [first[at] for at in numeric or _numeric_columns(block) if first[at] and not is_placeholder(first[at])]
     is_header = (len(set(named)) > 1 or len(named) == 1 >= len(numeric)) and not _amounts(first)
+    is_header = is_header and any(map(_amounts, block))
     return first in before[:MAX_HEADER_ROWS] or is_header or (is_reshaped and all(first[left : right + 1]))
 
 
@@ -246,7 +250,9 @@ def _runs(rows: Sequence[Row]) -> Iterator[list[int]]:
         start = 0
         has_data = False
         for place, at in enumerate(run if len(numeric) > 2 else ()):
-            if has_data and _is_header(rows[at], numeric) and place + 1 < len(run):
+            # With no gap above it, a row of words that has a label of its own is data, as in a comparison of plans.
+            may_begin = has_data and place + 1 < len(run) and (not rows[at][0] or _YEAR.search(rows[at][last]))
+            if may_begin and _is_header(rows[at], numeric):
                 yield run[start:place]
                 start = place
                 has_data = False

@@ -1,6 +1,7 @@
 """Text documents: Word's, old and new, ODT and RTF. What the parser would misread is first rewritten in the file."""
 
 import io
+import posixpath
 import re
 import struct
 
@@ -104,6 +105,11 @@ def _read_odt(data: bytes, embedded: Embedded) -> Reading:
     for span in content.iter("{*}span"):
         if attribute(span, "style-name") in raised:
             span.text = markdown.raised(span.text or "")
+    for chart in list(content.iterfind(".//{*}p/{*}frame/{*}object")):
+        part = posixpath.normpath(f"{attribute(chart, 'href')}/content.xml")
+        if part in package and (values := package.xml(part).find(".//{*}chart/{*}table")) is not None:
+            chart.getparent().getparent().addnext(values)
+            chart.getparent().clear(keep_tail=True)
     package.replace("content.xml", content)
     lines = []
     for paragraph in package.xml("styles.xml").iterfind(".//{*}master-page//{*}p") if "styles.xml" in package else ():

@@ -106,6 +106,11 @@ def test_a_section_after_a_gap_keeps_the_header_and_its_own_name():
     assert found.startswith("| Line | 2031 | 2032 |\n|-|-|-|\n| Costs |")
 
 
+def test_a_row_of_words_among_numbers_begins_no_new_table():
+    rows = ["Plan,Solo,Team,Firm", "Seats,1,5,50", "Help,Mail,Chat,Phone", "Days,7,30,90", "", "Host,Ours,Any,Yours"]
+    assert len(cut_grid(rows)) == 1
+
+
 def test_a_list_with_no_header_is_not_headed_by_its_first_row():
     assert sum("Part0x" in text for text in cut_grid([f"Part{n}x,{n}.50" for n in range(80)])) == 1
 

@@ -2,7 +2,9 @@
 name: perdure
 
 x-perdure: &perdure
-  build: .
+  build:
+    context: .
+    args: {EXTRA: "${PERDURE_DEVICE:+torch}"}
   restart: unless-stopped
   stop_grace_period: 35s
   volumes:

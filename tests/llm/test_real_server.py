@@ -1,24 +1,32 @@
+import asyncio
 import os
 import subprocess
-import sys
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import replace
 
 import httpx2
 import pytest
 
+from perdure.rag.models.converter import CONVERTER
+from perdure.runtime.settings import Settings
+from perdure.spec.values import digest
 from perdure.testing import until
 from perdure.workers.temporal_server import free_port
 from tests.support import events_of, streaming, text_shown, write_app
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# On the converter's torch, which has no GPU libraries.
+SERVING = replace(CONVERTER, name="transformers serve", wheels=("transformers[serving]==5.27.1", "openai==3.77.0"))
 
 
 @pytest.fixture(scope="module")
 def server_url():
     port = free_port()
     command = [
-        Path(sys.executable).with_name("transformers"),
+        asyncio.run(SERVING.install(Settings().cache_dir / f"serving-{digest(SERVING.wheels)[:8]}")) / "python",
+        "-I",
+        "-m",
+        "transformers.cli.transformers",
         "serve",
         MODEL,
         "--host",

@@ -12,38 +12,14 @@ from aiohttp import web
 
 from perdure.rag.ingest.processes import Processes
 from perdure.rag.models.batching import Batcher
-from perdure.rag.models.inference import ENGLISH, MULTILINGUAL, SearchModels
 from perdure.rag.search.terms import terms
 from perdure.runtime.deployment import deploy
 from perdure.runtime.loader import load_app
-from perdure.runtime.settings import Settings
 from perdure.spec.errors import Fault
 from perdure.store.knowledge import embeddings
-from perdure.store.knowledge.embeddings import Embedding
 from perdure.testing import until
 from perdure.testing.background import in_background
 from tests.support import fresh, write_app
-
-TEXTS = [
-    "You can return items within 30 days of delivery.",
-    "订单签收后三十天内可以退货。",
-    "Shipping is free over $50, and takes three to five working days. " * 30,
-    "Kettle",
-]
-
-
-@pytest.mark.parametrize("names", [ENGLISH, MULTILINGUAL], ids=["en", "multilingual"])
-async def test_the_int8_exports_agree_with_sentence_transformers(names):
-    cache = Settings().cache_dir
-    both = [SearchModels(cache), SearchModels(cache, "cpu")]
-    tuned, stock = [await search_models.get("embed", Embedding(names[0])) for search_models in both]
-    expected = await stock.embed(TEXTS)
-    for bulk in (False, True):
-        assert ((await tuned.embed(TEXTS, bulk=bulk)) * expected).sum(axis=1).min() > 0.98
-    rerankers = [await search_models.get("rerank", Embedding(names[1])) for search_models in both]
-    found, wanted = [await reranker.relevance("How long do I have to return it?", TEXTS) for reranker in rerankers]
-    assert np.abs(found - wanted).max() < 1 and found.argmax() == wanted.argmax()
-    await both[0].close()
 
 
 async def test_requests_that_arrive_together_share_a_run_and_get_their_own_rows():

@@ -1,5 +1,6 @@
 """The released code leaves work unfinished and is killed. Today's code finishes it, on the same store and Temporal."""
 
+import asyncio
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -8,6 +9,9 @@ from pathlib import Path
 import pytest
 
 import perdure
+from perdure.rag.models.inference import ENGLISH, SearchModels
+from perdure.runtime.settings import Settings
+from perdure.store.knowledge.embeddings import Embedding
 from perdure.testing import Call, ScriptedModel, until
 from perdure.testing.harness import Api
 from tests.support import ROOT, Dev, calls_with, key, results_in, token, transcript
@@ -64,6 +68,8 @@ def release(tmp_path_factory):
         )
     offline = ["--no-deps", "--no-index", "--no-build-isolation"]
     subprocess.run([sys.executable, "-m", "pip", "install", *offline, "--target", folder / "site", archive], check=True)
+    # The release would need torch to convert its model, so it must find today's conversion in the cache.
+    asyncio.run(SearchModels(Settings().cache_dir).get("embed", Embedding(ENGLISH[0])))
     return folder / "site"
 
 

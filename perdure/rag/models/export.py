@@ -1,4 +1,7 @@
-"""Exports a sentence-transformers model to int8 ONNX. Runs as a process of its own, so the server never loads torch."""
+"""Exports a sentence-transformers model to int8 ONNX.
+
+It is a script, so that the server never loads torch. It imports nothing of Perdure, which its Python may not have.
+"""
 
 import json
 import sys
@@ -34,6 +37,7 @@ def export(kind: str, name: str, folder: Path, with_weights: bool) -> None:
     (folder / "details.json").write_text(json.dumps(details))
     if not with_weights:
         return
+    print("Converting", flush=True)
     sample = tokenizer(["short", "a longer text, so that the other is padded"], padding=True, return_tensors="pt")
     names = list(sample)
     full = folder / "float.onnx"

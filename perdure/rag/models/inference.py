@@ -2,9 +2,6 @@
 
 import asyncio
 import hashlib
-import logging
-import shutil
-import sys
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,19 +9,17 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from filelock import AsyncFileLock
 
+from perdure.downloads.once import build_once
 from perdure.rag.ingest import processes
 from perdure.rag.ingest.chunking import MAX_CHARACTERS, MAX_TOKENS, Ruler
-from perdure.rag.models import engines
+from perdure.rag.models import converter, engines
 from perdure.rag.models.batching import Batcher
 from perdure.rag.models.engines import Kind, Vectors
 from perdure.spec.app import App
 from perdure.spec.errors import Unavailable
 from perdure.spec.values import digest
 from perdure.store.knowledge.embeddings import Embedding
-
-log = logging.getLogger(__name__)
 
 ENGLISH = ("sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2")
 MULTILINGUAL = (
@@ -72,7 +67,7 @@ class SearchModels:
 
     def __init__(self, cache: Path, device: str | None = None) -> None:
         self.processes = processes.Processes()
-        self._cache = cache / "models"
+        self._cache = cache
         self._device = device
         self._folders: dict[str, Embedding] = {}
         self._loading: dict[tuple[Kind, Embedding], asyncio.Task[SearchModel]] = {}
@@ -108,6 +103,9 @@ class SearchModels:
             remote = RemoteEmbedder(model)
             self._closers.append(remote.close)
             return SearchModel(Ruler(None, MAX_TOKENS), remote, partial(_in_batches, remote))
+        if self._device and not converter.has_extra():
+            fix = f"Unset it, or {converter.ADD_EXTRA}."
+            raise Unavailable("rag_model_unavailable", f"PERDURE_DEVICE needs sentence-transformers. {fix}")
         folder = await self._exported(kind, model)
         details = engines.details_of(folder)
         try:
@@ -125,13 +123,9 @@ class SearchModels:
 
     async def _exported(self, kind: Kind, model: Embedding) -> Path:
         parts = (kind, model.fingerprint or model.name, EXPORT_FORMAT, *(["tokenizer"] if self._device else []))
-        folder = self._cache / f"{Path(model.name).name}-{digest(*parts)[:8]}"
-        if not folder.exists():
-            self._cache.mkdir(parents=True, exist_ok=True)
-            async with AsyncFileLock(f"{folder}.lock"):
-                if not folder.exists():
-                    await _export(kind, model.name, folder, "tokenizer" if self._device else "onnx")
-        return folder
+        folder = self._cache / "models" / f"{Path(model.name).name}-{digest(*parts)[:8]}"
+        convert = partial(converter.convert, self._cache, kind, model.name, not self._device)
+        return await build_once(folder, "details.json", convert)
 
     async def close(self) -> None:
         for task in self._loading.values():
@@ -152,24 +146,3 @@ async def _in_batches(run: Run, texts: Sequence[str]) -> Vectors:
     await asyncio.gather(*(lane() for _ in range(processes.PROCESSES)))
     result: Vectors = np.concatenate([done[start] for start in sorted(done)])[np.argsort(order)]
     return result
-
-
-async def _export(kind: Kind, name: str, folder: Path, what: str) -> None:
-    log.info("Downloading and converting %s (once)", name)
-    draft = Path(f"{folder}.draft")
-    shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir()  # noqa: ASYNC240
-    pipe = asyncio.subprocess.PIPE
-    process = await asyncio.create_subprocess_exec(
-        sys.executable, "-P", "-m", "perdure.rag.models.export", kind, name, draft, what, stdout=pipe, stderr=pipe
-    )
-    try:
-        _, errors = await process.communicate()
-    finally:
-        if process.returncode is None:
-            process.kill()
-    if process.returncode:
-        lines = errors.decode(errors="replace").strip().splitlines() or ["it was killed"]
-        cause = next((line for line in reversed(lines) if "Error" in line), lines[-1])
-        raise Unavailable("rag_model_unavailable", f"The model {name} could not be loaded: {cause}")
-    draft.rename(folder)  # noqa: ASYNC240

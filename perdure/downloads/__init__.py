@@ -1,0 +1,1 @@
+"""What Perdure fetches on first use, and keeps in its cache."""

@@ -288,7 +288,8 @@ def _side_by_side(grid: Grid) -> list[list[int]]:
     """The columns of each table, where an empty one parts tables that do not share their rows."""
     used = [any(column) for column in zip(*grid.rows, strict=True)]
     for merge in grid.merges:
-        used[merge.left : merge.right] = [used[merge.left]] * (merge.right - merge.left)
+        if grid.rows[merge.top][merge.left]:
+            used[merge.left : merge.right] = [True] * (merge.right - merge.left)
     tables: list[list[int]] = []
     for run in (list(run) for is_used, run in groupby(range(len(used)), used.__getitem__) if is_used):
         if tables and len(run) > 1 and len(tables[-1]) > 1 and _stands_alone(grid, tables[-1], run):

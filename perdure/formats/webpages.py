@@ -76,6 +76,11 @@ def _letters(element: Element) -> int:
     return len("".join(element.text_content().split()))
 
 
+def _loose(element: Element) -> str:
+    """Text that stands between its children, where only they belong. A browser still shows it."""
+    return markdown.paragraph(" ".join(" ".join(element.xpath("text()")).split()))
+
+
 def _running(text: str | None) -> str:
     return (text or "").replace("\n", " ")
 
@@ -122,7 +127,7 @@ class _Page:
         elif tag == "dl":
             yield from map(_Block, self._definitions(element))
         elif tag == "table" and not _is_layout(element):
-            yield _Block(self._table(element))
+            yield from map(_Block, [*self._strays(element), self._table(element)])
         elif tag == "tr":
             cells = self.blocks(element)
             is_line = all(len(cell) < 100 and "\n" not in cell and not cell.startswith("#") for cell in cells)
@@ -182,12 +187,11 @@ class _Page:
             label = f"{markdown.numeral(number, style)}." if element.tag == "ol" else "-"
             items.append(markdown.list_item(label, self.blocks(child)))
             number += 1
-        loose = " ".join(" ".join(element.xpath("text()")).split())
-        return markdown.items([loose, *items])
+        return markdown.items([_loose(element), *items])
 
     def _definitions(self, element: Element) -> list[str]:
         """Each term in one paragraph with what is said of it."""
-        entries: list[str] = []
+        entries = [_loose(element)]
         previous = ""
         for child in filter(self._is_seen, element):
             blocks = self._definitions(child) if child.tag == "div" and child.find("dt") is not None else None
@@ -196,7 +200,16 @@ class _Page:
                 entries[-1] += f"\n{blocks.pop(0)}"
             entries += blocks
             previous = child.tag
-        return entries
+        return list(filter(None, entries))
+
+    def _strays(self, element: Element) -> Iterator[str]:
+        """What a table holds outside its cells, which a browser shows above it."""
+        yield _loose(element)
+        for child in filter(self._is_seen, element):
+            if (element.tag, child.tag) in (("tr", "td"), ("tr", "th"), ("table", "caption")):
+                continue
+            holds_rows = child.tag != "table" and next(child.iter("tr"), None) is not None
+            yield from self._strays(child) if holds_rows else _paragraphs(self._element(child))
 
     def _table(self, table: Element) -> str:
         rows: list[list[str]] = []

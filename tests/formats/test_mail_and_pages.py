@@ -41,6 +41,14 @@ def test_a_far_row_of_a_page_keeps_its_caption_headers_and_spanning_cell():
     assert "| Coast | Town0x | Free | Free |" in found[0] and "| Coast | Town39x | 39 | 9 |" in found[-1]
 
 
+def test_text_in_the_wrong_place_is_still_read():
+    page = b"<dl>Terms<dt>Fee<dd>$4</dl><table><p>Prices</p><form><tr><td>Item<td>Fee<tr><td>Sofa<td>45</form></table>"
+    assert [text for _, text in passages("a.html", page)] == [
+        "Terms\n\nFee\n$4",
+        "Prices\n| Item | Fee |\n|-|-|\n| Sofa | 45 |",
+    ]
+
+
 def test_a_page_that_was_saved_as_a_workbook_is_read():
     assert passages("a.xls", b"<table><tr><th>Item<th>Fee<tr><td>Sofa<td>45</table>") == [
         ("", "| Item | Fee |\n|-|-|\n| Sofa | 45 |")

@@ -111,6 +111,11 @@ def test_a_row_of_words_among_numbers_begins_no_new_table():
     assert len(cut_grid(rows)) == 1
 
 
+def test_an_empty_merged_cell_hides_no_column():
+    grid = Grid([["", "", ""], ["", "Item", "Fee"], ["", "Sofa", "45"]], [Merge(0, 0, 1, 3)])
+    assert sheet_markdown(grid).endswith("| Sofa | 45 |")
+
+
 def test_a_list_with_no_header_is_not_headed_by_its_first_row():
     assert sum("Part0x" in text for text in cut_grid([f"Part{n}x,{n}.50" for n in range(80)])) == 1
 

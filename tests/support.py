@@ -30,6 +30,7 @@ RECALL = ROOT / "tests" / "apps" / "recall"
 MODELS = ROOT / "tests" / "apps" / "models"
 HELPDESK = ROOT / "tests" / "apps" / "helpdesk"
 REFUNDS = ROOT / "tests" / "apps" / "refunds"
+OFFICE = ROOT / "tests" / "apps" / "office"
 TEAM = ROOT / "tests" / "apps" / "team"
 DATA = Path(os.environ.get("PERDURE_TEST_DATA", ROOT.parent / "shared" / "data"))
 WEAVIATE_URL = os.environ.get("PERDURE_TEST_WEAVIATE_URL")
@@ -126,8 +127,11 @@ def calls(served, tag):
 
 
 def workflow_of(served, conversation):
-    url = served.get(f"/v1/conversations/{conversation}")["temporal_url"]
-    return served.stack.temporal.get_workflow_handle(httpx2.URL(url).path.rpartition("/")[2])
+    return workflow_of_run(served, served.get(f"/v1/conversations/{conversation}"))
+
+
+def workflow_of_run(served, run):
+    return served.stack.temporal.get_workflow_handle(httpx2.URL(run["temporal_url"]).path.rpartition("/")[2])
 
 
 def hold_to_openapi(api):

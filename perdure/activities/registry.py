@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from temporalio import activity
 from temporalio.common import RawValue
 
+from perdure.activities import schedules
 from perdure.activities.in_flight import InFlightTasks, with_heartbeats
 from perdure.activities.ingest import ingest_next
 from perdure.activities.webhook import announce
@@ -21,6 +22,7 @@ from perdure.runtime.services import Services
 from perdure.spec.data.steps import (
     ANNOUNCE,
     CLOSE_RUN,
+    FIRE,
     INGEST_NEXT,
     OPEN_RUN,
     READ_ANSWER,
@@ -29,6 +31,7 @@ from perdure.spec.data.steps import (
     UNDO,
     CloseRequest,
     Ended,
+    Firing,
     OpenRequest,
     Step,
     StepResult,
@@ -78,6 +81,7 @@ def activities(
         plain(OPEN_RUN, OpenRequest, partial(boundaries.open_run, services, claimant, fate_of, may_read=False)),
         # The same, as a regular activity, since reading an answer may take a model call.
         plain(READ_ANSWER, OpenRequest, partial(boundaries.open_run, services, claimant, fate_of, may_read=True)),
+        plain(FIRE, Firing, partial(schedules.fire, services)),
         plain(ANNOUNCE, str, partial(announce, services)),
         plain(REPORT_WAIT, WaitReport, partial(boundaries.report_wait, services)),
         plain(CLOSE_RUN, CloseRequest, partial(boundaries.close_run, services)),

@@ -1,4 +1,4 @@
-"""Telling the operator's webhook about a review."""
+"""Telling the operator's webhook about a review or a run."""
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError

@@ -153,6 +153,30 @@ def run(
 
 
 @cli.command
+def batch(
+    flow: str,
+    file: Path,
+    *,
+    id: str | None = None,
+    user: str | None = None,
+    concurrency: int = 20,
+    server: Server = LOCAL,
+) -> None:
+    """Run a flow for each row of a file, and print each result as a line of JSON. Exits with 1 if a row failed.
+
+    Args:
+        flow: The flow's name.
+        file: Its inputs: a CSV file with a header, or JSON, or a JSON object on each line.
+        id: The field that holds each run's own id. With it, running the command again repeats no row.
+        user: The field that holds each run's end user.
+        concurrency: The most runs at work at once.
+    """
+    from perdure.cli.batch import run_batch
+
+    run_batch(server.connect(), flow, file, id, user, concurrency)
+
+
+@cli.command
 def publish(app: Path = Path(), *, percent: int = 100, server: Server = LOCAL) -> None:
     """Send an app's flows and prompts to a running API. Runs that are open end on the version that they began with.
 

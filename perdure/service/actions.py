@@ -23,7 +23,7 @@ class Action(Enum):
     READ_WORK = Rule("read conversations and runs", ("chat", "review", "audit"), end_users=True)
     READ_FILES = Rule("download files", ("chat", "review"), end_users=True)
     USE_MCP = Rule("connect by MCP", ("chat", "search"), end_users=True)
-    ACT_FOR_USERS = Rule("make tokens, post events and publish messages", ("chat",))
+    ACT_FOR_USERS = Rule("make tokens, name runs, run batches, post events and publish messages", ("chat",))
     STEER = Rule("pause, resume and retry", ("chat", "review"))
     TAKE_OVER = Rule("take over a conversation", ("review",))
     INSPECT = Rule("read timelines, decisions and messages between roles", ("review", "audit"))

@@ -15,6 +15,7 @@ from perdure.spec.memory import Entity, MemorySchema, VersionedName, Window
 from perdure.spec.nodes import SchemaRef
 from perdure.spec.remotes import McpServer, RemoteAgent, RemoteTool, Service, ServiceName
 from perdure.spec.scalars import Duration, Level, Name, Retries, Spec
+from perdure.spec.schedules import Schedule
 from perdure.spec.values import Json
 from perdure.spec.wording import Wording
 
@@ -263,6 +264,8 @@ class App(Spec):
     """The app's agents, by name."""
     flows: dict[Name, Flow] = {}
     """The app's flows, by name."""
+    schedules: dict[Name, Schedule] = Field({}, max_length=100)
+    """Flows that start by the clock, by the name of their schedule."""
 
     @property
     def is_english(self) -> bool:

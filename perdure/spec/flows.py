@@ -58,6 +58,10 @@ class Flow(Spec):
     """The links that say which node follows which."""
     output: Any = None
     """The flow's result: any value, with templates in it that see the input and the nodes' outputs."""
+    finally_: str | None = Field(None, alias="finally")
+    """A flow to start when this one has ended, however it did. Its input has this run's `run_id`, `flow`, `status`,
+    `input`, `output` and `error`.
+    """
 
     @cached_property
     def outgoing(self) -> dict[str, list[tuple[int, Edge]]]:

@@ -10,6 +10,7 @@ from perdure.spec.data.steps import WorkerKind
 from perdure.spec.scalars import Duration, Name, Retries, Spec
 from perdure.spec.tools import Terms
 from perdure.spec.values import Json
+from perdure.spec.waiting import WaitTime
 from perdure.spec.wording import Wording
 
 MAX_REPEATS = 1000
@@ -359,9 +360,9 @@ class OutsideEvent(Spec):
     """The event's name."""
     schema_: SchemaRef | None = Field(None, alias="schema")
     """What the event's body must fit: the name of a Pydantic model in tools.py, or a JSON Schema."""
-    due: Duration | None = None
-    """How long to wait before the node fails with `timeout`. By default it is the node's `timeout`, or else
-    for ever.
+    due: WaitTime | None = None
+    """When the node fails with `timeout`: a duration, a moment, or a template that gives either. By default it is the
+    node's `timeout`, or else never.
     """
 
 
@@ -371,16 +372,16 @@ class WaitNode(BaseNode):
     kind = activity = "wait"
 
     wait: Annotated[
-        Annotated[Duration, Tag("duration")] | Annotated[OutsideEvent, Tag("outside")],
+        Annotated[WaitTime, Tag("duration")] | Annotated[OutsideEvent, Tag("outside")],
         Discriminator(lambda value: "outside" if isinstance(value, dict | OutsideEvent) else "duration"),
     ]
-    """How long to wait, or the event to wait for."""
+    """A duration, a moment such as `2027-03-01T09:00`, a template that gives either, or the event to wait for."""
 
     def label(self, name: str) -> str:
         return f"wait for {self.wait.event}" if isinstance(self.wait, OutsideEvent) else f"wait {name}"
 
     def templates(self) -> Json:
-        return {}
+        return {"wait": {"due": self.wait.due} if isinstance(self.wait, OutsideEvent) else self.wait}
 
 
 class Choices(Spec):

@@ -27,7 +27,8 @@ def _seconds(value: Any) -> Any:
     return value
 
 
-Duration = Annotated[float, Field(gt=0, le=10 * 365 * 86400), BeforeValidator(_seconds), WithJsonSchema(_DURATION)]
+MAX_DURATION = 10 * 365 * 86400
+Duration = Annotated[float, Field(gt=0, le=MAX_DURATION), BeforeValidator(_seconds), WithJsonSchema(_DURATION)]
 TOP_LEVEL = 5
 Level = Annotated[int, Field(ge=0, le=TOP_LEVEL)]
 Retries = Annotated[int, Field(ge=0, le=20)]

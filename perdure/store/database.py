@@ -48,6 +48,7 @@ class Database:
         self.id = ""
         self.secret = ""
         self.task_queue = ""
+        self.has_webhook = False
 
     @classmethod
     async def open(cls, address: str) -> "Database":
@@ -65,7 +66,9 @@ class Database:
 
     async def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Runs `work` in a transaction, and returns once that is on disk."""
-        return await _guarded(lambda: self._engine.write(lambda tx: work(tx, *args, **kwargs), bulk=False))
+        return await _guarded(
+            lambda: self._engine.write(lambda tx: work(self._for_writing(tx), *args, **kwargs), bulk=False)
+        )
 
     async def write_unsynced(self, work: Callable[[Tx], T]) -> T:
         """For what must outlast this process, but need not outlast a power cut."""
@@ -75,7 +78,13 @@ class Database:
         return await _guarded(lambda: self._engine.read(lambda tx: work(tx, *args, **kwargs), bulk=True))
 
     async def write_bulk(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await _guarded(lambda: self._engine.write(lambda tx: work(tx, *args, **kwargs), bulk=True))
+        return await _guarded(
+            lambda: self._engine.write(lambda tx: work(self._for_writing(tx), *args, **kwargs), bulk=True)
+        )
+
+    def _for_writing(self, tx: Tx) -> Tx:
+        tx.has_webhook = self.has_webhook
+        return tx
 
     @asynccontextmanager
     async def exclusive(self, name: str) -> AsyncIterator[None]:

@@ -150,6 +150,7 @@ runs = _owned(
     _required("position", Integer),
     _required("flow"),
     _required("version"),
+    Column("external_id", Text),
     _required("locale"),
     Column("timezone", Text),
     _required("attributes", ExactJson),
@@ -280,6 +281,34 @@ effects = _owned(
     _required("undoable", Boolean),
     _required("repeatable", Boolean),
     Column("worker", Text),
+)
+
+# A run's metadata as "key:value", for filters. The two databases query JSON differently, and neither by an index.
+labels = _owned("labels", _parent("run", key=True), _key("label"), Index("labels_by_text", "tenant", "label"))
+
+batches = _owned(
+    "batches",
+    _key("id"),
+    _required("flow"),
+    _required("version"),
+    _required("requester", ExactJson),
+    _required("concurrency", Integer),
+    # It has rows that have not begun.
+    _required("is_open", Boolean),
+    Column("held_by", ExactJson),
+    Index("batches_still_open", "is_open"),
+)
+
+batch_rows = _owned(
+    "batch_rows",
+    Column("batch_id", Text, ForeignKey("batches.id", ondelete="CASCADE"), primary_key=True),
+    _key("position", Integer),
+    _required("state"),
+    Column("request", ExactJson),
+    Column("error", ExactJson),
+    Column("run_id", Text),
+    Index("batch_rows_by_state", "batch_id", "state", "position"),
+    Index("batch_rows_by_owner", "tenant", "owner"),
 )
 
 reviews = _owned(

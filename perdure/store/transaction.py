@@ -48,6 +48,9 @@ def _update(table: Table) -> Update:
 
 
 class Tx:
+    # Without a webhook, nothing need be stored for one.
+    has_webhook = False
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self.dialect = connection.dialect.name

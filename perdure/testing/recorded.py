@@ -14,7 +14,7 @@ from perdure.spec.app import App
 from perdure.spec.data.cases import RecordedRun
 from perdure.spec.data.results import ToolResult, Trace, success
 from perdure.spec.errors import Fault
-from perdure.spec.nodes import WaitNode
+from perdure.spec.nodes import OutsideEvent, WaitNode
 from perdure.spec.tools import SEARCH_KNOWLEDGE
 from perdure.spec.values import Json, normalized
 from perdure.spec.version import Version
@@ -111,13 +111,14 @@ class Recording(Models):
         return Tool(real.spec, answer, parse, answer, normalized, harmless_undo(real))
 
     def stand_in_for(self, loaded: Loaded, empty_folder: Path) -> Loaded:
-        """The app with no hooks, no knowledge to index, no real tools, and no time to wait out."""
+        """The app with no hooks, no knowledge to index, no real tools, no schedules, and no time to wait out."""
         version = loaded.version.model_copy(deep=True)
         for name in ("id", "flows", "offered"):
             vars(version).pop(name, None)
         for node in (node for flow in version.app.flows.values() for node in flow.nodes.values()):
-            if isinstance(node, WaitNode) and isinstance(node.wait, float):
+            if isinstance(node, WaitNode) and not isinstance(node.wait, OutsideEvent):
                 node.wait = 0.001
+        version.app.schedules.clear()
         tools = {name: self.tool(tool) for name, tool in loaded.toolbox.tools.items()}
         return Loaded(
             empty_folder,

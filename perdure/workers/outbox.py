@@ -42,6 +42,7 @@ class OutboxDispatcher:
     def __init__(self, services: Services, client: Client) -> None:
         self._services = services
         self._db = services.db
+        self._db.has_webhook = services.settings.webhook_url is not None
         self.client = client
         self._sending: dict[str, asyncio.Task[bool]] = {}
         self._delivered: set[str] = set()

@@ -16,10 +16,11 @@ from perdure.workflows.conversation import Conversation, Flow
 from perdure.workflows.foreign import ForeignCall
 from perdure.workflows.ingestion import Ingestion
 from perdure.workflows.notes import Notes
+from perdure.workflows.schedule import ScheduledStart
 
 T = TypeVar("T")
 
-WORKFLOWS = (Conversation, Flow, Ingestion, Announcement, Notes, ForeignCall)
+WORKFLOWS = (Conversation, Flow, Ingestion, Announcement, Notes, ForeignCall, ScheduledStart)
 # Steps mostly wait on other servers, so many can be under way at once.
 MAX_STEPS = 2000
 # A burst beyond this waits in Temporal. Taken all at once, its tasks would time out together and start again.

@@ -106,7 +106,12 @@ def test_a_draft_under_review_is_not_shown_and_a_rejected_one_never_is(desk, mod
     with streaming(desk, name := fresh(), "write", **as_role("draft")) as response:
         events = list(events_of(response))
     desk.decide(desk.reviews(events[-1])[0], "reject")
-    assert (text_shown(events), desk.settled(events[-1])["reply"], len(transcript(desk, name))) == ("", None, 1)
+    assert (text_shown(events), desk.settled(events[-1])["reply"]) == ("", None)
+    assert [message["content"] for message in transcript(desk, name)] == [
+        "write",
+        "Your request is waiting for approval from our team. You can go on writing meanwhile.",
+        "Your request was not approved.",
+    ]
 
 
 def test_a_deadline_rejects_or_escalates(desk):

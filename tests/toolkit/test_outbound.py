@@ -11,7 +11,7 @@ from standardwebhooks import Webhook
 
 from perdure.testing import until
 from perdure.workers.temporal_server import free_port
-from tests.support import DESK, upload, write_app
+from tests.support import DESK, OFFICE, upload, write_app
 
 SECRET = "whsec_" + base64.b64encode(b"a secret of some length").decode()
 
@@ -39,13 +39,31 @@ def receiver():
 def test_each_event_of_a_review_is_announced_up_to_its_default_outcome(start, receiver):
     with start(DESK, webhook_url=receiver.url, webhook_secret=SECRET) as desk:
         run = desk.run("nagging")
-        until(lambda: any(event["type"] == "review.closed" for event in receiver.events))
+        until(lambda: {"review.closed", "run.completed"} <= {event["type"] for event in receiver.events})
         assert desk.settled(run)["output"] is True
     events = sorted(receiver.events, key=lambda event: event["timestamp"])
-    kinds = [(event["type"], event["data"]["queue"]) for event in events]
+    kinds = [(event["type"], event["data"]["queue"]) for event in events[:-1]]
     assert (kinds[0], kinds[-1]) == (("review.opened", "adjusters"), ("review.closed", "managers"))
     assert ("review.reminder", "adjusters") in kinds and ("review.escalated", "managers") in kinds
     assert {event["data"]["run_id"] for event in events} == {run["id"]}
+
+
+def test_each_run_that_ends_is_announced_once_with_none_of_its_data(start, receiver):
+    with start(OFFICE, webhook_url=receiver.url, webhook_secret=SECRET) as office:
+        office.run(
+            "guarded", {"payee": "secret", "amount": 5}, external_id="a", user="secret", metadata={"k": "secret"}
+        )
+        office.run("pay", {"payee": "secret closed", "amount": 5}, external_id="b")
+        office.run("later", {"until": "1d"}, external_id="c")
+        office.post("/v1/runs/c/cancel")
+        until(lambda: len(receiver.events) >= 4)
+    assert {(e["type"], *map(e["data"].get, ("flow", "external_id", "error_code"))) for e in receiver.events} == {
+        ("run.completed", "guarded", "a", None),
+        ("run.completed", "tidy", None, None),
+        ("run.failed", "pay", "b", "closed"),
+        ("run.cancelled", "later", "c", None),
+    }
+    assert len(receiver.tried) == 4 and "secret" not in str(receiver.events)
 
 
 def test_the_ready_tools(start, receiver, tmp_path):

@@ -1,6 +1,8 @@
 """Runs: start a flow, read it, and cancel it. A conversation's turn can be read here too, by its id."""
 
-from fastapi import Response
+from typing import Annotated
+
+from fastapi import Query, Response
 
 from perdure.api.auth.permissions import Chatter, Inspector, Reader
 from perdure.api.parameters import IdempotencyKey, Limit, PathId
@@ -33,9 +35,12 @@ async def list_runs(
     user: ExternalId | None = None,
     limit: Limit = 100,
     cursor: ExternalId | None = None,
+    metadata: Annotated[
+        tuple[str, ...], Query(description="KEY:VALUE. Repeat it for runs that have all of them.")
+    ] = (),
 ) -> Page[RunSummary]:
     """Runs that were started on their own, newest first."""
-    return await runs.list_runs(call, flow, status, user, limit, cursor)
+    return await runs.list_runs(call, flow, status, user, limit, cursor, metadata)
 
 
 @routes.get("/runs/{id}")

@@ -10,10 +10,9 @@ from perdure.engine.runs import waits
 from perdure.spec.data import events
 from perdure.spec.data.reviews import DECISIONS, Decision, Kind, Word
 from perdure.spec.data.steps import node_of
-from perdure.spec.values import Json, digest, dumps
+from perdure.spec.values import Json, digest
 from perdure.store.access import audit
 from perdure.store.tables import reviews
-from perdure.store.transaction import new_id
 from perdure.store.work import outbox
 from perdure.store.work.reviews import Review, find, save
 from perdure.store.work.runs import Run
@@ -29,11 +28,7 @@ def announce(journal: Journal, review: Review, event: str) -> None:
     """Tells the run's followers and the operator's webhook. Neither is told the values, which need a credential."""
     changed = events.ReviewChanged(f"review.{event}", review.id, review.kind, review.queue, review.status)
     journal.emit(changed)
-    facts = changed.fields() | {"tenant": review.tenant, "run_id": review.root_id}
-    body = dumps({"type": f"review.{event}", "timestamp": time.time(), "data": facts})
-    id = new_id()
-    workflow_id = f"{review.tenant[:50]}:-:review.{event}:{id}"
-    outbox.put(journal.tx, outbox.Entry(id, "announce", body, workflow_id, "", "", review.tenant, review.owner))
+    outbox.announce(journal.tx, review, changed.type, changed.fields() | {"run_id": review.root_id})
 
 
 def ensure(journal: Journal, review: Review) -> Review:

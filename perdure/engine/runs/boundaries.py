@@ -78,6 +78,8 @@ async def _next_run(
 
 async def _opened(services: Services, request: OpenRequest, run: Run) -> Opened:
     ctx = RunContext(services, run, await services.versions.get(run.version))
+    if ctx.flow.finally_ and "finally_flow" not in run.notes:
+        await services.db.write(notes.remember_finally, run, ctx.flow.finally_)
     declared = ctx.version.app.entities if run.conversation and not run.notes.get("overtaken") else {}
     if declared and (found := entities.by_pattern(declared, ctx.entities, text_of(run.input), run.number)):
         await services.db.write(notes.learn, run, found)

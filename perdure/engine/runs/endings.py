@@ -10,7 +10,7 @@ from perdure.engine.effects import ledger
 from perdure.engine.journal import Journal, writing
 from perdure.engine.pending import turns
 from perdure.engine.reviews import transitions
-from perdure.engine.runs import notes, notices, usage, waits
+from perdure.engine.runs import aftermath, notes, notices, usage, waits
 from perdure.spec.data import events
 from perdure.spec.data.forms import OpenQuestion
 from perdure.spec.data.messages import Message, result_message
@@ -72,7 +72,7 @@ def _undo_step(tx: Tx, run: Run) -> Step | None:
 
 
 def _finish(tx: Tx, run: Run, ending: Ending) -> None:
-    is_overtaken = run.notes.get("overtaken")
+    finally_flow = run.notes.get("finally_flow")
     with writing(tx, run) as journal:
         if run.has_ended:
             return
@@ -81,8 +81,11 @@ def _finish(tx: Tx, run: Run, ending: Ending) -> None:
             ending = _cut_short(journal, ending)
         _close(journal, ending)
     # The question that an overtaken turn answered is closed already, and the open one is a later turn's.
-    if ending.question != "unchanged" and (ending.question or not is_overtaken):
+    if ending.question != "unchanged" and (ending.question or not run.notes.get("overtaken")):
         tx.update(tables.threads, run.thread_id, form=_answerable(tx, run, ending.question))
+    aftermath.announce(tx, run)
+    if finally_flow:
+        aftermath.start_finally(tx, run, finally_flow)
     if run.hops:
         message_rules.settle(tx, run)
     if run.parent_id:

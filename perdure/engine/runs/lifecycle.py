@@ -15,7 +15,7 @@ from perdure.spec.data.steps import OpenRequest
 from perdure.spec.errors import Conflict
 from perdure.store import tables
 from perdure.store.transaction import Tx
-from perdure.store.work import outbox, runs, threads
+from perdure.store.work import labels, outbox, runs, threads
 from perdure.store.work.history import last_event
 from perdure.store.work.runs import Run
 from perdure.store.work.threads import Thread
@@ -45,6 +45,8 @@ def accept(tx: Tx, thread: Thread, run: Run, if_busy: IfBusy = "queue") -> Accep
     if not tx.insert_new(tables.runs, runs.as_row(run)):
         run = runs.get(tx, run.id)
         return Accepted(thread, run, 0, blocked and run.progress.status == "queued", resent=True)
+    if run.conversation is None and run.parent_id is None:
+        labels.add(tx, run)
     if run.number > 1:
         tx.update(tables.threads, thread.id, active_at=run.created_at)
     if ahead and if_busy == "reject":
@@ -110,7 +112,7 @@ def _begin(tx: Tx, thread: Thread, run: Run, execution: str, aside: list[Run]) -
     with writing(tx, run) as journal:
         journal.change(status="running", execution=execution)
         # What later turns have learnt, such as another order's number, is not for one that a restore has requeued.
-        if known != run.notes and not run.notes.get("overtaken"):
+        if run.conversation and known != run.notes and not run.notes.get("overtaken"):
             journal.change(notes=known)
         if run.conversation is not None and not run.progress.retries:
             journal.say(Message("user", "input", run.owner, run.input, run.metadata, timezone=run.requester.timezone))

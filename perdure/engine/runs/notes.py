@@ -46,6 +46,12 @@ def learn(tx: Tx, run: Run, entities: dict[str, KnownEntity]) -> None:
     tx.update(tables.runs, run.id, notes=run.notes)
 
 
+def remember_finally(tx: Tx, run: Run, flow: str) -> None:
+    """Some endings, such as that of a terminated workflow, do not have the run's version at hand."""
+    run.context.notes = run.notes | {"finally_flow": flow}
+    tx.update(tables.runs, run.id, notes=run.notes)
+
+
 def ask_for(tx: Tx, run: Run, summary: SummaryRequest | None = None) -> None:
     """Wakes the workflow that takes notes. If this falls just as it ends, the next turn asks again."""
     if summary:

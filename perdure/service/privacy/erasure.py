@@ -17,7 +17,7 @@ from perdure.store.memory import corrections
 from perdure.store.storage import workspaces
 from perdure.store.storage.purges import schedule
 from perdure.store.transaction import Tx
-from perdure.store.work import threads
+from perdure.store.work import batches, threads
 from perdure.store.work.threads import Thread
 
 BATCH = 100
@@ -95,7 +95,8 @@ def forget_some_of_user(tx: Tx, batch: str, tenant: str, user: str) -> int:
     def theirs(table: Any) -> tuple[Any, Any]:
         return table.c.tenant == tenant, table.c.owner == user
 
-    count = _forget_threads(tx, batch, threads.where(tx, *theirs(t.threads), limit=BATCH))
+    count = batches.forget_user(tx, tenant, user)
+    count += _forget_threads(tx, batch, threads.where(tx, *theirs(t.threads), limit=BATCH))
     count += _forget_files(tx, batch, *theirs(t.files)) + _forget_memory(tx, batch, tenant, user)
     count += tx.run(t.outbox.delete().where(*theirs(t.outbox), t.outbox.c.workflow == "announce"))
     return count + sum(
@@ -187,4 +188,5 @@ def forget_some_expired(tx: Tx, cutoff: float) -> int:
     waiting = exists().where(t.job_items.c.job_id == t.jobs.c.id, t.job_items.c.outcome.is_(None))
     tx.run(t.jobs.delete().where(t.jobs.c.created_at < cutoff, ~waiting))
     tx.run(t.receipts.delete().where(t.receipts.c.created_at < cutoff))
+    batches.forget_before(tx, cutoff)
     return count

@@ -22,6 +22,7 @@ def _summary(caller: Caller, run: Run, withheld: set[str]) -> RunSummary:
     return {
         **projection.turn(caller.audience, run.as_turn()),
         "flow": run.flow,
+        "external_id": run.external_id,
         "number": run.number,
         "user": run.owner,
         "output": None if withheld else run.result.output,

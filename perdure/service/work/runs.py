@@ -1,47 +1,43 @@
 """Runs: start a flow, read it, and cancel it. A conversation's turn can be read here too, by its id."""
 
 import asyncio
-from typing import Any
+from collections.abc import Sequence
 
 from perdure.engine.runs import endings
 from perdure.engine.runs.lifecycle import Accepted
 from perdure.service import policy
 from perdure.service.actions import Action
-from perdure.service.callers import Caller
 from perdure.service.calls import AllowedCall, requires
-from perdure.service.idempotency import receipt
-from perdure.service.inputs import Body, Locale, SmallObject
-from perdure.service.work import streams, submission
+from perdure.service.idempotency import id_of, receipt
+from perdure.service.inputs import Locale
+from perdure.service.work import starting, streams, submission
 from perdure.service.work.run_views import detail_of, summary_of
+from perdure.service.work.starting import RunRequest, Start
 from perdure.spec.clock import TimeZone
 from perdure.spec.data.replies import Page, Status, Turn
 from perdure.spec.data.replies.runs import RunDetail, RunSummary
-from perdure.spec.errors import Forbidden, Invalid, NotFound, suggest
-from perdure.spec.nodes import AskNode
-from perdure.spec.scalars import ExternalId
-from perdure.spec.schemas import fields_of
-from perdure.spec.version import Version
+from perdure.spec.errors import Invalid
 from perdure.store.database import StoreDown
 from perdure.store.transaction import Tx
-from perdure.store.work import history, runs, threads
+from perdure.store.work import history, labels, runs, threads
 from perdure.store.work.runs import Run
 from perdure.store.work.threads import Thread
 
 CANCEL_PATIENCE = 5
+MAX_FILTERS = 10
 
 
-class NewRun(Body):
+class NewRun(RunRequest):
     flow: str
-    input: Any = {}
-    user: ExternalId | None = None
     locale: Locale = "en"
     timezone: TimeZone | None = None
-    metadata: SmallObject = {}
 
 
-async def find_run(call: AllowedCall, run_id: str) -> tuple[Run, Thread]:
+async def find_run(call: AllowedCall, id: str) -> tuple[Run, Thread]:
+    """By Perdure's id, or by the one that its caller gave it."""
     db = call.db
-    run = await call.reach(await db.read(runs.find, run_id), "run", run_id)
+    found = await db.read(lambda tx: runs.find(tx, id) or runs.find(tx, starting.id_for(db, call.caller.tenant, id)))
+    run = await call.reach(found, "run", id)
     return run, await db.read(threads.get, run.thread_id)
 
 
@@ -50,47 +46,20 @@ async def accept_run(call: AllowedCall, body: NewRun, key: str | None, *sameness
     caller = call.caller
     services = call.services
     user = caller.acting_for(body.user)
-    await submission.admit(call, user, key)
+    own_id = body.external_id and starting.id_for(call.db, caller.tenant, body.external_id)
+    if own_id:  # An end user could otherwise take an id that the backend is about to use.
+        policy.require(caller, Action.ACT_FOR_USERS)
+    await call.process.admission.admit(caller.tenant, user, own_id or (key and id_of(call, key)))
     noted = await receipt(call, key, *sameness)
-    version = await services.releases.version_for(caller.tenant, noted.id)
-    _check_startable(version, caller, body.flow)
-    given = body.input
-    schema = version.flows[body.flow].input
-    try:
-        given = services.toolbox.conform(version, schema, given) if schema else given
-    except Invalid as error:
-        raise error.under("input") from None
-    attached = []
-    for name, field in fields_of(version.schema_of(schema) if schema else {}).items():
-        if field.get("format") == "file" and given.get(name) is not None:
-            try:
-                attached.append(
-                    await services.files.usable_by(caller.tenant, user, given[name], caller.owner is not None)
-                )
-            except NotFound as missing:
-                raise Invalid([(f"input.{name}", missing.message)]) from None
-
-    def make(tx: Tx) -> tuple[Thread, Run]:
-        thread = threads.find_or_begin(tx, caller.tenant, "flow", f"{body.flow}:{noted.id}", user)
-        requester = caller.as_requester(body.locale, body.timezone)
-        run = Run.new(noted.id, thread, body.flow, version.id, requester, given, body.metadata)
-        submission.attach(tx, services, version, thread, run.id, attached)
-        return thread, run
-
-    return await submission.submit(call, body.flow, make)
-
-
-def _check_startable(version: Version, caller: Caller, name: str) -> None:
-    if policy.permits(caller, Action.ADDRESS_PRIVATE):
-        allowed = [*version.app.flows, *version.app.roles]
-    else:
-        allowed = [each for each, flow in version.flows.items() if flow.public]
-    if name not in version.app.flows | version.app.roles:
-        raise Invalid([("flow", f"there is no flow {name!r}. {suggest(name, allowed)}")])
-    if name not in allowed:
-        raise Forbidden("flow_not_public", f"Flow {name!r} is not `public: true`, so it needs an admin key.")
-    if any(isinstance(node, AskNode) for node in version.flows[name].nodes.values()):
-        raise Invalid([("flow", f"flow {name!r} asks questions, so it can only run in a conversation")])
+    id = own_id or noted.id
+    version = await services.releases.version_for(caller.tenant, id)
+    starting.check_startable(version, caller, body.flow)
+    given = starting.conformed(services, version, body.flow, body.input)
+    requester = caller.as_requester(body.locale, body.timezone)
+    request = body.model_copy(update={"input": given, "user": user})
+    start = Start(services, version, body.flow, caller.tenant, requester, request)
+    await start.find_files()
+    return await submission.submit(call, body.flow, lambda tx: start.make(tx, id))
 
 
 @requires(Action.CONVERSE)
@@ -113,11 +82,14 @@ async def list_runs(
     user: str | None = None,
     limit: int = 100,
     cursor: str | None = None,
+    metadata: Sequence[str] = (),
 ) -> Page[RunSummary]:
+    if len(metadata) > MAX_FILTERS or not all(map(labels.is_usable, metadata)):
+        cause = f"takes up to {MAX_FILTERS} filters, each KEY:VALUE on one line of {labels.MAX_CHARACTERS} characters"
+        raise Invalid([("metadata", cause)])
+    within = [*call.bounds("runs"), *labels.conditions(call.caller.tenant, metadata)]
     filters = {"flow": flow, "status": status, "owner": call.caller.acting_for(user)}
-    found, after = await call.db.read_bulk(
-        runs.listing, call.caller.tenant, filters, cursor, limit, *call.bounds("runs")
-    )
+    found, after = await call.db.read_bulk(runs.listing, call.caller.tenant, filters, cursor, limit, *within)
     return {"data": [await summary_of(call, run) for run in found], "next": after}
 
 
@@ -126,17 +98,17 @@ async def get_run(call: AllowedCall, id: str) -> RunDetail:
     run, thread = await find_run(call, id)
     if not run.has_ended:
         db = call.db
-        below = [child for child in await db.read_bulk(runs.children, id) if child.progress.ended_at is None]
+        below = [child for child in await db.read_bulk(runs.children, run.id) if child.progress.ended_at is None]
         watched = [thread, *[await db.read(threads.get, child.thread_id) for child in below]]
         await asyncio.gather(*map(call.process.temporal.observe, watched))
-    return await detail_of(call, thread, id)
+    return await detail_of(call, thread, run.id)
 
 
 @requires(Action.CONVERSE)
 async def cancel_run(call: AllowedCall, id: str, idempotency_key: str | None = None) -> RunDetail:
-    _, thread = await find_run(call, id)
-    await cancel_open_run(call, thread, idempotency_key, id)
-    return await detail_of(call, thread, id)
+    run, thread = await find_run(call, id)
+    await cancel_open_run(call, thread, idempotency_key, run.id)
+    return await detail_of(call, thread, run.id)
 
 
 async def cancel_open_run(call: AllowedCall, thread: Thread, key: str | None, run_id: str | None = None) -> Turn:

@@ -142,7 +142,7 @@ async def _pause_run(call: AllowedCall, id: str, key: str | None, paused: bool) 
     if run.has_ended and paused:
         raise Conflict("run_closed", f"The run is {run.progress.status}, so there is nothing to pause.")
     await _steer(call, key, thread, lambda tx: control.set_paused(tx, thread, paused))
-    return await detail_of(call, thread, id)
+    return await detail_of(call, thread, run.id)
 
 
 @requires(Action.STEER)
@@ -166,7 +166,7 @@ async def retry_run(call: AllowedCall, id: str, idempotency_key: str | None = No
         budgets.check(tx, budgets.of(call.services.current.app.limits, run.tenant, run.owner, "tokens", "cost"))
 
     await _steer(call, idempotency_key, thread, retry)
-    return await detail_of(call, thread, id)
+    return await detail_of(call, thread, run.id)
 
 
 @requires(Action.ACT_FOR_USERS)
@@ -183,4 +183,4 @@ async def post_event(call: AllowedCall, id: str, name: str, data: Any, idempoten
             data = services.toolbox.conform(version, wait.schema_, data)
     noted = await receipt(call, idempotency_key)
     await services.db.write(external_events.post, run, noted.id, name, data)
-    return await detail_of(call, thread, id)
+    return await detail_of(call, thread, run.id)

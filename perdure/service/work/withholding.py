@@ -8,10 +8,12 @@ from collections.abc import Iterable, Sequence
 
 from perdure.engine import projection
 from perdure.engine.projection import Audience
+from perdure.engine.runs.aftermath import FINALLY
 from perdure.service import policy
 from perdure.service.calls import AllowedCall
 from perdure.spec.data.events import Event, PlanUpdated, ToolCalled
 from perdure.spec.data.messages import Message
+from perdure.spec.data.notes import Starter
 from perdure.spec.data.replies.conversations import StoredMessage
 from perdure.spec.data.steps import node_of
 from perdure.spec.flows import INPUT
@@ -26,12 +28,17 @@ async def withheld_nodes(call: AllowedCall, run_id: str) -> set[str]:
     if run is None:
         return set()
     root = await call.db.read(runs.get, run.root_id)
-    if (starter := root.notes.get("started_by")) and starter["node"] in await withheld_nodes(call, starter["run"]):
+    if (starter := root.notes.get("started_by")) and await _follows_withheld(call, starter):
         return {INPUT, *(await call.services.versions.get(run.version)).flows[run.flow].nodes}
     asking = await call.db.read(reach.nodes_asking_elsewhere, run_id, queues)
     if not asking:
         return set()
     return asking.get(run_id, set()) | await _nodes_after(call, run_id, asking)
+
+
+async def _follows_withheld(call: AllowedCall, starter: Starter) -> bool:
+    withheld = await withheld_nodes(call, starter["run"])
+    return bool(withheld) if starter["node"] == FINALLY else starter["node"] in withheld
 
 
 async def runs_withheld_in_part(call: AllowedCall, run_ids: Iterable[str | None]) -> set[str]:

@@ -178,6 +178,7 @@ def find_recursion(version: Version) -> Iterator[Problem]:
             for n in flow.nodes.values()
             if isinstance(n, FlowNode | StartNode)
         }
+        | ({flow.finally_} if flow.finally_ else set())
         for name, flow in version.app.flows.items()
     }
     try:

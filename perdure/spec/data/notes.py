@@ -70,5 +70,7 @@ class Notes(TypedDict, total=False):
     pending: list[Pending]
     told: Told | None
     overtaken: bool
+    # The flow to start when the run has ended.
+    finally_flow: str
     message: MessageOrigin
     started_by: Starter

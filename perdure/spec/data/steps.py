@@ -20,6 +20,7 @@ FOREIGN_CALL = "ForeignCall"
 TAKE_NOTES = "take notes"
 ANNOUNCE = "send webhook"
 UNDO = "undo"
+FIRE = "start the scheduled run"
 # The signal that a turn waits for a person, and is to let later turns go first.
 GIVE_WAY = "give way"
 
@@ -175,6 +176,13 @@ class Opened(Payload):
     stopped: bool = False
     # A question is open, and the message must be read before it is known which flow it belongs to.
     unread: bool = False
+
+
+class Firing(Payload):
+    tenant: str
+    schedule: str
+    # When it was due. The schedule's own argument has none.
+    due_at: float = 0
 
 
 class WaitReport(Payload):

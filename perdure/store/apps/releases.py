@@ -44,6 +44,14 @@ def current(tx: Tx, tenant: str) -> Release | None:
     return Release(*row) if row else None
 
 
+def current_of_each(tx: Tx) -> dict[str, str]:
+    """For each tenant that has a release of its own, its version, leaving any canary aside."""
+    release = t.releases.c
+    newest = select(release.tenant, func.max(release.created_at).label("at")).group_by(release.tenant).subquery()
+    is_newest = (release.tenant == newest.c.tenant, release.created_at == newest.c.at)
+    return {row.tenant: row.version for row in tx.rows(select(release.tenant, release.version).where(*is_newest))}
+
+
 def history(tx: Tx, tenant: str) -> list[Release]:
     return [Release(*row) for row in tx.rows(_NEWEST_FIRST, tenant=tenant)]
 

@@ -6,8 +6,9 @@ from collections.abc import Collection
 from msgspec import Struct, structs
 from sqlalchemy import bindparam, select
 
+from perdure.spec.values import Json, dumps
 from perdure.store.tables import outbox
-from perdure.store.transaction import Tx, new_id, ownership
+from perdure.store.transaction import Owned, Tx, new_id, ownership
 from perdure.store.work.threads import Thread
 
 POSTED = "inbox"
@@ -44,6 +45,13 @@ def put(tx: Tx, entry: Entry) -> Entry:
 def post(tx: Tx, thread: Thread, signal: str, argument: str) -> Entry:
     entry = Entry(new_id(), thread.kind, thread.id, thread.workflow_id, signal, argument, thread.tenant, thread.owner)
     return put(tx, entry)
+
+
+def announce(tx: Tx, about: Owned, type: str, facts: Json) -> None:
+    """For the operator's webhook. The body passes through Temporal and is never erased, so it holds no user's data."""
+    body = dumps({"type": type, "timestamp": time.time(), "data": facts | {"tenant": about.tenant}})
+    id = new_id()
+    put(tx, Entry(id, "announce", body, f"{about.tenant[:50]}:-:{type}:{id}", "", "", about.tenant, about.owner))
 
 
 def due(tx: Tx, now: float) -> list[Entry]:

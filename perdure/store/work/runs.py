@@ -104,6 +104,8 @@ class Run(Struct, kw_only=True):
     hops: int = 0
     flow: str
     version: str
+    # The id that its caller gave it.
+    external_id: str | None = None
     input: Any  # for a turn, the content of its message
     metadata: Json
     traceparent: str | None = None

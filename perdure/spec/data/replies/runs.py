@@ -10,6 +10,7 @@ StepStatus = Literal["completed", "failed", "rejected", "waiting", "skipped"]
 
 class RunSummary(Turn):
     flow: str
+    external_id: Annotated[str | None, Doc("The id that its caller gave it.")]
     number: Annotated[int, Doc("Its place among its conversation's turns.")]
     user: str | None
     paused: bool

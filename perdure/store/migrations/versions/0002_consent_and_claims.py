@@ -22,6 +22,8 @@ def upgrade() -> None:
     _note_callers_levels()
     _note_attachments()
     _itemise_usage()
+    _add_batches()
+    _label_runs()
     op.add_column("documents", sa.Column("reader", sa.Integer()))
     op.add_column("documents", sa.Column("gaps", sa.Text()))
     for table in ("threads", "runs"):
@@ -61,8 +63,50 @@ def _add_tables() -> None:
     _create_owned("erasures", sa.Column("id", sa.Text(), primary_key=True))
 
 
+def _add_batches() -> None:
+    _create_owned(
+        "batches",
+        sa.Column("id", sa.Text(), primary_key=True),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in ("flow", "version", "requester")),
+        sa.Column("concurrency", sa.Integer(), nullable=False),
+        sa.Column("is_open", sa.Boolean(), nullable=False),
+        sa.Column("held_by", sa.Text()),
+    )
+    op.create_index("batches_still_open", "batches", ["is_open"])
+    _create_owned(
+        "batch_rows",
+        sa.Column("batch_id", sa.Text(), sa.ForeignKey("batches.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("position", sa.Integer(), primary_key=True, autoincrement=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        *(sa.Column(name, sa.Text()) for name in ("request", "error", "run_id")),
+    )
+    op.create_index("batch_rows_by_state", "batch_rows", ["batch_id", "state", "position"])
+    op.create_index("batch_rows_by_owner", "batch_rows", ["tenant", "owner"])
+
+
+def _label_runs() -> None:
+    _create_owned(
+        "labels",
+        sa.Column("run_id", sa.Text(), sa.ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("label", sa.Text(), primary_key=True),
+    )
+    op.create_index("labels_by_text", "labels", ["tenant", "label"])
+    listed = "SELECT id, metadata FROM runs WHERE conversation IS NULL AND parent_id IS NULL AND metadata != '{}'"
+    for id, metadata in _sql(listed).all():
+        values = json.loads(metadata, parse_float=str).items()
+        plain = {key: json.dumps(value) if isinstance(value, bool) else value for key, value in values}
+        for label in {f"{key}:{value}" for key, value in plain.items() if isinstance(value, str | int)}:
+            if len(label) <= 500 and label.isprintable():
+                _sql(
+                    "INSERT INTO labels (run_id, label, tenant, owner, created_at)"
+                    " SELECT id, :label, tenant, owner, created_at FROM runs WHERE id = :id",
+                    id=id,
+                    label=label,
+                )
+
+
 def _extend_runs() -> None:
-    for name in ("origin_id", "extra_usage", "effects"):
+    for name in ("origin_id", "extra_usage", "effects", "external_id"):
         op.add_column("runs", sa.Column(name, sa.Text()))
     for name in ("by_end_user", "aside"):
         op.add_column("runs", sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false()))

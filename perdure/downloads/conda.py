@@ -41,7 +41,8 @@ class Environment:
             if self.wheels:
                 await _add_wheels(self.wheels, draft, progress)
         except Exception as error:  # Rattler's exceptions have no base class of their own.
-            cause = " ".join(str(error).split())
+            what, *causes = (" ".join(part.split()) for part in str(error).split("Caused by:"))
+            cause = ": ".join([what, *causes[-1:]])
             raise Unavailable("download_failed", f"Could not install {self.name}: {cause}. {self.remedy}") from None
         (draft / INSTALLED).touch()
 

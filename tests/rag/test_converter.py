@@ -11,11 +11,13 @@ from contextlib import asynccontextmanager
 import numpy as np
 import pytest
 
+from perdure.downloads import conda
 from perdure.rag.models import converter, engines
 from perdure.rag.models.inference import ENGLISH, MULTILINGUAL, SearchModels
 from perdure.runtime.settings import Settings
 from perdure.spec.errors import Unavailable
 from perdure.store.knowledge.embeddings import Embedding
+from perdure.workers.temporal_server import free_port
 from tests.support import ROOT
 
 QUERY = "How long do I have to return it?"
@@ -109,6 +111,15 @@ async def test_a_device_without_the_extra_is_refused_before_any_download(tmp_pat
     with pytest.raises(Unavailable, match=r"PERDURE_DEVICE needs .* `torch` extra"):
         await SearchModels(tmp_path / "cache", "cuda").get("embed", Embedding(ENGLISH[0]))
     assert not (tmp_path / "cache").exists()
+
+
+async def test_offline_a_model_that_needs_the_converter_is_refused_with_the_ways_out(tmp_path, monkeypatch):
+    install_metadata(tmp_path, monkeypatch, sentence_transformers="2.7.0")
+    monkeypatch.setattr(conda, "CHANNEL", f"http://127.0.0.1:{free_port()}/channel")
+    with pytest.raises(Unavailable, match=r"L6-v2 .* converter: .*refused.* `torch` extra.*CACHE_DIR") as refused:
+        await SearchModels(tmp_path / "cache").get("embed", Embedding(ENGLISH[0]))
+    assert refused.value.code == "rag_model_unavailable"
+    assert [path.suffix for path in (tmp_path / "cache/models").iterdir()] == [".lock"]
 
 
 async def test_a_model_that_the_release_converted_is_used_as_it_is(tmp_path, caplog):

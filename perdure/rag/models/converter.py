@@ -58,18 +58,22 @@ async def interpreter(cache: Path) -> list[str]:
 
 
 async def convert(cache: Path, kind: Kind, name: str, with_weights: bool, folder: Path) -> None:
-    python = await interpreter(cache)
-    log.info("Downloading and converting %s (once)", name)
     progress = Progress(f"Downloading {name}")
 
     def on_line(line: str) -> None:
         if bar := _BYTES.search(line):
             progress.show(f"{bar['done']}B of {bar['total']}B")
+        elif line.startswith("Retrying"):
+            progress.show("no connection yet, trying again")
         elif line == "Converting":
             log.info("Converting %s", name, extra={"transient": True})
 
     try:
+        python = await interpreter(cache)
+        log.info("Downloading and converting %s (once)", name)
         what = "onnx" if with_weights else "tokenizer"
         await commands.run([*python, SCRIPT, kind, name, folder, what], _BARS, on_line)
+    except Unavailable as error:
+        raise Unavailable("rag_model_unavailable", f"The model {name} could not be loaded. {error.message}") from None
     except commands.CommandFailed as error:
         raise Unavailable("rag_model_unavailable", f"The model {name} could not be loaded: {error}.") from None

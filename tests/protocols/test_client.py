@@ -1,3 +1,4 @@
+import asyncio
 import json
 import subprocess
 import sys
@@ -8,11 +9,10 @@ import jsonschema_rs
 import pytest
 from ruamel.yaml import YAML
 
-from perdure import client as client_module
 from perdure.cli.examples import EXAMPLES
-from perdure.client import ApiError, Client, Dropped
+from perdure.client import ApiError, AsyncClient, Client, Dropped, asynchronous
 from perdure.spec.data import replies
-from perdure.testing import Call, Say
+from perdure.testing import Call, Say, until
 from perdure.workers.temporal_server import free_port
 from tests.support import DESK, ROOT, Dev, fresh, perdure, text_shown
 
@@ -27,7 +27,7 @@ def test_it_imports_none_of_the_server():
 
 def test_its_types_name_only_fields_that_the_api_describes(desk):
     described = desk.get("/openapi.json")["components"]["schemas"]
-    named = vars(client_module) | {
+    named = vars(asynchronous) | {
         name: getattr(replies, name) for name in ("Citation", "EffectReport", "ErrorInfo", "Reply", "Usage")
     }
     shapes = {name: shape for name, shape in named.items() if hasattr(shape, "__required_keys__")}
@@ -55,7 +55,13 @@ def test_it_talks_decides_and_names_errors(desk, model):
             next(event for event in client.events(name) if event["type"] == "turn.completed")["reply"]["content"]
             == "Paid."
         )
-        assert [message["role"] for message in client.messages(name)] == ["user", "assistant", "tool", "assistant"]
+        assert [message["type"] for message in client.messages(name)] == [
+            "input",
+            "tool_calls",
+            "notice",
+            "tool_result",
+            "reply",
+        ]
         assert (
             client.remember("note_v1", {"text": "tea"}, user=name)["id"] == client.recall("note_v1", user=name)[0]["id"]
         )
@@ -64,6 +70,62 @@ def test_it_talks_decides_and_names_errors(desk, model):
         assert (refusal.value.status, refusal.value.details["errors"][0]["field"]) == (422, "flow")
     with pytest.raises(Dropped):
         Client(f"http://127.0.0.1:{free_port()}", "k").say("c", "Hello")
+
+
+def test_both_clients_have_the_same_methods():
+    def public(kind):
+        return {name for name in dir(kind) if not name.startswith("_")}
+
+    assert public(Client) == public(AsyncClient) and "say" in public(Client)
+
+
+async def test_the_async_client_holds_many_conversations_at_once(desk, model, tmp_path):
+    model.respond = lambda request: Say("One two three", pause=0.05)
+    (tmp_path / "note.txt").write_text("A note.")
+    names = [fresh() for _ in range(5)]
+    async with AsyncClient(desk.stack.url, desk.stack.key) as client:
+
+        async def streamed(name):
+            return text_shown([event async for event in client.stream(name, "Count", user="u")])
+
+        assert await asyncio.gather(*map(streamed, names)) == ["One two three"] * 5
+        file = await client.upload(tmp_path / "note.txt", "u")
+        turn = await client.say(names[0], [{"type": "file", "file": file["id"]}])
+        assert turn["reply"]["content"] == "One two three"
+        assert [message["role"] async for message in client.messages(names[0])] == ["user", "assistant"] * 2
+        async with AsyncClient(desk.stack.url, (await client.create_token("other"))["token"]) as stranger:
+            with pytest.raises(ApiError) as refusal:
+                await stranger.get_run(turn["id"])
+        assert refusal.value.status == 404
+    with pytest.raises(Dropped):
+        await AsyncClient(f"http://127.0.0.1:{free_port()}", "k").say("c", "Hello")
+
+
+async def test_the_blocking_client_works_inside_a_running_loop_and_may_leave_a_stream(desk, model):
+    model.script(Say("One two three", pause=0.05))
+    with Client(desk.stack.url, desk.stack.key) as client:
+        assert next(client.stream(name := fresh(), "Count"))["type"] == "turn.started"
+        assert next(event for event in client.events(name) if event["type"] == "turn.completed")["reply"]
+
+
+def test_a_proxy_is_not_used_for_this_machine(desk, monkeypatch):
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with Client(desk.stack.url, desk.stack.key) as client:
+        assert list(client.pages("/v1/roles"))
+
+
+def test_runs_are_found_by_metadata_and_started_in_batches(desk):
+    given, region = {"tag": "t", "items": ["a"]}, f"{fresh()} &:=é"
+    with Client(desk.stack.url, desk.stack.key) as client:
+        first = client.run("batch", given, metadata={"region": region, "rush": True, "size": 3})
+        client.run("batch", given, metadata={"region": region, "rush": False, "size": 3})
+        assert len(list(client.runs({"region": region}))) == 2
+        assert [run["id"] for run in client.runs({"region": region, "rush": True, "size": 3})] == [first["id"]]
+        batch = client.start_batch("batch", ({"input": given}, {"inptu": 1}))
+        until(lambda: client.get_batch(batch["id"])["status"] == "finished")
+        assert [row["status"] for row in client.batch_rows(batch["id"])] == ["completed", "refused"]
 
 
 def test_a_stream_goes_on_through_a_restart(tmp_path, model):

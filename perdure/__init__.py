@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from perdure.embedded import EmbeddedApp as EmbeddedApp
+    from perdure.embedded import start as start
     from perdure.plugins import Plugin as Plugin
     from perdure.rag.index.base import Index as Index
     from perdure.sandbox import Sandbox as Sandbox
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from perdure.tools.pictures import Picture as Picture
 
 _HOMES = {
+    "embedded": ("EmbeddedApp", "start"),
     "plugins": ("Plugin",),
     "rag.index.base": ("Index",),
     "sandbox": ("Sandbox", "SandboxJob", "SandboxResult"),

@@ -6,13 +6,15 @@ from typing import Any
 
 from fastapi import APIRouter, FastAPI
 from fastapi.routing import APIRoute
-from starlette.middleware.cors import CORSMiddleware
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp
 
-from perdure.api import docs, probes, problems, protocols
+from perdure.api import docs, probes, problems, protocols, scripts
+from perdure.api.mounting import path_of
+from perdure.api.origins import CrossOrigin
 from perdure.api.routes import (
     access,
     audit,
+    batches,
     conversations,
     directory,
     documents,
@@ -36,6 +38,7 @@ ROUTERS = [
     conversations.routes,
     overviews.routes,
     runs.routes,
+    batches.routes,
     steering.routes,
     reviews.routes,
     versions.routes,
@@ -52,6 +55,7 @@ ROUTERS = [
     audit.routes,
     privacy.routes,
     workspaces.open_routes,
+    scripts.routes,
     *protocols.ROUTERS,
 ]
 
@@ -67,23 +71,15 @@ class Api(FastAPI):
         described["components"]["schemas"] |= problem.pop("$defs") | {"Problem": problem}
         return described
 
-
-class _CodecCors:
-    """Lets the Temporal UI's pages call the codec, and nothing else."""
-
-    def __init__(self, app: ASGIApp, ui_url: str) -> None:
-        origin = "/".join(ui_url.split("/")[:3])
-        headers = ["authorization", "authorization-extras", "x-namespace"]
-        self._plain = app
-        self._shared = CORSMiddleware(app, [origin], ["POST"], headers, allow_credentials=True)
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await (self._shared if scope.get("path") == "/v1/codec/decode" else self._plain)(scope, receive, send)
+    def build_middleware_stack(self) -> ASGIApp:
+        # It is outermost, so that a page can also read a 500 and does not take it for a lost connection.
+        return CrossOrigin(super().build_middleware_stack(), self.state.process.services.settings)
 
 
 def _is_untraced(scope: Any) -> bool:
     """The path of an erasure would name its user, and the console's may hold a login code."""
-    return not scope["path"].startswith(("/v1/", "/mcp", "/a2a", "/ag-ui")) or scope["path"].startswith("/v1/users/")
+    path = path_of(scope)
+    return not path.startswith(("/v1/", "/mcp", "/a2a", "/ag-ui")) or path.startswith("/v1/users/")
 
 
 def create_app(process: Process, routers: Sequence[APIRouter]) -> FastAPI:
@@ -98,10 +94,7 @@ def create_app(process: Process, routers: Sequence[APIRouter]) -> FastAPI:
         telemetry={"metrics": False, "logs": False, "operation_spans": False, "exclude": _is_untraced},
     )
     app.state.process = process
-    settings = process.services.settings
     problems.install(app)
-    if settings.encryption_key and settings.temporal_ui_url:
-        app.add_middleware(_CodecCors, settings.temporal_ui_url)
     for routes in (*routers, probes.open_routes, probes.routes):
         app.include_router(routes)
     if routers:

@@ -1,6 +1,6 @@
 """Server-sent events."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, suppress
 
 from fastapi.responses import StreamingResponse
@@ -13,12 +13,14 @@ from perdure.store.database import StoreDown
 STREAM_HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 
 
-def as_stream(source: AsyncGenerator[Event | None]) -> StreamingResponse:
-    """If it ends early, the client resumes from its last event, on any replica."""
+def as_stream(source: AsyncGenerator[Event | None], must_end: Callable[[], bool] = lambda: False) -> StreamingResponse:
+    """If it ends early, the client resumes from its last event, on any replica. `must_end` is asked in each lull."""
 
     async def frames() -> AsyncIterator[bytes]:
         async with aclosing(source):
             async for event in source:
+                if event is None and must_end():
+                    return
                 if event is None:
                     yield b": still here\n\n"
                     continue

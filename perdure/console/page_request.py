@@ -12,6 +12,7 @@ from fastapi.routing import APIRoute
 from pydantic import TypeAdapter
 
 from perdure.api.auth.credentials import authenticate, call_of, process_of
+from perdure.api.mounting import path_of, prefix_of
 from perdure.api.problems import status_of
 from perdure.console.rendering import render
 from perdure.service.callers import Caller
@@ -40,6 +41,8 @@ class PageRequest:
     def __init__(self, request: Request, caller: Caller | None) -> None:
         self.request = request
         self.caller = caller
+        self.prefix = prefix_of(request.scope)
+        self.path = path_of(request.scope)
         authenticator = process_of(request).authenticator
         session = request.cookies.get(authenticator.cookie)
         self.csrf = authenticator.signature(session) if session else ""
@@ -74,7 +77,7 @@ class PageRequest:
         language = "zh" if cookies.get("perdure_language", accepted).lower().startswith("zh") else "en"
         theme = cookies.get("perdure_theme") if cookies.get("perdure_theme") in ("light", "dark") else None
         shared = {"view": self, "theme": theme, "app": process_of(self.request).services.current.app}
-        return HTMLResponse(render(template, language, shared | values), status_code, HEADERS)
+        return HTMLResponse(render(template, language, self.prefix, shared | values), status_code, HEADERS)
 
 
 class _PageRoute(APIRoute):

@@ -47,7 +47,7 @@ View = Annotated[PageRequest, Depends(_view)]
 async def overview_page(view: View) -> Response:
     if not view.may("audit"):
         first = "reviews" if view.may("review") else "chat" if view.may("chat") else "knowledge"
-        return RedirectResponse(f"/console/{first}", 303)
+        return RedirectResponse(f"{view.prefix}/console/{first}", 303)
     roles = await teams.list_roles(view.call)
     stats = await overviews.get_stats(view.call, view.param("window", overviews.Window, "1h"))
     return view.page("overview.html", stats=stats, paused=[role["name"] for role in roles["data"] if role["paused"]])
@@ -75,8 +75,8 @@ async def _transcript(view: PageRequest, id: str) -> dict[str, object]:
 
 
 @routes.get("/chat")
-async def new_chat() -> Response:
-    return RedirectResponse(f"/console/chat/chat-{secrets.token_hex(4)}", 303)
+async def new_chat(view: View) -> Response:
+    return RedirectResponse(f"{view.prefix}/console/chat/chat-{secrets.token_hex(4)}", 303)
 
 
 @routes.get("/chat/{id}")
@@ -256,7 +256,7 @@ async def audit_page(view: View) -> Response:
 
 
 @routes.get("/{rest:path}")
-async def nowhere(rest: str) -> Response:
+async def nowhere(view: View, rest: str) -> Response:
     if not rest:
-        return RedirectResponse("/console", 303)
+        return RedirectResponse(f"{view.prefix}/console", 303)
     raise NotFound("page", rest)

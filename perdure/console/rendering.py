@@ -3,12 +3,12 @@
 import json
 import re
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from jinja2 import Environment, FileSystemLoader
+from jinja2 import Environment, FunctionLoader
 from markupsafe import Markup
 from msgspec.json import format as indented
 
@@ -22,6 +22,7 @@ from perdure.spec.values import Json, decode, digest, dumps, preview
 HERE = Path(__file__).parent
 STATIC = {path.name: path.read_bytes() for path in sorted((HERE / "static").iterdir())}
 MAX_SHOWN = 20_000
+_OWN_ADDRESS = re.compile(r"""(?<=["'])(?=/(console|v1)\b)""")
 
 
 @cache
@@ -89,12 +90,14 @@ def duration(milliseconds: Any) -> str:
     return f"{milliseconds:.0f} ms"
 
 
-@cache
-def _environment(language: str) -> Environment:
+@lru_cache(32)
+def _environment(language: str, prefix: str) -> Environment:
+    def source(name: str) -> str:
+        """Templates write addresses from the API's root. The prefix is added here, so that none can be missed."""
+        return _OWN_ADDRESS.sub(prefix, (HERE / "templates" / name).read_text("utf-8"))
+
     words = json.loads((HERE / "zh.json").read_bytes()) if language == "zh" else {}
-    environment = Environment(
-        loader=FileSystemLoader(HERE / "templates"), autoescape=True, trim_blocks=True, auto_reload=False
-    )
+    environment = Environment(loader=FunctionLoader(source), autoescape=True, trim_blocks=True, auto_reload=False)
 
     def translate(text: str, *values: object) -> str:
         known: str = words.get(text, text)
@@ -120,5 +123,5 @@ def _environment(language: str) -> Environment:
     return environment
 
 
-def render(template: str, language: str, values: Json) -> str:
-    return _environment(language).get_template(template).render(values)
+def render(template: str, language: str, prefix: str, values: Json) -> str:
+    return _environment(language, prefix).get_template(template).render(values)

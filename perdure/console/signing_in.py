@@ -6,6 +6,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from perdure.api.auth.credentials import process_of
+from perdure.api.mounting import prefix_of
+from perdure.api.origins import is_from_elsewhere
 from perdure.console.page_request import HEADERS, PageRequest
 from perdure.service.access import logins
 from perdure.service.callers import Caller
@@ -18,19 +20,18 @@ MAX_FORM_BYTES = 32_000
 
 async def _signed_in(request: Request, caller: Caller, wanted: str = "") -> Response:
     secret = await logins.open_session(process_of(request).services.db, caller)
-    response = RedirectResponse(wanted if wanted.startswith("/console/") else "/console", 303, HEADERS)
+    prefix = prefix_of(request.scope)
+    home = f"{prefix}/console"
+    response = RedirectResponse(wanted if wanted.startswith(f"{home}/") else home, 303, HEADERS)
     secure = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
-    response.set_cookie(
-        process_of(request).authenticator.cookie, secret, logins.SESSION_SECONDS, httponly=True, secure=secure
-    )
+    name = process_of(request).authenticator.cookie
+    response.set_cookie(name, secret, logins.SESSION_SECONDS, path=prefix or "/", httponly=True, secure=secure)
     return response
 
 
 async def _own_form(request: Request) -> dict[str, str]:
     """No session exists yet to tie a token to, so it goes by where the browser says that the form came from."""
-    site = request.headers.get("sec-fetch-site")
-    origin = request.headers.get("origin")
-    if site != "same-origin" and (site or (origin and origin.partition("://")[2] != request.headers.get("host"))):
+    if is_from_elsewhere(request.headers):
         raise Forbidden("csrf", "The form did not come from the console.")
     body = b""
     async for part in request.stream():
@@ -64,7 +65,8 @@ async def sign_in(request: Request) -> Response:
 async def sign_out(request: Request) -> Response:
     await _own_form(request)
     name = process_of(request).authenticator.cookie
-    response = RedirectResponse("/console/login", 303, HEADERS)
+    prefix = prefix_of(request.scope)
+    response = RedirectResponse(f"{prefix}/console/login", 303, HEADERS)
     await logins.end_session(process_of(request).services.db, request.cookies.get(name, ""))
-    response.delete_cookie(name)
+    response.delete_cookie(name, path=prefix or "/")
     return response

@@ -1,16 +1,39 @@
 """Settings, read from `PERDURE_*` variables."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from platformdirs import user_cache_path
-from pydantic import Field, FilePath, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import AnyUrl, BeforeValidator, Field, FilePath, SecretStr, ValidationError
+from pydantic_core import PydanticCustomError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from perdure.spec.errors import Fault
 from perdure.spec.scalars import Duration
 
 _NEEDS = {"webhook_url": "webhook_secret", "oidc_issuer": "oidc_audience", "temporal_tls_cert": "temporal_tls_key"}
+
+
+def _origin(written: str) -> str:
+    """As a browser sends it: in lower case, and with no default port or final slash."""
+    try:
+        url = AnyUrl(written)
+    except ValidationError:
+        url = None
+    if "*" in written:
+        fix = "Name each site in full, with no wildcard."
+    elif url is None or not url.host or url.username or url.password:
+        fix = "Write a scheme and a host, as in https://shop.example.com, with commas between origins."
+    elif url.path not in (None, "/") or url.query or url.fragment:
+        fix = "Leave out what follows the host and port."
+    else:
+        return str(url).rstrip("/?#")
+    raise PydanticCustomError("origin", "{cause}", {"cause": f"{written!r} is not an origin. {fix}"})
+
+
+def _origins(given: str | list[str]) -> list[str]:
+    written = given.split(",") if isinstance(given, str) else given
+    return [_origin(each.strip()) for each in written if each.strip()]
 
 
 class Settings(BaseSettings):
@@ -64,6 +87,10 @@ class Settings(BaseSettings):
     """The name of a plugin's sandbox, to use in place of bubblewrap."""
     public_url: str = ""
     """The address at which users reach the API, for links to files and for the A2A card. `perdure dev` uses its own."""
+    cors_origins: Annotated[list[str], NoDecode, BeforeValidator(_origins)] = []
+    """The sites whose pages may call the API, separated by commas, as in `https://shop.example.com`. By default there
+    are none.
+    """
     device: str | None = None
     """A torch device, such as `cuda`, on which sentence-transformers runs the search models. By default ONNX Runtime
     runs them on the CPU.

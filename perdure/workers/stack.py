@@ -12,9 +12,11 @@ from math import ceil
 from typing import Any, get_args
 
 import uvicorn
+from fastapi import FastAPI
 from filelock import FileLock, Timeout
 from pydantic import SecretStr
 from temporalio.client import Client
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from perdure import console
 from perdure.activities.in_flight import InFlightTasks
@@ -28,10 +30,12 @@ from perdure.runtime.settings import Settings
 from perdure.service.process import Process
 from perdure.spec.data.steps import WorkerKind
 from perdure.spec.errors import Fault
+from perdure.workers.batches import BatchStarter
 from perdure.workers.client import connect, secured
 from perdure.workers.janitor import Janitor
 from perdure.workers.outbox import OutboxDispatcher
 from perdure.workers.reloading import reload_on_change
+from perdure.workers.scheduler import Scheduler
 from perdure.workers.temporal_server import HOST, TemporalServer
 from perdure.workers.watchdog import Watchdog
 from perdure.workers.worker import create_worker
@@ -50,6 +54,16 @@ class Stack:
     process: Process
     # Parts that should run until the stack stops. One that ends before that has failed.
     tasks: list["asyncio.Task[None]"]
+    # None in a process that has no port.
+    api: FastAPI | None
+
+
+class _Unlogged(HttpToolsProtocol):
+    """Paths may name users. Uvicorn's own `access_log=False` would silence every other server in the process too."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.access_log = False
 
 
 class _Server(uvicorn.Server):
@@ -117,11 +131,12 @@ async def running(
             background(loop)
         if Part.RELOAD in wanted:
             background(reload_on_change(services, loaded))
+        app = None
         if listener:
             app = create_app(process, [*ROUTERS, *console.ROUTERS] if Part.API in wanted else ())
             await parts.enter_async_context(_serving(app, listener, 1 if Part.EMBEDDED in wanted else patience, tasks))
         key = settings.api_key.get_secret_value() if settings.api_key else ""
-        yield Stack(url, key, services, client, process, tasks)
+        yield Stack(url, key, services, client, process, tasks, app)
 
 
 def _maintenance(process: Process, kinds: Collection[WorkerKind]) -> Iterator[Coroutine[Any, Any, None]]:
@@ -130,6 +145,8 @@ def _maintenance(process: Process, kinds: Collection[WorkerKind]) -> Iterator[Co
     if "workflows" in kinds:
         yield Janitor(services, process.purger).run()
         yield Watchdog(services.db, process.temporal).run()
+        yield Scheduler(services, process.temporal.client).run()
+        yield BatchStarter(process).run()
     if "retrieval" in kinds:
         yield IndexMaintainer(services.knowledge.library).run()
         yield services.memory.index.keep()
@@ -147,7 +164,8 @@ def _own_folder(settings: Settings) -> Iterator[None]:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = FileLock(folder / "lock").acquire(blocking=False)
     except Timeout:
-        raise Fault("data_in_use", f"Another `perdure dev` is using {folder}. Stop it, or pass --data.") from None
+        cause = f"Another `perdure dev` is using {folder}, or a `perdure.start` is."
+        raise Fault("data_in_use", f"{cause} Stop it, or pass --data or set PERDURE_DATA_DIR.") from None
     except OSError as error:
         raise Fault("bad_setting", f"The data folder {folder} cannot be used: {error.strerror}.") from None
     with lock:
@@ -210,7 +228,7 @@ async def _serving(
         app,
         lifespan="off",
         log_config=None,
-        access_log=False,
+        http=_Unlogged,
         timeout_graceful_shutdown=ceil(patience),
         timeout_keep_alive=75,
     )

@@ -8,8 +8,9 @@ from playwright.sync_api import expect
 
 from perdure.cli.examples import EXAMPLES
 from perdure.testing import Call, Say
-from tests.support import DESK, Dev, calls, fresh, receipt_pdf, transcript, write_app
+from tests.support import DESK, ROOT, Dev, calls, fresh, receipt_pdf, transcript, write_app
 
+STOREFRONT = ROOT / "tests" / "apps" / "storefront"
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
 
 
@@ -90,6 +91,20 @@ def test_a_reload_continues_mid_answer_and_stop_stops(page, desk, model):
     press(page, "Stop")
     expect(page.get_by_text("stopped")).to_be_visible()
     assert transcript(desk, name)[-1]["partial"]
+
+
+def test_a_confirmation_is_answered_with_its_buttons(page, start, model):
+    model.script(Call("cancel_booking", code="B1"), "It stands.", Call("cancel_booking", code="B2"), "It is cancelled.")
+    with start(STOREFRONT) as app:
+        sign_in(page, app, "chat")
+        for question, button, reply in (("B1?", "No", "It stands."), ("B2?", "Yes", "It is cancelled.")):
+            say(page, "Cancel my booking")
+            expect(page.locator(".prose").last).to_have_text(f"Cancel booking {question}")
+            page.get_by_role("button", name=button, exact=True).dblclick()
+            expect(page.locator(".prose").last).to_have_text(reply)
+            expect(page.get_by_role("button", name=button, exact=True)).to_have_count(0)
+        expect(page.locator(".message.user")).to_have_count(4)
+        assert (app.stack.services.settings.data_dir / "app" / "done.txt").read_text() == "cancel B2\n"
 
 
 def test_markup_stays_text_wherever_it_comes_from(page, start, model, tmp_path):

@@ -4,6 +4,8 @@ from functools import partial
 
 from fastapi import Request
 
+from perdure.api.mounting import path_of
+from perdure.api.origins import may_use_cookie
 from perdure.service.callers import Caller
 from perdure.service.calls import Call
 from perdure.service.process import Process
@@ -22,11 +24,11 @@ async def authenticate(request: Request, needs_csrf: bool = False) -> Caller:
     if scheme.lower() == "bearer" and secret.strip():
         return await authenticator.of_secret(secret.strip())
     session = request.cookies.get(authenticator.cookie)
-    if scheme or not session:
+    if scheme or not session or not may_use_cookie(request.headers):
         raise Unauthenticated("unauthenticated", "Send a key or a token, in the header Authorization: Bearer KEY.")
     csrf_token = request.headers.get("x-csrf-token", "") if needs_csrf else None
     return await authenticator.of_session(session, csrf_token)
 
 
 def call_of(request: Request, caller: Caller) -> Call:
-    return Call(process_of(request), caller, partial(authenticate, request), request.scope["path"], request.body)
+    return Call(process_of(request), caller, partial(authenticate, request), path_of(request.scope), request.body)

@@ -111,7 +111,7 @@ async def serve(request: Request, call: Call) -> Response:
     own = ("localhost", "127.0.0.1", "::1", urlsplit(call.services.settings.public_url).hostname or "localhost")
     origin = request.headers.get("origin", "")
     host = origin.partition("://")[2].rsplit(":", 1)[0].strip("[]")
-    if origin and host not in own:
+    if origin and host not in own and origin not in call.services.settings.cors_origins:
         raise Forbidden("wrong_origin", "A page of another site may not call /mcp.")
     if request.method != "POST":
         return Response(status_code=405, headers={"Allow": "POST"})

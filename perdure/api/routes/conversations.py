@@ -6,6 +6,7 @@ from fastapi import Header, Request, Response
 
 from perdure.api import sse
 from perdure.api.auth.permissions import Chatter, Reader
+from perdure.api.mounting import host_is_stopping
 from perdure.api.parameters import IdempotencyKey, Limit, PathId, Seq
 from perdure.api.routing import router, send
 from perdure.service.work import conversations, streams
@@ -67,7 +68,7 @@ async def follow_events(
     follow: bool = True,
 ) -> Response:
     """The events after `Last-Event-ID` or `after`, and then new ones as they happen, unless `follow` is false."""
-    return sse.as_stream(await conversations.follow_events(call, id, last_event_id or after, follow))
+    return sse.as_stream(await conversations.follow_events(call, id, last_event_id or after, follow), host_is_stopping)
 
 
 @routes.post("/conversations/{id}/cancel")

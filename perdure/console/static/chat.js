@@ -1,11 +1,17 @@
 // Follows a conversation's events, and sends messages. The server draws the transcript; only the text in flight is ours.
-"use strict";
+import { Client, blocksOf, conversationPath, freshKey, localTimeZone } from "../../js/client.js";
 
+const client = new Client({ url: prefix, headers: { "X-CSRF-Token": document.body.dataset.csrf } });
 const composer = document.getElementById("composer");
 const streaming = document.getElementById("streaming");
 const scroller = document.querySelector(".scroller");
 const transcript = () => document.getElementById("transcript");
-let source, turn, pinned = true, refreshing;
+const { conversation } = transcript().dataset;
+const PATIENCE = { patience: 5 };
+let isFollowing, turn, refreshing;
+let pinned = true;
+
+const complain = (error) => toast(error.status ? error.message : document.body.dataset.offline);
 
 function show() {
   const busy = ["queued", "running"].includes(transcript().dataset.status);
@@ -14,7 +20,7 @@ function show() {
   if (stored) streaming.firstElementChild.textContent = "";
   if (composer) {
     composer.elements.stop.hidden = !busy;
-    composer.elements.user.readOnly = Boolean(transcript().dataset.events);
+    composer.elements.user.readOnly = "after" in transcript().dataset;
   }
   if (scroller && pinned) scroller.scrollTop = scroller.scrollHeight;
 }
@@ -26,67 +32,68 @@ function refreshSoon() {
   }, 40);
 }
 
-function follow() {
-  if (source || !transcript().dataset.events) return;
-  source = new EventSource(transcript().dataset.events);
+async function follow() {
+  const { after } = transcript().dataset;
+  if (isFollowing || after === undefined) return;
+  isFollowing = true;
   const text = streaming.firstElementChild;
-  const on = (types, handle) => types.split(" ").forEach((type) => source.addEventListener(type, (e) => handle(JSON.parse(e.data))));
-  on("turn.started reset", (event) => {
-    turn = event.turn_id;
-    text.textContent = "";
-  });
-  on("delta", (event) => {
-    text.append(event.text);
-    show();
-  });
-  on("turn.started turn.waiting turn.completed turn.failed turn.cancelled tool.called tool.finished plan.updated review.closed notice", refreshSoon);
-  // The browser reconnects by itself after a dropped connection, but gives up after an error status.
-  source.onerror = () => {
-    if (source.readyState !== EventSource.CLOSED) return;
-    setTimeout(async () => {
-      await refresh().catch(() => null);
-      source = null;
-      text.textContent = "";
-      follow();
-    }, 2000);
-  };
+  try {
+    // The page is fetched on each connection too, in case the server went away before the last change was drawn.
+    for await (const event of client.events(conversation, Number(after), { onOpen: refreshSoon })) {
+      if (event.type === "turn.started" || event.type === "reset") {
+        turn = event.turn_id;
+        text.textContent = "";
+      }
+      if (event.type === "delta") {
+        text.append(event.text);
+        show();
+      } else if (event.type !== "step" && event.type !== "reset") refreshSoon();
+    }
+  } catch (error) {
+    if (error.status === 401) location.reload();
+    else complain(error);
+  }
 }
 
 let unsent;
 async function send() {
   const { content, files, user, attached } = composer.elements;
-  const blocks = content.value.trim() ? [{ type: "text", text: content.value.trim() }] : [];
-  if (composer.ariaBusy === "true" || (!blocks.length && !files.files.length)) return;
+  if (composer.ariaBusy === "true" || (!content.value.trim() && !files.files.length)) return;
   composer.ariaBusy = "true";
   try {
     // Sending the same again after a failure keeps its key, and so cannot make two turns.
-    const signature = JSON.stringify([content.value, user.value, attached.value]);
+    const written = content.value;
+    const signature = JSON.stringify([written, user.value, attached.value]);
     if (unsent?.signature !== signature) unsent = { signature, key: freshKey() };
+    const stored = [];
     for (const [index, file] of [...files.files].entries()) {
-      const form = new FormData();
-      form.append("file", file);
-      if (user.value) form.append("user", user.value);
-      const stored = await api("POST", "/v1/files", form, { "Idempotency-Key": `${unsent.key}-${index}` });
-      blocks.push({ type: stored.media_type.startsWith("image/") ? "image" : "file", file: stored.id });
+      stored.push(await client.upload(file, { ...PATIENCE, user: user.value, key: `${unsent.key}-${index}` }));
     }
-    // A browser that cannot tell its zone says "Etc/Unknown".
-    const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
-    const timezone = timeZone && timeZone !== "Etc/Unknown" ? timeZone : null;
-    const body = JSON.stringify({ content: blocks, user: user.value || null, timezone });
-    await api("POST", `${composer.dataset.path}/messages?wait=false`, body, { "Idempotency-Key": unsent.key });
-    content.value = files.value = attached.value = "";
+    const message = { content: blocksOf(written, stored), user: user.value || null, timezone: localTimeZone() };
+    await client.send(conversation, message, { ...PATIENCE, key: unsent.key });
+    // What was typed while it was being sent stays.
+    content.value = content.value.replace(written, "");
+    files.value = attached.value = "";
     unsent = null;
     pinned = true;
-    await refresh();
   } catch (error) {
-    toast(error.message);
+    complain(error);
   } finally {
     composer.ariaBusy = "false";
   }
+  await refresh();
+}
+
+async function answer({ dataset: { confirmation, agree } }) {
+  const content = [{ type: "confirmation", id: confirmation, agree: agree === "true" }];
+  // A second press of the same button is a repeat of the first.
+  await client.send(conversation, { content }, { ...PATIENCE, key: `${confirmation}-${agree}` }).catch(complain);
+  await refresh();
 }
 
 if (composer) {
   const { content, files, attached, stop } = composer.elements;
+  content.readOnly = false;
   composer.addEventListener("submit", (event) => {
     event.preventDefault();
     send();
@@ -97,7 +104,8 @@ if (composer) {
     send();
   });
   files.addEventListener("change", () => (attached.value = [...files.files].map((file) => file.name).join(", ")));
-  stop.addEventListener("click", () => api("POST", `${composer.dataset.path}/cancel`).catch((error) => toast(error.message)));
+  stop.addEventListener("click", () => client.call("POST", `${conversationPath(conversation)}/cancel`, undefined, PATIENCE).catch(complain));
+  scroller.addEventListener("click", ({ target }) => target.dataset.confirmation && answer(target));
   scroller.addEventListener("scroll", () => (pinned = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 60));
 }
 

@@ -1,6 +1,8 @@
 // What every page needs: calling the API from forms, refreshing live parts, times, and preferences.
 "use strict";
 
+// Where the API is mounted.
+const { prefix } = document.body.dataset;
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 
 let toastTimer;
@@ -13,13 +15,11 @@ function toast(text) {
 async function api(method, path, body, headers = {}) {
   headers = { "X-CSRF-Token": document.body.dataset.csrf, ...headers };
   if (typeof body === "string") headers["Content-Type"] = "application/json";
-  const response = await fetch(path, { method, body, headers }).catch(() => null);
+  const response = await fetch(prefix + path, { method, body, headers }).catch(() => null);
   const reply = await response?.json().catch(() => null);
   if (!response?.ok || !reply) throw new Error(reply?.detail ?? document.body.dataset.offline);
   return reply;
 }
-
-const freshKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 // Numbers and JSON go as they were typed, so that no amount passes through a float.
 class Typed {
@@ -119,7 +119,7 @@ function showTimes() {
 }
 
 function prefer(name, value) {
-  document.cookie = `perdure_${name}=${value}; path=/console; max-age=31536000; samesite=lax`;
+  document.cookie = `perdure_${name}=${value}; path=${prefix}/console; max-age=31536000; samesite=lax`;
 }
 
 document.addEventListener("submit", (event) => {
@@ -149,7 +149,7 @@ document.addEventListener("click", ({ target }) => {
 
 window.navigation?.addEventListener("navigate", (event) => {
   const { pathname } = new URL(event.destination.url);
-  if (!event.hashChange && pathname.startsWith("/console")) document.body.classList.add("leaving");
+  if (!event.hashChange && pathname.startsWith(`${prefix}/console`)) document.body.classList.add("leaving");
 });
 addEventListener("pageshow", () => document.body.classList.remove("leaving"));
 

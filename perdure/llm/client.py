@@ -10,6 +10,7 @@ from perdure.llm.endpoints import Endpoint, Transient, resolve
 from perdure.llm.exchange import Exchange
 from perdure.llm.profiles import Asker, Profile
 from perdure.llm.prompt import window_bytes
+from perdure.llm.relay.exchange import RelayedExchange
 from perdure.llm.requests import Answer, Request
 from perdure.llm.servers import Servers
 from perdure.spec.app import App, Model
@@ -62,8 +63,11 @@ class Models:
         retries = model.retries if request.retries is None else request.retries
 
         async def attempt() -> Answer:
+            parts = (self._servers, self._profile(endpoint), model, endpoint, request)
             try:
-                return await Exchange(self._servers, self._profile(endpoint), model, endpoint, request).answer()
+                return await (
+                    RelayedExchange(*parts, request.relayed) if request.relayed else Exchange(*parts)
+                ).answer()
             except Fault as fault:
                 log.warning("%s", fault.message)
                 request.on_text(str)

@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from perdure import plugins
 from perdure.llm import observing
@@ -115,7 +116,7 @@ class Exchange:
         prompt = request.prompt
         name = self.endpoint.model
         api = APIS[offer.api]
-        body = api.body_of(ApiRequest(model, name, wire, prompt.tools, offer.extras, request.cache_key, prompt.schema))
+        body = self._body(offer, wire)
         source = _provided(model, body) if model.provider else self.servers.stream(self.endpoint, api.PATH, body)
         assembler = Assembler([tool["function"]["name"] for tool in prompt.tools])
         translate = api.translator()
@@ -148,7 +149,29 @@ class Exchange:
                 observing.count(usage, name, prompt.role, request.version)
         if not usage["estimated"]:
             self._learn(fitted, wire, usage["input_tokens"])
-        return _answer(assembler, name, self._author(offer)), usage
+        return replace(self._answer(assembler, offer), model=name), usage
+
+    def _body(self, offer: Offer, wire: list[Json]) -> Json:
+        prompt = self.request.prompt
+        key = self.request.cache_key
+        request = ApiRequest(self.model, self.endpoint.model, wire, prompt.tools, offer.extras, key, prompt.schema)
+        return APIS[offer.api].body_of(request)
+
+    def _answer(self, assembler: Assembler, offer: Offer) -> Answer:
+        model = self.endpoint.model
+        text = assembler.text(True)
+        calls = assembler.calls()
+        reason = finish_reason_of(assembler, model)
+        if reason == "refusal":
+            raise Declined("refusal", f"Model {model} refused to answer. {preview(assembler.refusal(), 500)}".rstrip())
+        if reason == "content_filter":
+            raise Declined("content_filter", f"The content filter of model {model} stopped the answer.")
+        if not text and not calls:
+            if reason == "length":
+                cause = f"Model {model} reached its output limit before it answered. Raise the limit."
+                raise Fault("model_refused", cause)
+            raise Transient(f"Model {model} gave an empty answer.")
+        return Answer(text, calls, reason == "length", assembler.thinking(), assembler.extras(), self._author(offer))
 
     def _learn(self, fitted: Fitted, wire: list[Json], tokens: int) -> None:
         if not _has_media(wire):
@@ -171,25 +194,24 @@ async def _provided(model: Model, body: Json) -> AsyncGenerator[Json]:
         raise Transient(f"The provider {model.provider} raised {type(error).__name__}.") from None
 
 
-def _answer(assembler: Assembler, model: str, author: str) -> Answer:
-    text = assembler.text(True)
-    calls = assembler.calls()
+def finish_reason_of(assembler: Assembler, model: str) -> Literal["stop", "length", "refusal", "content_filter"]:
+    """Raises if the answer broke off."""
     reason = ascii(assembler.finish_reason or "").strip("'").lower()
     if reason == "refusal" or assembler.refusal():
-        raise Declined("refusal", f"Model {model} refused to answer. {preview(assembler.refusal(), 500)}".rstrip())
+        return "refusal"
     if reason.startswith(_FILTERED):
-        raise Declined("content_filter", f"The content filter of model {model} stopped the answer.")
+        return "content_filter"
     if reason not in _COMPLETE | _CUT:
         how = f"ended with {preview(reason, 60)!r}" if reason else "closed"
         raise Transient(f"The stream from model {model} {how} before the answer was complete.")
-    if not text and not calls:
-        if reason in _CUT:
-            raise Fault("model_refused", f"Model {model} reached its output limit before it answered. Raise the limit.")
-        raise Transient(f"Model {model} gave an empty answer.")
-    return Answer(text, calls, reason in _CUT, assembler.thinking(), assembler.extras(), author)
+    return "length" if reason in _CUT else "stop"
 
 
 def _usage(assembler: Assembler, model: Model, input_estimate: int) -> Usage:
+    reported = assembler.usage or {}
+    usage = usage_of(reported, model.price, input_estimate, 0)
+    if usage["output_tokens"]:
+        return usage
     calls = [call.name + call.arguments for call in assembler.calls()]
     made = len(encode([assembler.text(True), assembler.thinking(), assembler.extras(), calls]))
-    return usage_of(assembler.usage or {}, model.price, input_estimate, tokens_in(made))
+    return usage_of(reported, model.price, input_estimate, tokens_in(made))

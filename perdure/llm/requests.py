@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from perdure.llm.apis.assembler import Call
 from perdure.llm.prompt import Prompt
+from perdure.llm.relay.reading import ClientRequest
 from perdure.llm.wire import Media
 from perdure.spec.data.replies import Usage
 from perdure.spec.data.results import Trace
@@ -23,6 +24,11 @@ class Answer:
     thinking: str = ""
     extra: Json = field(default_factory=dict)
     author: str = ""
+    # The name on its server of the model that answered.
+    model: str = ""
+    # Only a relayed request is answered with these. Any other fails as `Declined`.
+    refusal: str = ""
+    is_filtered: bool = False
 
     def trace(self, prompt: Prompt) -> Trace:
         calls = [[call.name, call.arguments] for call in self.calls]
@@ -50,6 +56,8 @@ class Request:
     # The hooks around each attempt, and what they are told beside the messages.
     middleware: Sequence[Middleware] = ()
     call: ModelCall | None = None
+    # Set if an OpenAI SDK made the request. Its messages are then sent in place of the prompt's.
+    relayed: ClientRequest | None = None
 
     def guard(self, chain: Sequence[Middleware], tenant: str, user: str | None, metadata: Json) -> None:
         if chain:

@@ -85,8 +85,10 @@ class Writer:
     async def _add(self, message: Message, text: str, with_reasoning: bool) -> None:
         wire = self._wire
         text = _inert(text)
-        parts = [part for block in media_in(message, self.accepts) if (part := await self._media_part(block))]
-        if missing := len(media_in(message)) - len(parts):
+        media = media_in(message)
+        accepted = [block for block in media if block["media_type"].partition("/")[0] in self.accepts]
+        parts = [part for block in accepted if (part := await self._media_part(block))]
+        if missing := len(media) - len(parts):
             text = _with_note(message, text, f"{missing} of the pictures or recordings here cannot be shown to you.")
         # The date is given once and then only when it changes, so that what was sent before stays as it was.
         # After the user's words, a small model would answer the date instead.

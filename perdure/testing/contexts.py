@@ -5,9 +5,11 @@ import mimetypes
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from perdure.engine.workspace_rules import check_fit, checked_path
 from perdure.memory.records import Origin, check_filter, draft_entry, fitting
@@ -21,6 +23,8 @@ from perdure.store.apps.releases import DEFAULT_TENANT
 from perdure.store.memory.memories import Entry
 from perdure.store.transaction import new_id
 from perdure.testing.imports import loaded_for_test
+from perdure.testing.local_calls import LocalCalls
+from perdure.testing.model import ScriptedModel
 from perdure.tools.context import Denied, ToolContext, ToolError, UserFile, UserFiles
 from perdure.tools.toolbox import Toolbox
 
@@ -39,13 +43,16 @@ def tool_context(
     metadata: Mapping[str, Any] | None = None,
     conversation_id: str | None = "test-conversation",
     idempotency_key: str | None = None,
+    now: datetime | None = None,
+    model: ScriptedModel | None = None,
 ) -> ToolContext:
-    """Builds a context for a unit test of a tool, plain or async. It needs no server and no model.
+    """Builds a context for a unit test of a tool, plain or async. It needs no server.
 
     `files` gives the uploads, as bytes by file name; each name is also the file's id. `workspace` gives the files that
     the workspace begins with, by path. Memory begins empty, and its search ranks records by the words that they share
     with the query. With `app`, the app's folder, records must fit the memory schemas of its app.yaml. Without it, any
-    record is taken. Permission levels are not checked. The other arguments become the fields of the same names.
+    record is taken. Permission levels are not checked. `model` answers the OpenAI clients, and nothing is recorded.
+    `ctx.call` checks the arguments, and calls the function. The other arguments become the fields of the same names.
     """
     loaded = None
     if app is not None:
@@ -54,7 +61,9 @@ def tool_context(
     settings = loaded.version.app if loaded else App(name="test")
     run_id = new_id()
     source = {"kind": "tool", "run_id": run_id, "conversation_id": conversation_id}
-    return ToolContext(
+    inner = LocalCalls(settings if loaded else None, model)
+    timezone = timezone or settings.timezone
+    inner.ctx = ToolContext(
         tenant=tenant,
         idempotency_key=idempotency_key or new_id(),
         files=_uploads(files),
@@ -62,14 +71,17 @@ def tool_context(
         workspace=_LocalWorkspace(workspace or {}, settings.limits.workspace_mb * 1_000_000),
         entities=dict.fromkeys(settings.entities) | dict(entities or {}),
         locale=locale,
-        timezone=timezone or settings.timezone,
+        timezone=timezone,
+        now=now or datetime.now(ZoneInfo(timezone)),
         attributes=dict(attributes or {}),
         metadata=dict(metadata or {}),
         conversation_id=conversation_id,
         run_id=run_id,
         _user=user,
+        _inner=inner,
         _loop=_waiting_loop(),
     )
+    return inner.ctx
 
 
 @cache

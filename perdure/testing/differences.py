@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from perdure.spec.data.cases import RecordedRun
+from perdure.spec.data.cases import RecordedReview, RecordedRun
 from perdure.spec.values import dumps, preview
 
 NOTHING = "(nothing)"
@@ -45,13 +45,20 @@ def decisions_of(run: RecordedRun, place: str) -> dict[str, Any]:
             found[f"{at} > intent"] = trace["intent"] or "out of scope"
         if step["outcome"]:
             found[at] = f"error: {output['error']['code']}" if step["outcome"] == "error" else step["outcome"]
-    for node in {review["node"] for review in run["reviews"]}:
-        asked = [review for review in run["reviews"] if review["node"] == node and review["kind"] == "approval"]
+    reviews = [review for review in run["reviews"] if not _was_inside_a_tool(review, run)]
+    for node in {review["node"] for review in reviews}:
+        asked = [review for review in reviews if review["node"] == node and review["kind"] == "approval"]
         found[f"{place} > {node} > review"] = sorted(dumps(review["values"]) for review in asked) or None
     for position, other in enumerate(run["runs"], 1):
         found |= decisions_of(other, f"{place} > {other['flow']} {position}")
     ending = {"status": run["status"], "reply": run["reply"], "output": run["output"]}
     return found | {f"{place} > {name}": value for name, value in ending.items()}
+
+
+def _was_inside_a_tool(review: RecordedReview, run: RecordedRun) -> bool:
+    """A replay runs no tool, and so makes none of the calls that a tool made. Any other decided call has a step."""
+    called = {(step["trace"] or {}).get("tool") for step in run["steps"] if step["node"] == review["node"]}
+    return review["status"] not in ("open", "cancelled") and review["tool"] not in (None, *called)
 
 
 def compare(case: Path, place: str, recorded: RecordedRun, now: RecordedRun) -> Iterator[Difference]:

@@ -10,11 +10,11 @@ from typing import Any
 from perdure.limits.retries import retrying
 from perdure.spec.data.results import FailureStatus, ToolResult, error_code, failure, success
 from perdure.spec.errors import Invalid
-from perdure.spec.values import Json, encode
+from perdure.spec.values import encode
 from perdure.telemetry.redaction import redact
-from perdure.tools.context import Denied, ToolContext, ToolError, Unsure
+from perdure.tools.context import CallFailed, Denied, ToolError, Unsure
 from perdure.tools.define import Tool
-from perdure.tools.toolbox import Slot
+from perdure.tools.openai_clients import fault_behind
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +58,8 @@ def read_ending(tool: Tool, task: "asyncio.Future[Any]") -> Attempt:
     name = tool.spec.name
     try:
         value = task.result()
+    except CallFailed as error:
+        return Attempt(failure(error.code, error.message), certain=False)
     except ToolError as error:
         status: FailureStatus = "denied" if isinstance(error, Denied) else "error"
         return Attempt(failure(str(error.code), redact(str(error.message)), status), retryable=error.retryable)
@@ -65,6 +67,8 @@ def read_ending(tool: Tool, task: "asyncio.Future[Any]") -> Attempt:
         log.warning("Tool %s failed: %s", name, error.message, exc_info=error.__cause__)
         return Attempt(failure(error.code, error.message), certain=False, retryable=True)
     except (Exception, asyncio.CancelledError) as error:
+        if fault := fault_behind(error):  # A model call has made its own retries by the time it gives up.
+            return Attempt(failure(fault.code, redact(fault.message)), certain=False)
         # An exception's text may hold secrets, so it goes to the log and not to the model or the customer.
         log.error("Tool %s raised an exception", name, exc_info=error)
         message = f"Tool {name} raised {type(error).__name__}; the worker's log has the details."
@@ -82,12 +86,11 @@ def read_ending(tool: Tool, task: "asyncio.Future[Any]") -> Attempt:
 
 async def run(
     tool: Tool,
-    slot: Slot,
-    values: Json,
-    ctx: ToolContext,
+    start: Callable[[], "asyncio.Task[Any]"],
     limits: Limits,
     before_repeat: Callable[[], Awaitable[None]] | None = None,
 ) -> Attempt:
+    """`start` begins one attempt."""
     is_first = True
 
     async def attempt() -> Attempt:
@@ -95,13 +98,15 @@ async def run(
         if before_repeat and not is_first:
             await before_repeat()
         is_first = False
-        task = slot.start(values, ctx, limits.timeout)
+        task = start()
         try:
             await asyncio.wait([task], timeout=limits.timeout)
         finally:
             finished = task.done()
             if limits.repeatable:
                 task.cancel()
+        if task.cancelled() and task.cancelling():  # It is to wait for a person, or its run is stopping.
+            return Attempt(failure("cancelled", f"Tool {tool.spec.name} was stopped.", "cancelled"), certain=False)
         if finished:
             return read_ending(tool, task)
         late = failure("timeout", f"Tool {tool.spec.name} did not answer within {limits.timeout:g} s.")

@@ -1,9 +1,20 @@
 """What a tool is given, and what it raises."""
 
 import asyncio
+import concurrent.futures
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from datetime import datetime
+from functools import partial
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from perdure.spec.values import Json, normalized
+from perdure.tools.openai_clients import HttpReply, async_client, sync_client
+
+if TYPE_CHECKING:
+    from openai import AsyncOpenAI, OpenAI
+
+    from perdure.tools.define import Tool
 
 T = TypeVar("T")
 
@@ -34,6 +45,19 @@ class Unsure(Exception):
 
 class Denied(ToolError):
     """The caller may not do this."""
+
+
+class CallFailed(ToolError):
+    """A call through `ToolContext.call` failed, and not by that tool's own refusal."""
+
+
+def as_json(arguments: Json) -> Json:
+    """The arguments of `ToolContext.call`, as a model would have written them."""
+    try:
+        given: Json = normalized(arguments)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise CallFailed("invalid_arguments", f"The arguments must be JSON data: {error}.") from None
+    return given
 
 
 @dataclass(frozen=True)
@@ -89,6 +113,12 @@ class WorkspaceFiles(Protocol):
         """Creates or replaces a file. Raises `ToolError` if the path is not relative or the workspace is full."""
 
 
+class _InnerCalls(Protocol):
+    async def ask_model(self, model: str, path: str, body: bytes) -> HttpReply: ...
+
+    async def call_tool(self, tool: "Tool", arguments: dict[str, Any]) -> Any: ...
+
+
 @dataclass(frozen=True, kw_only=True)
 class ToolContext:
     """Who the call is for. A parameter of this type is hidden from the model, which cannot set any of it."""
@@ -109,6 +139,8 @@ class ToolContext:
     """The user's locale, such as `en`."""
     timezone: str
     """The user's time zone, such as `Europe/Berlin`."""
+    now: datetime
+    """When the turn or run was accepted, in the user's time zone. It is the same for every attempt."""
     attributes: dict[str, Any]
     """The attributes that the caller's token or key carries."""
     metadata: dict[str, Any]
@@ -118,6 +150,7 @@ class ToolContext:
     run_id: str
     """The turn or run. In a sub-flow, it is the outermost one."""
     _user: str | None
+    _inner: _InnerCalls = field(repr=False)
     _loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop, repr=False)
 
     @property
@@ -134,4 +167,26 @@ class ToolContext:
 
     def wait(self, call: Coroutine[Any, Any, T]) -> T:
         """Awaits from a plain function, as in `ctx.wait(ctx.files.get(file_id))`."""
-        return asyncio.run_coroutine_threadsafe(call, self._loop).result()
+        try:
+            return asyncio.run_coroutine_threadsafe(call, self._loop).result()
+        except concurrent.futures.CancelledError:
+            raise asyncio.CancelledError from None  # `except Exception` does not catch this one.
+
+    def async_openai(self, model: str = "default") -> "AsyncOpenAI":
+        """An OpenAI client for this entry under `models` in app.yaml, whatever model a request names.
+
+        Its calls are metered and recorded. If the tool runs again, a request that was answered gets the same answer.
+        """
+        return async_client(partial(self._inner.ask_model, model), self._loop)
+
+    def openai(self, model: str = "default") -> "OpenAI":
+        """The same as `async_openai`, for a plain function."""
+        return sync_client(partial(self._inner.ask_model, model), self._loop)
+
+    async def call(self, tool: "Tool", /, **arguments: Any) -> Any:
+        """Calls another of the app's tools, with its permission, approval, effect and undo.
+
+        Returns its result as JSON data, or raises `ToolError`. If the calling tool runs again, the same call
+        ends as it did before.
+        """
+        return await self._inner.call_tool(tool, arguments)

@@ -77,6 +77,8 @@ def _on_thread(function: Callable[[], Any]) -> "asyncio.Future[Any]":
             future.set_result(function())
         except Exception as error:
             future.set_exception(error)
+        except asyncio.CancelledError:
+            future.set_exception(RuntimeError("the tool was cancelled"))
         except SystemExit:
             future.set_exception(RuntimeError("the tool called sys.exit"))
 

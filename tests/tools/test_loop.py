@@ -104,7 +104,8 @@ async def test_a_call_that_never_began_uses_no_retry(blocked):
 
     block()
     limits = attempts.Limits(timeout=2, retries=0, repeatable=False)
-    attempt = await attempts.run(pay, Slot(pay, loop, lambda: None), {}, tool_context(), limits, note_repeat)
+    slot = Slot(pay, loop, lambda: None)
+    attempt = await attempts.run(pay, lambda: slot.start({}, tool_context(), limits.timeout), limits, note_repeat)
     assert (attempt.succeeded, len(repeats)) == (True, 2)
 
 

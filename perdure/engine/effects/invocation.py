@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from perdure.engine.agent.workspace_tools import ToolWorkspace
 from perdure.engine.effects import ledger, repeats
+from perdure.engine.inner.attempts import InnerAttempt, InnerCalls
 from perdure.engine.nodes.memory import StepMemory
 from perdure.engine.reviews.asking import waiting_for
 from perdure.engine.steps import presence
@@ -78,6 +79,8 @@ class Invocation:
     role: str | None = None
     # Set once the tool itself has turned the call down.
     refused: bool = field(default=False, init=False)
+    # Set if a call that the tool made must wait for a person, or found that the run is stopping.
+    _interruption: StepResult | None = field(default=None, init=False)
 
     def tool(self) -> Tool:
         return self.ctx.services.toolbox.tool(self.spec.name)
@@ -144,6 +147,8 @@ class Invocation:
                 if not await db.write(ledger.begin, ctx.run, effect) and ctx.run.halted:
                     return STOPPED
             attempt = await self._attempt(tool, slot, values, effect, repeatable=True)
+        if self._interruption:
+            return self._interruption
         if changes_things:
             await self._record(effect, attempt)
         self.refused = attempt.refused
@@ -160,7 +165,18 @@ class Invocation:
                 await self.ctx.services.db.write(ledger.prolong, effect, time.time() + self.timeout)
 
         with tracing.operation("execute_tool", name, {"tool.name": name, "tool.type": "function"}) as span:
-            attempt = await attempts.run(tool, slot, values, self._context(effect.generation), limits, prolong)
+            is_replayed = repeatable and name == self.spec.name
+            inner = InnerCalls(self.ctx, self.key, name, self.spec.effect if is_replayed else "once", self.role)
+
+            def start() -> "asyncio.Task[object]":
+                calls = InnerAttempt(inner)
+                calls.task = slot.start(values, self._context(effect.generation, calls), self.timeout)
+                return calls.task
+
+            attempt = await inner.around(lambda: attempts.run(tool, start, limits, prolong))
+            self._interruption = inner.interruption
+            if self._interruption:
+                return attempt
             if code := error_code(attempt.result):
                 tracing.fail(span, code)
             tracing.add_content(
@@ -261,7 +277,7 @@ class Invocation:
         with suppress(NotFound):
             await self._record(effect, attempts.read_ending(tool, running))
 
-    def _context(self, generation: int) -> ToolContext:
+    def _context(self, generation: int, inner: InnerAttempt) -> ToolContext:
         run = self.ctx.run
         files = self.ctx.services.files
 
@@ -282,9 +298,11 @@ class Invocation:
             entities=self.ctx.entities,
             locale=run.requester.locale,
             timezone=self.ctx.timezone,
+            now=self.ctx.now,
             attributes=with_floats(run.requester.attributes),
             metadata=with_floats(run.metadata),
             conversation_id=run.origin,
             run_id=run.root_id,
             _user=run.owner,
+            _inner=inner,
         )

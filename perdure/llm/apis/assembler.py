@@ -81,6 +81,10 @@ class Assembler:
     def text(self, final: bool = False) -> str:
         return split_thinking(self._raw, final)[0]
 
+    def raw_text(self) -> str:
+        """With any thinking that the model wrote into it."""
+        return _whole_characters(self._raw, True)
+
     def thinking(self) -> str:
         return split_thinking(self._raw, True)[1]
 

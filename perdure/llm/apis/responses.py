@@ -28,7 +28,7 @@ def body_of(request: ApiRequest) -> Json:
     body: Json = {"model": request.name, "input": items, "stream": True, "store": False}
     if request.tools:
         # Left out, `strict` would make every optional parameter a required one.
-        body["tools"] = [{"type": "function", **tool["function"], "strict": False} for tool in request.tools]
+        body["tools"] = [{"type": "function", "strict": False, **tool["function"]} for tool in request.tools]
     if model.temperature is not None:
         body["temperature"] = model.temperature
     if model.output_limit:
@@ -51,17 +51,20 @@ def _items(message: Json) -> list[Json]:
     if message["role"] == "tool":
         return [{"type": "function_call_output", "call_id": message["tool_call_id"], "output": message["content"]}]
     if message["role"] == "assistant":
-        return _output_items(message)
+        return output_items(message)
     return [{"type": "message", "role": message["role"], "content": list(map(_input_part, parts_of(message)))}]
 
 
 def _input_part(part: Json) -> Json:
     if part["type"] == "image_url":
-        return part | {"type": "input_image", "image_url": part["image_url"]["url"], "detail": "auto"}
+        image = part["image_url"]
+        return part | {"type": "input_image", "image_url": image["url"], "detail": image.get("detail", "auto")}
+    if part["type"] == "file":
+        return {"type": "input_file", **part["file"]}
     return part | {"type": "input_text"} if part["type"] == "text" else part
 
 
-def _output_items(message: Json) -> list[Json]:
+def output_items(message: Json) -> list[Json]:
     """The items in the order in which the model made them, since a reasoning item must lead what it gave rise to."""
     text = message.get("content")
     calls = [

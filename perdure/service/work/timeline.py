@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from perdure.engine.steps.context import RunContext
+from perdure.llm.apis.assembler import split_thinking
 from perdure.service.actions import Action
 from perdure.service.calls import AllowedCall, requires
 from perdure.service.work.run_views import detail_of
@@ -72,6 +73,30 @@ async def _timeline_step(ctx: RunContext, step: AnyRow, edges: list[EdgeView], f
     }
 
 
+def _inner_call(step: AnyRow, hidden: bool) -> TimelineStep:
+    """A call that a tool made. What a role grants are fields of its output, so no part of this is granted."""
+    output = step.output.get("result", step.output)
+    if message := output.get("message"):
+        # A model's reasoning is shown to no reader.
+        calls = [[call["function"]["name"], call["function"]["arguments"]] for call in message.get("tool_calls", ())]
+        text = split_thinking(message.get("refusal") or message["content"] or "", final=True)[0]
+        output = {"text": text, "calls": calls}
+    return {
+        "key": step.key,
+        "node": step.node,
+        "label": step.trace["label"],
+        "note": "" if hidden else step.result.get("note", ""),
+        "input": None if hidden else step.trace["given"],
+        "output": None if hidden else output,
+        "failed": step.trace["failed"],
+        "because": [],
+        "hidden": hidden,
+        "usage": step.usage,
+        "at": step.started_at,
+        "duration_ms": round((step.created_at - step.started_at) * 1000, 1),
+    }
+
+
 def _is_ruled_out(flow: Flow, name: str, fired: set[int], statuses: dict[str, NodeStatus]) -> bool:
     return all(
         number not in fired and (edge.source == INPUT or statuses[edge.source] in ("completed", "rejected", "skipped"))
@@ -93,7 +118,7 @@ async def get_timeline(call: AllowedCall, id: str) -> Timeline:
         {"source": edge.source, "target": edge.target, "when": edge.when, "outcome": edge.outcome, "fired": n in fired}
         for n, edge in enumerate(flow.edges)
     ]
-    detail = await detail_of(call, thread, id)
+    detail = await detail_of(call, thread, run.id)
     statuses: dict[str, NodeStatus] = {step["node"]: step["status"] for step in detail["steps"]}
     for name, ancestors in flow.ancestors.items():
         reached = not run.has_ended and any(number in fired for number, _ in flow.incoming[name])
@@ -102,10 +127,15 @@ async def get_timeline(call: AllowedCall, id: str) -> Timeline:
             statuses.setdefault(name, "skipped")
         statuses.setdefault(name, "running" if reached and not held else "ahead")
     withheld = await withheld_nodes(call, id)
+    inner_calls = [step for step in await services.db.read_bulk(steps.inner_calls, run.id) if step.node in flow.nodes]
     shown = []
-    for step in recorded:
+    for step in sorted([*recorded, *inner_calls], key=lambda step: step.created_at):
         granted = clearance.granted(ctx.version, ctx.version.roles_behind(run.flow, step.node), call.caller.level)
-        shown.append(await _timeline_step(ctx, step, edges, set() if step.node in withheld else granted))
+        fields = set() if step.node in withheld else granted
+        is_inner = steps.INNER in step.key
+        shown.append(
+            _inner_call(step, fields is not None) if is_inner else await _timeline_step(ctx, step, edges, fields)
+        )
     inner = ctx.version.roles_within(run.flow) if run.parent_id else set()
     sees_input = INPUT not in withheld and clearance.granted(ctx.version, inner, call.caller.level) is None
     return {

@@ -1,8 +1,9 @@
 """Step results, stored under their keys. The first result wins, and a retry finds it."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
-from sqlalchemy import and_, bindparam, select, union_all
+from sqlalchemy import and_, bindparam, func, select, union_all
 
 from perdure.spec.data.replies import Usage
 from perdure.spec.data.steps import Step, StepResult, read_step_result
@@ -12,7 +13,13 @@ from perdure.store.transaction import AnyRow, Tx
 from perdure.store.work import runs
 from perdure.store.work.runs import Run
 
+# In the key of a call that a tool made through its context, this follows the key of the tool's own step.
+INNER = "#"
+
 _OF_RUN = t.steps.c.run_id == bindparam("run")
+_IS_INNER = t.steps.c.key.contains(INNER)
+_THE_ONE = and_(_OF_RUN, t.steps.c.key == bindparam("step"))
+_OUTPUT = select(t.steps.c.output).where(_THE_ONE)
 _RUN_AND_RESULT = (
     select(*runs.COLUMNS, t.steps.c.result)
     .outerjoin_from(t.runs, t.steps, and_(t.steps.c.run_id == t.runs.c.id, t.steps.c.key == bindparam("key")))
@@ -25,7 +32,7 @@ _SOME_ENDS = _ENDS.where(t.steps.c.node.in_(bindparam("nodes", expanding=True)))
 _ALL_ENDS = _ENDS.order_by(t.steps.c.created_at)
 _OUTLINE = (
     select(t.steps.c.node, t.steps.c.outcome, t.steps.c.usage, t.steps.c.started_at)
-    .where(_OF_RUN)
+    .where(_OF_RUN, ~_IS_INNER)
     .order_by(t.steps.c.created_at)
 )
 _USED = union_all(
@@ -56,7 +63,27 @@ def time_of(tx: Tx, run_id: str, key: str) -> float:
 
 
 def in_full(tx: Tx, run_id: str) -> Sequence[AnyRow]:
-    return tx.rows(select(t.steps).where(_OF_RUN).order_by(t.steps.c.created_at), run=run_id)
+    return tx.rows(select(t.steps).where(_OF_RUN, ~_IS_INNER).order_by(t.steps.c.created_at), run=run_id)
+
+
+def inner_calls(tx: Tx, run_id: str) -> Sequence[AnyRow]:
+    return tx.rows(select(t.steps).where(_OF_RUN, _IS_INNER).order_by(t.steps.c.created_at), run=run_id)
+
+
+def output_of(tx: Tx, run_id: str, key: str) -> Any:
+    row = tx.row(_OUTPUT, run=run_id, step=key)
+    return row.output if row else None
+
+
+def last_under(tx: Tx, run_id: str, prefix: str) -> AnyRow | None:
+    """The key and trace of the latest step whose key begins so."""
+    begins = func.substr(t.steps.c.key, 1, len(prefix)) == prefix
+    query = select(t.steps.c.key, t.steps.c.trace).where(_OF_RUN, begins)
+    return tx.row(query.order_by(t.steps.c.created_at.desc()).limit(1), run=run_id)
+
+
+def rekey(tx: Tx, run_id: str, key: str, new_key: str) -> None:
+    tx.run(t.steps.update().where(_THE_ONE).values(key=new_key), run=run_id, step=key)
 
 
 def forget(tx: Tx, run_id: str, keys: Collection[str]) -> None:

@@ -24,8 +24,10 @@ _ORDINALS = [
 ]
 _CHINESE = re.compile(r"[\u4e00-\u9fff]+")
 _MEASURE = r"[个件单笔项种台]"
-_ONE = rf"(?: one\b| ?的?[那这]{_MEASURE})?"
-_BEFORE = rf"(?:[那这]{_MEASURE})?"
+# The words that a name takes with it, as in "the one with the kettle" and 水壶那个.
+_BEFORE = re.compile(rf"(?:[那这]{_MEASURE}|(?:(?<=the )|(?<=that ))one (?:with|for) (?:the |my )?)$")
+_AFTER = re.compile(rf"(?:(?:'?s)?(?![a-z\d])|(?<![a-z\d]))(?: one\b| ?的?[那这]{_MEASURE})?")
+_WITHIN_WORD = re.compile(r"(?<=[a-z\d])[a-z\d]")
 _RULED_OUT = re.compile(
     r"(?:\b(?:not|but|except|besides|than|instead of|apart from|keep)(?: for)?(?: the| my)?(?: order| number)? "
     r"|(?:不是|除了|不要|留[着下])(?:订单|[那这]个)? ?)$"
@@ -155,12 +157,8 @@ class Options:
         found = {}
         for spelling, places in self._places.items():
             is_vague = len(spelling) < (4 if spelling.isdigit() else 2) and not may_stand_alone
-            if spelling not in text or is_vague or is_common_word(spelling):
-                continue
-            start = r"(?<![a-z\d])" if spelling[0].isascii() else ""
-            end = r"(?:'?s)?(?![a-z\d])" if spelling[-1].isascii() else ""
-            for match in re.finditer(rf"{_BEFORE}{start}{re.escape(spelling)}{end}{_ONE}", text):
-                found[match.span()] = _Mention(match.span(), frozenset(places))
+            if spelling in text and not is_vague and not _is_common(spelling):
+                found |= {span: _Mention(span, frozenset(places)) for span in _spans_of(spelling, text)}
         return [found[span] for span in longest(found)]
 
     def _by_place(self, text: str, listed: list[int], may_stand_alone: bool) -> Iterator[_Mention]:
@@ -173,6 +171,21 @@ class Options:
         for words, place in places.items():
             for match in re.finditer(rf"{head}(?:{words})(?![\d{_CHINESE_DIGITS}]){tail}", text):
                 yield _Mention(match.span(), frozenset(place))
+
+
+def _is_common(spelling: str) -> bool:
+    return spelling.isalpha() and is_common_word(spelling)
+
+
+def _spans_of(spelling: str, text: str) -> Iterator[Span]:
+    """A plain search, since a pattern for each of a thousand options would take seconds."""
+    start = text.find(spelling)
+    while start >= 0:
+        after = _AFTER.match(text, start + len(spelling))
+        if after and not _WITHIN_WORD.match(text, start):
+            before = _BEFORE.search(text, max(0, start - 20), start)
+            yield (before.start() if before else start, after.end())
+        start = text.find(spelling, start + 1)
 
 
 def _start_with_negation(text: str, mention: _Mention) -> int:

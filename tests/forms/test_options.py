@@ -33,7 +33,10 @@ def answer(text, question=QUESTION, options=OPTIONS):
             "a1001|the enamel kettle please|the enamel one|the kettle, A1001|水壶那个|the second one|2|就第二个吧",
             "A1001",
         ),
-        ("the mixr|first|my first order|number 1|not the enamel kettle, the mixer|Ａ１００３", "A1003"),
+        (
+            "the mixr|the one with the mixer|first|my first order|number 1|not the enamel kettle, the mixer|Ａ１００３",
+            "A1003",
+        ),
         ("the last one|最后一个|3rd", "A1002"),
         (
             "the kettle|not the mixer|A1001 or A1003|the fourth one|4|0|mixed|the mixer is broken|第十一个|不是水壶|",

@@ -41,9 +41,8 @@ async def classify(ctx: StepContext, node: ClassifyNode) -> Record:
 
 
 def _asks_nothing(node: ClassifyNode, text: str, found: Json) -> bool:
-    """Though it sounds like small talk, "OK, the last one then" picks for an earlier request."""
-    is_small_talk = bool(node.requests) and found["intent"] not in node.requests
-    return found["intent"] is None or (is_small_talk and "choice" in bare.kinds_of(text))
+    """Among `requests`, "OK, the last one then" picks for the request before it, whatever it sounds like alone."""
+    return found["intent"] is None or (bool(node.requests) and "choice" in bare.kinds_of(text))
 
 
 async def _with_requests(ctx: StepContext, node: ClassifyNode, each: Classify, text: str, whole: Json) -> Json:

@@ -56,11 +56,11 @@ flows:
       page:
         retrieve: "{{ intent.requests.question[0] }} {{ (subject.intent or '/').split('/')[1 if 'zh' in caller.locale else 0] }}"
         top_k: 1
-        min_confidence: 0
+        min_confidence: 0.0001
       next_page:
         retrieve: "{{ intent.requests.question[-1] }} {{ (next_subject.intent or '/').split('/')[1 if 'zh' in caller.locale else 0] }}"
         top_k: 1
-        min_confidence: 0
+        min_confidence: 0.0001
       quote:
         reply:
           en: >-

@@ -15,6 +15,7 @@ import jsonschema_rs
 import psutil
 import pytest
 from filelock import FileLock
+from temporalio.service import RPCError
 
 from perdure.runtime.settings import Settings
 from perdure.spec.values import digest
@@ -160,6 +161,13 @@ def perdure(*arguments, cwd=None, env=None, **options):
     return subprocess.run(
         command, cwd=cwd, env=CLEAN_ENVIRONMENT | (env or {}), capture_output=True, text=True, timeout=120, **options
     )
+
+
+def schedule_of(served, name, tenant="default"):
+    """None while Temporal has no such schedule."""
+    handle = served.stack.temporal.get_schedule_handle(f"{tenant}:{name}:{served.stack.services.db.id}")
+    with suppress(RPCError):
+        return served.wait(handle.describe()) and handle
 
 
 class Dev(Api):

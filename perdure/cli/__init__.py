@@ -83,7 +83,7 @@ def init(template: str, dir: Path) -> None:
     """Start an app from an example.
 
     Args:
-        template: The example to copy: hello, support, claims, risk, tickets, analyst or shipping.
+        template: The example to copy: hello, support, airline, claims, risk, tickets, analyst or shipping.
         dir: A folder that is new or empty.
     """
     from perdure.cli.examples import copy_example

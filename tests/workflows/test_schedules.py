@@ -7,12 +7,11 @@ from zoneinfo import ZoneInfo
 import pytest
 from cronsim import CronSim
 from temporalio.client import ScheduleBackfill, ScheduleOverlapPolicy
-from temporalio.service import RPCError
 
 from perdure.runtime.findings import BadApp
 from perdure.runtime.loader import load_app
 from perdure.testing import until
-from tests.support import key, write_app
+from tests.support import key, schedule_of, write_app
 
 FLOWS = """
 name: clock
@@ -36,15 +35,6 @@ def with_schedules(**schedules):
 
 def daily(cron):
     return f'flow: report, cron: "{cron}", timezone: Europe/Berlin, input: {{day: "{{{{ today }}}}"}}'
-
-
-def described(app, name, tenant="default"):
-    """None while Temporal has no such schedule."""
-    handle = app.stack.temporal.get_schedule_handle(f"{tenant}:{name}:{app.stack.services.db.id}")
-    try:
-        return handle, app.wait(handle.describe())
-    except RPCError:
-        return None
 
 
 def runs_of(app, name, headers=None):
@@ -74,7 +64,9 @@ def test_each_firing_is_one_run_with_two_workers_until_the_schedule_is_removed(s
         until(lambda: runs_of(app, "theirs", other))
         for headers in (None, other):
             publish(app, FLOWS, headers)
-        until(lambda: not (described(app, "often") or described(app, "broken") or described(app, "theirs", "other")))
+        until(
+            lambda: not (schedule_of(app, "often") or schedule_of(app, "broken") or schedule_of(app, "theirs", "other"))
+        )
 
 
 @pytest.fixture(scope="module")
@@ -84,20 +76,20 @@ def clock(start, tmp_path_factory):
     with start(write_app(tmp_path_factory.mktemp("clock"), text)) as app:
         yield app, crons
         publish(app, FLOWS)
-        until(lambda: not any(described(app, name) for name in crons))
+        until(lambda: not any(schedule_of(app, name) for name in crons))
 
 
 @pytest.mark.parametrize("name", ["either", "sundays"])
 def test_temporal_fires_when_unix_cron_would(clock, name):
     app, crons = clock
-    coming = until(lambda: described(app, name))[1].info.next_action_times[:5]
+    coming = app.wait(until(lambda: schedule_of(app, name)).describe()).info.next_action_times[:5]
     assert coming == list(islice(CronSim(crons[name], coming[0].astimezone(BERLIN) - timedelta(seconds=1)), 5))
     assert coming[0] == next(CronSim(crons[name], datetime.now(BERLIN)))
 
 
 def test_a_nightly_job_runs_once_on_the_nights_when_the_clocks_change(clock):
     app, _ = clock
-    handle, _ = until(lambda: described(app, "night"))
+    handle = until(lambda: schedule_of(app, "night"))
     midnights = list(
         takewhile(lambda day: day < datetime.now(UTC) + timedelta(days=367), CronSim("0 0 * * *", datetime.now(BERLIN)))
     )
@@ -112,7 +104,7 @@ def test_a_nightly_job_runs_once_on_the_nights_when_the_clocks_change(clock):
 
 def test_an_operators_pause_outlasts_a_change(clock):
     app, crons = clock
-    handle, _ = until(lambda: described(app, "night"))
+    handle = until(lambda: schedule_of(app, "night"))
     app.wait(handle.pause())
     publish(app, with_schedules(**{name: daily(cron) for name, cron in crons.items()}).replace("30 2", "45 2"))
     changed = until(

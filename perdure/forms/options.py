@@ -154,7 +154,7 @@ class Options:
 
     def _by_name(self, text: str, may_stand_alone: bool) -> list[_Mention]:
         """In a sentence, a short number is more often a count than the value of an option."""
-        found = {}
+        found: dict[Span, _Mention] = {}
         for spelling, places in self._places.items():
             is_vague = len(spelling) < (4 if spelling.isdigit() else 2) and not may_stand_alone
             if spelling in text and not is_vague and not _is_common(spelling):

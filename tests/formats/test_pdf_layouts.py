@@ -1,6 +1,7 @@
 """PDFs and scans whose meaning lies in their layout."""
 
 import io
+import textwrap
 
 import pypdfium2
 import pytest
@@ -88,6 +89,31 @@ def test_a_cell_that_wraps_stays_in_its_row(draw):
     assert table_rows(read(draw(XS[:4], 100, cells, 32))) == [
         [cell.replace("\n", " ") for cell in row] for row in cells
     ]
+
+
+def test_paragraphs_in_the_cells_of_a_table_are_no_columns():
+    cells = [["Post", POST, REFUNDS], ["Refunds", REFUNDS, LETTERS], ["Letters", LETTERS, POST]]
+    wrapped = [["\n".join(textwrap.wrap(cell, 45)) for cell in row] for row in cells]
+    page = rows([40, 110, 340], 80, [["Topic", "Rule", "See also"]], font="B") + rows([40, 110, 340], 100, wrapped, 56)
+    assert table_rows(read(page)) == [["Topic", "Rule", "See also"], *cells]
+
+
+def test_a_header_that_is_ruled_apart_heads_the_table_under_it():
+    header = [["Plan", "Setup", "Monthly", "Yearly"], ["name", "fee", "fee", "fee"]]
+    found = table_rows(read(grid(XS, 100, header) + grid(XS, 150, FEES[1:])))
+    assert found == [["Plan name", *FEES[0][1:]], *FEES[1:]]
+
+
+def test_labels_stay_with_the_values_under_them():
+    labels = rows([50, 300], 100, [["Bank", "Account"], ["Town", "Sort code"]], 40, font="B")
+    values = rows([50, 300], 113, [["Harbour Bank", "0003034"], ["Elmport", "20-11-04"]], 40)
+    found = list(filter(None, read(labels + values).split("\n")))
+    assert found == ["Bank: Harbour Bank | Account: 0003034", "Town: Elmport | Sort code: 20-11-04"]
+
+
+def test_a_note_in_the_margin_stays_out_of_the_sentences():
+    page = paragraph(130, 100, " ".join([POST, REFUNDS, LETTERS] * 3), 60) + lines(40, 124, ["Volume", "two"])
+    assert read(page).replace("\n", " ").count(POST) == 3
 
 
 def test_a_header_over_several_columns_names_each():

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 from statistics import median
 
-from perdure.formats.layout.geometry import Box, Line, bounds, gap_between, is_figure, type_size
+from perdure.formats.layout.geometry import Box, Line, bounds, gap_between, is_figure, line_text, merged, type_size
 from perdure.formats.layout.tables import (
     Row,
     Table,
@@ -13,6 +13,7 @@ from perdure.formats.layout.tables import (
     combined,
     figure_columns,
     find_header,
+    has_digits,
     into_rows,
     is_value,
     texts_of,
@@ -25,12 +26,28 @@ MAX_DEPTH = 60
 
 def find_tables(lines: list[Line], rules: list[Box]) -> Iterator[Table | Line]:
     """The lines in order, with tables in place of those that make one."""
-    lines = _with_stray_figures(lines)
+    lines = _with_stray_figures([_without_false_gaps(lines, at) for at in range(len(lines))])
     start = 0
     for at in range(1, len(lines) + 1):
         if at == len(lines) or _begins_table(lines, at):
             yield from _tables(lines[start:at], rules, 0)
             start = at
+
+
+def _without_false_gaps(lines: list[Line], at: int) -> Line:
+    """Closes a wide space in a justified line: one that the lines around it run past, and none of them shares."""
+    near = [*lines[max(at - 3, 0) : at], *lines[at + 1 : at + 4]]
+    line = lines[at][:1]
+    for text in lines[at][1:]:
+        before = line[-1]
+        if text.left - before.right < 4 * text.height and not is_value(text.text) and not is_value(before.text):
+            x = (before.right + text.left) / 2
+            around = [other for other in near if other[0].left < x < other[-1].right]
+            if len(around) > 1 and all(any(part.left < x < part.right for part in other) for other in around):
+                line[-1] = merged([before, text], line_text([before, text]))
+                continue
+        line.append(text)
+    return line
 
 
 def _with_stray_figures(lines: list[Line]) -> list[Line]:
@@ -64,7 +81,8 @@ def _begins_table(lines: list[Line], at: int) -> bool:
     if len(header) > 1 and _is_words(header) and all(text.bold for text in (*line, *header)):
         return not all(text.bold for other in below for text in other)
     set_apart = gap > 1.3 * max(gap_between(line, below[0]), 0) + 0.4 * size
-    return len(line) > 2 and set_apart and not all(map(_is_words, below))
+    reshaped = len(above) < len(line) == len(below[0]) and gap > 1.5 * size
+    return len(line) > 2 and set_apart and (reshaped or not all(map(_is_words, below)))
 
 
 def _tables(lines: list[Line], rules: list[Box], depth: int) -> Iterator[Table | Line]:
@@ -108,6 +126,7 @@ def _grow(lines: list[Line], columns: list[Box]) -> int:
         shared = len([under for under in places if under]) - len({under[0] for under in places if under})
         totals = is_figure(line[-1].text) and len(places[-1]) == 1
         limit = len(line) / 2 if totals or gap < size or (len(line) > 3 and _is_words(line)) else len(line) / 4
+        limit = 0 if len(line) == 2 and not totals and max(len(text.text) for text in line) > 50 else limit
         if bridges + shared > limit or (strays + bridges == len(line) and gap > 1.5 * size):
             break
         # The label of a total stands wherever there is room, and says nothing about the columns.
@@ -135,6 +154,7 @@ def _spanning_headers(lines: list[Line], columns: list[Box]) -> int:
     for below, line in pairwise(lines[:-4:-1]):
         close = gap_between(line, below) < 1.1 * type_size(line) and line[0].height < 1.2 * type_size(below)
         is_title = len(line) == 1 and (line[0].left < columns[0].right or len(columns) == 2)
+        is_title = is_title or any(len(text.text) > 60 for text in line) or line[0].text.endswith(".")
         if not close or is_title or not _is_words(line) or not _is_words(below):
             break
         count += 1
@@ -193,11 +213,17 @@ def _as_fields(rows: list[Row]) -> list[Row]:
     if len(groups) == 1 and (len(rows) != 2 or len(rows[0]) > 2):
         return []
     for labels, *values in groups:
-        if len(labels) < 2 or not 1 <= len(values) <= 2 or figure_columns(labels):
+        if len(labels) < 2 or not 1 <= len(values) <= 2 or has_digits(labels):
+            return []
+        if len({cell[-1].text.endswith(":") for cell in labels.values()}) > 1:
             return []
         if len(values) == 2 and len(values[1]) >= len(labels):
             return []
-    return [combined(group) for group in groups]
+    return [combined([_with_colons(labels), *values]) for labels, *values in groups]
+
+
+def _with_colons(labels: Row) -> Row:
+    return {at: [*cell[:-1], replace(cell[-1], text=cell[-1].text.rstrip(":") + ":")] for at, cell in labels.items()}
 
 
 def _pair_headers(head: list[Line], body: list[Line], columns: list[Box]) -> None:

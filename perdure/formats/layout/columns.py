@@ -6,6 +6,7 @@ have nothing to do with each other, and is otherwise left to be read as a table.
 
 import re
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
@@ -15,15 +16,18 @@ from perdure.formats.layout.geometry import (
     UNSPACED,
     Box,
     Text,
+    bounds,
     gap_between,
     into_lines,
     is_figure,
     reads_leftwards,
     type_size,
 )
+from perdure.formats.layout.phrases import LIST_MARKER
 from perdure.formats.layout.tables import Table, is_value
 
 MAX_DEPTH = 12
+MAX_CELL_LINES = 12
 # A page of more phrases is a map or one great table.
 MAX_ITEMS = 2500
 # How many phrases are weighed, over all the strips of one region.
@@ -124,6 +128,9 @@ def _column_starts(items: list[Item], size: float) -> list[int]:
     lefts = sorted(item.left for item in items if isinstance(item, Text) and not is_figure(item.text))
     shared = {int(x) for at, x in enumerate(lefts) if bisect_right(lefts, x + 0.5 * size) - at >= 2}
     shared |= {int(item.left) for item in items if isinstance(item, Table)}
+    # Notes in the right margin have no common left edge, but the text beside them has a right one.
+    rights = Counter(round(item.right) for item in items)
+    shared |= {x + round(size) for x, count in rights.items() if count >= 12}
     least = min(item.right for item in items)
     return sorted(x for x in shared if x > least)
 
@@ -149,15 +156,20 @@ def _independent(run: list[Item], x: float, size: float) -> Iterator[_Gutter]:
     margins = _in_margins(bands, size)
     for is_across, group in groupby(bands, key=lambda band: band in margins or _runs_across(band)):
         stretch = list(group)
-        if is_across or _are_table_rows(stretch):
+        if is_across:
             continue
         whole = _Gutter([item for band in stretch for item in band.items], x)
-        if whole.left and whole.right and _are_columns(whole):
+        above = [band for band in bands[: bands.index(stretch[0])][-1:] if not _runs_across(band)]
+        if whole.left and whole.right and _are_columns(whole) and not _are_table_rows(whole, above, size):
             yield whole
 
 
 def _is_long(text: Text) -> bool:
     return text.text.count(" ") >= 3 or len(UNSPACED.findall(text.text)) >= 10
+
+
+def _is_list_item(text: Text) -> bool:
+    return _is_long(text) and bool(LIST_MARKER.fullmatch(text.text.partition(" ")[0]))
 
 
 def _in_margins(bands: list[_Gutter], size: float) -> list[_Gutter]:
@@ -224,20 +236,37 @@ def _is_prose(side: list[Text]) -> bool:
     return sum(len(run) - 1 for run in _paragraphs(side)) >= max(2, 0.25 * len(side))
 
 
-def _are_table_rows(bands: list[_Gutter]) -> bool:
-    """Whether paragraphs keep beginning level on both sides, as cells do."""
-    level = [band for band in bands if band.before and band.after and abs(band.before[0].top - band.after[0].top) < 2]
-    short = all(max(len(band.before), len(band.after)) <= 8 for band in bands)
-    return short and len(level) >= max(3, 0.8 * len(bands))
+def _are_table_rows(whole: _Gutter, above: list[_Gutter], size: float) -> bool:
+    """Whether paragraphs keep beginning level on both sides, as cells do. `above` may hold their header."""
+    gaps = [below.top - text.bottom for side in (whole.before, whole.after) for text, below in pairwise(side)]
+    leading = max(sorted(gaps)[len(gaps) // 4], 0) if gaps else 0
+    rows = [_Gutter(band, whole.x) for band in _stacked(whole.items, min(leading + 0.25 * size, 0.9 * size))]
+    if any(max(len(row.before), len(row.after)) > MAX_CELL_LINES for row in rows):
+        return False
+    two_sided = [row for row in (*above, *rows) if row.before and row.after]
+    level = sum(map(_is_level, two_sided))
+    return level >= max(3, 0.8 * len(two_sided), 0.6 * len(rows))
+
+
+def _is_level(row: _Gutter) -> bool:
+    left, right = Box(*bounds(row.left)), Box(*bounds(row.right))
+    return abs(left.top - right.top) < 2 or abs(left.middle - right.middle) < 2
 
 
 def _are_columns(gutter: _Gutter) -> bool:
     if _is_prose(gutter.before) and _is_prose(gutter.after):
         return True
+    both = (gutter.before, gutter.after)
+    if all(sum(map(_is_list_item, side)) >= 3 for side in both):
+        return True
+    if all(sum(map(_is_long, side)) >= max(8, len(side) / 2) for side in both) and _level_share(gutter) <= 0.35:
+        return True
     sides = ((gutter.before, gutter.after, gutter.right), (gutter.after, gutter.before, gutter.left))
     for side, other, items in sides:
         tables = [item for item in items if isinstance(item, Table)]
         if any(_beside(side, table) > 1 for table in tables):
+            return True
+        if _is_prose(side) and _are_marginal_notes(_texts(items), side):
             return True
         # A table's other cells would have a line or two for each paragraph.
         if _is_prose(side) and any(
@@ -245,6 +274,13 @@ def _are_columns(gutter: _Gutter) -> bool:
         ):
             return True
     return all(any(isinstance(item, Table) for item in side) for side in (gutter.left, gutter.right))
+
+
+def _are_marginal_notes(notes: list[Text], prose: list[Text]) -> bool:
+    """Whether a few lines stand beside a long text, and not only where its paragraphs begin or end."""
+    if len(prose) < max(20, 6 * len(notes)):
+        return False
+    return any(_beside(notes, Box(0, run[1].top, 0, run[-2].bottom)) for run in _paragraphs(prose) if len(run) > 4)
 
 
 def _beside(side: list[Text], box: Box) -> int:
@@ -285,7 +321,7 @@ def _are_addresses(band: _Gutter) -> bool:
         return False
     if sum(is_figure(text.text) for text in band.after) >= 0.4 * len(band.after):
         return False
-    if any(text.text.endswith(":") for text in band.before[1:]):
+    if any(text.text.endswith(":") and not _PARTY.fullmatch(text.text) for text in band.before[1:]):
         return False
     parties = [bool(_PARTY.fullmatch(side[0].text)) for side in (band.before, band.after)]
     postal = [sum(bool(_ADDRESS.search(text.text)) for text in side) for side in (band.before, band.after)]

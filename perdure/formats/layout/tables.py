@@ -7,7 +7,7 @@ from functools import reduce
 from itertools import pairwise
 from statistics import median
 
-from perdure.formats.layout.geometry import Box, Text, bounds, is_figure, unwrapped
+from perdure.formats.layout.geometry import Box, Text, bounds, is_figure, type_size, unwrapped
 
 MAX_HEADER_ROWS = 4
 LOWER_PAGE = 400
@@ -31,9 +31,8 @@ class Table(Box):
 
     def cells(self, row: Row) -> list[str]:
         """A text that spans columns is given in the first."""
-        return [
-            cell_text(row[at]) if at in row and row[at] != row.get(at - 1) else "" for at in range(len(self.columns))
-        ]
+        cells = [row.get(at, []) for at in range(len(self.columns))]
+        return [cell_text([text for text in cell if text not in before]) for before, cell in pairwise([[], *cells])]
 
 
 def cell_text(texts: list[Text]) -> str:
@@ -57,7 +56,7 @@ def _has_values(row: Row) -> bool:
     return any(is_value(cell_text(cell)) for cell in row.values())
 
 
-def _has_digits(row: Row) -> bool:
+def has_digits(row: Row) -> bool:
     return any(letter.isdigit() for text in texts_of(row) for letter in text.text)
 
 
@@ -90,18 +89,30 @@ def into_rows(lines: list[Row]) -> list[Row]:
     for line in lines:
         for at, cell in line.items():
             widest[at] = max(widest[at], cell[0].width)
+    widest_leading = _widest_leading(lines)
     rows = lines[:1]
     for line, gap in zip(lines[1:], gaps, strict=True):
-        if _wraps(rows[-1], line, gap, row_gap, widest):
+        if gap < widest_leading and _wraps(rows[-1], line, gap, row_gap, widest):
             rows[-1] = combined([rows[-1], line])
         else:
             rows.append(line)
     return rows
 
 
+def _widest_leading(lines: list[Row]) -> float:
+    """The gap from which two lines are further apart than those of a cell."""
+    columns = combined(lines).values()
+    texts = [text for column in columns for text in column]
+    gaps = [below.top - text.bottom for column in columns for text, below in pairwise(column)]
+    least = min((gap for gap in gaps if gap > -1), default=0)
+    return least + (0.35 if texts[0].score == 1 else 0.8) * type_size(texts) if gaps else float("inf")
+
+
 def _wraps(row: Row, line: Row, gap: float, row_gap: float, widest: dict[int, float]) -> bool:
     size = texts_of(line)[0].height
     if gap > 0.8 * size or figure_columns(row) & figure_columns(line):
+        return False
+    if any(row[at][-1].text.endswith(":") and line[at][0].text.endswith(":") for at in line if at in row):
         return False
     if gap < -0.25 * size:  # Cells that are centred on a taller neighbour.
         return True
@@ -110,6 +121,8 @@ def _wraps(row: Row, line: Row, gap: float, row_gap: float, widest: dict[int, fl
         return False
     if any(is_value(line[at][0].text) for at in shared if at) and (len(line) > 1 or 0 not in row):
         return False
+    if 0 not in line and shared and len(row) > 1 and all(cell[0].text[0].islower() for cell in line.values()):
+        return True
     full = [_is_full(row[at][-1], line[at][0], widest[at]) for at in shared]
     if len(line) > 1 and not all(full) and (0 in line or 2 * sum(full) <= len(full)):
         return False
@@ -117,7 +130,9 @@ def _wraps(row: Row, line: Row, gap: float, row_gap: float, widest: dict[int, fl
         return True
     if 0 not in line:
         return len(shared) == len(line) and len(row) > 1
-    broken = 0 in row and row[0][-1].width > 0.6 * widest[0] and row[0][0].text[0].isupper()
+    if 0 not in row:  # The first cell is centred on a taller one, which began above it.
+        return bool(shared) and all(line[at][0].text[0].islower() for at in shared)
+    broken = row[0][-1].width > 0.6 * widest[0] and row[0][0].text[0].isupper()
     return broken and line[0][0].text[0].islower() and not (len(line) == len(row) > 1)
 
 
@@ -138,8 +153,8 @@ def find_header(table: Table) -> None:
         return
     over_figures = not _has_values(first) and any(_holds_figures(body, at) for at in first)
     if len(table.columns) == 2 and len(body) < (3 if table.ruled else 6):  # More likely labels and their values.
-        over_figures = not _has_digits(first) and all(_has_digits({at: cell}) for at, cell in body[0].items())
-    table.header_is_plain = bold or over_figures or all(labels)
+        over_figures = not has_digits(first) and all(has_digits({at: cell}) for at, cell in body[0].items())
+    table.header_is_plain = bold or over_figures or (len(labels) > 1 and all(labels))
     regular = (
         len(table.columns) > 2
         and (table.ruled or len(body) > 1)
@@ -151,12 +166,17 @@ def find_header(table: Table) -> None:
     count = 1
     while count < min(MAX_HEADER_ROWS, len(body)) and _extends_header(table, count):
         count += 1
-    names = [
-        dict.fromkeys(cell_text(row[at]) for row in table.rows[:count] if at in row) for at in range(len(table.columns))
-    ]
+    names = _names(table, count)
     if 2 * sum(map(bool, names)) >= len(names):
-        table.header = [reduce(unwrapped, parts, "") for parts in names]
+        table.header = names
         table.header_rows = count
+
+
+def _names(table: Table, count: int) -> list[str]:
+    """Each column's name, from so many rows at the top."""
+    rows = table.rows[:count]
+    parts = [dict.fromkeys(cell_text(row[at]) for row in rows if at in row) for at in range(len(table.columns))]
+    return [reduce(unwrapped, name, "") for name in parts]
 
 
 def _holds_figures(rows: list[Row], at: int) -> bool:
@@ -174,6 +194,7 @@ def _holds_labels(rows: list[Row]) -> bool:
 def _extends_header(table: Table, at: int) -> bool:
     above, row, *body = table.rows[at - 1 :]
     is_labelled = 0 in row and row[0] != above.get(0) and row[0][0].bold and not _is_bold(row)
+    is_labelled = is_labelled or any(cell[-1].text.endswith(":") for cell in row.values())
     if _has_values(row) or set(row) == {0} or is_labelled:
         return False
     spans = any(
@@ -210,6 +231,19 @@ def _is_later_header(rows: list[Row], header: list[str]) -> bool:
         return False
     over_figures = [at for at in row if _holds_figures(body, at)]
     return renames or (len(names) >= len(body[0]) - 1 and bool(over_figures) and not figure_columns(row))
+
+
+def adopt_header(above: Table, table: Table) -> bool:
+    """Gives a table's later section the header of the section above. Says whether that was nothing but a header."""
+    close = 0 <= table.top - above.bottom + 5 < 7 * texts_of(table.rows[0])[0].height
+    if table.header or not close or len(above.columns) < 3 or not any(map(_has_values, table.rows)):
+        return False
+    if len(above.rows) <= MAX_HEADER_ROWS and not any(map(_has_values, above.rows)):
+        carry_header(replace(above, header=_names(above, len(above.rows)), rows=[]), table)
+        return bool(table.header)
+    if len(table.columns) == len(above.columns):
+        carry_header(above, table)
+    return False
 
 
 def carry_header(before: Table, table: Table) -> None:

@@ -12,7 +12,7 @@ from perdure.formats.layout.geometry import Layer, Text, into_lines, is_figure, 
 from perdure.formats.layout.grids import joined_rules, lift_grids
 from perdure.formats.layout.paragraphs import Paragraph, into_paragraphs
 from perdure.formats.layout.phrases import into_phrases
-from perdure.formats.layout.tables import Table, carry_header, split_at_headers
+from perdure.formats.layout.tables import Table, adopt_header, carry_header, split_at_headers
 
 # As much text as a running head or foot may put between two parts of a table.
 MAX_MARGIN_CHARACTERS = 400
@@ -49,6 +49,9 @@ def _blocks(layer: Layer) -> list[Block]:
             last.text = unwrapped(last.text, first.text)
             del found[0]
         for block in found:
+            above = next((other for other in blocks[:-3:-1] if isinstance(other, Table)), None)
+            if above and isinstance(block, Table) and adopt_header(above, block):
+                blocks.remove(above)
             blocks += split_at_headers(block) if isinstance(block, Table) else [block]
     return blocks
 

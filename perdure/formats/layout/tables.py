@@ -76,7 +76,10 @@ def are_records(lines: list[Row], least: int) -> bool:
     """Whether so many lines each fill every column anew, which the lines of cells that wrap seldom do."""
     width = len(combined(lines))
     whole = [line for line in lines if len(line) == width and not any(c[0].text[0].islower() for c in line.values())]
-    return width > 1 and len(whole) >= least
+    labelled = [
+        line for line in lines if any(cell[-1].text.endswith(":") and at + 1 in line for at, cell in line.items())
+    ]
+    return width > 1 and (len(whole) >= least or len(labelled) > 1)
 
 
 def into_rows(lines: list[Row]) -> list[Row]:
@@ -238,7 +241,9 @@ def adopt_header(above: Table, table: Table) -> bool:
     close = 0 <= table.top - above.bottom + 5 < 7 * texts_of(table.rows[0])[0].height
     if table.header or not close or len(above.columns) < 3 or not any(map(_has_values, table.rows)):
         return False
-    if len(above.rows) <= MAX_HEADER_ROWS and not any(map(_has_values, above.rows)):
+    is_styled = above.ruled or len(above.rows) == 1 or all(map(_is_bold, above.rows))
+    is_form = any(text.text.endswith(":") for row in above.rows for text in texts_of(row))
+    if is_styled and not is_form and len(above.rows) <= MAX_HEADER_ROWS and not any(map(_has_values, above.rows)):
         carry_header(replace(above, header=_names(above, len(above.rows)), rows=[]), table)
         return bool(table.header)
     if len(table.columns) == len(above.columns):

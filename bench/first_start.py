@@ -5,6 +5,8 @@ python -m bench.first_start [--rounds N] [--only APP] [--sizes]
 Each start is `./run dev` in a new clone, with a new home folder, and counts once the app has answered a request. It
 needs only Python and git, and about 12 GB of disk. `--sizes` also installs this commit from a wheel and from a git URL,
 with uv and with pip, and asks each install's demo a question from outside the checkout.
+
+`./run` compiles bytecode in the background. That is not in the CPU time, and may not yet be in the size of `.venv`.
 """
 
 import argparse

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader
 
+from perdure.api.mounting import prefix_of
 from perdure.spec.values import Json
 
 routes = APIRouter(include_in_schema=False)
@@ -30,4 +31,5 @@ async def browse(request: Request) -> Response:
     state = request.app.state
     if not hasattr(state, "docs"):
         state.docs = await asyncio.to_thread(lambda: _render(request.app.openapi()))
-    return HTMLResponse(state.docs, headers={"Content-Security-Policy": _POLICY})
+    page = state.docs.replace('href="/', f'href="{prefix_of(request.scope)}/')
+    return HTMLResponse(page, headers={"Content-Security-Policy": _POLICY})

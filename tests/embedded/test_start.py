@@ -148,7 +148,7 @@ async def test_all_that_it_serves_works_under_a_prefix(shop, model):
             assert file["url"].startswith(f"{prefix}/downloads/") and (await site.get(file["url"])).content == b"A"
             card = (await site.get(f"{prefix}/.well-known/agent-card.json")).json()
             assert card["supportedInterfaces"][0]["url"] == f"http://site.test{prefix}/a2a"
-            assert 'href="openapi.json"' in (await site.get(f"{prefix}/docs")).text
+            assert f'href="{prefix}/openapi.json"' in (await site.get(f"{prefix}/docs")).text
             assert (await site.get(f"{prefix}/openapi.json")).json()["servers"] == [{"url": "/my agent/v1"}]
 
             chat = {"model": "clerk", "messages": [{"role": "user", "content": "Hi"}], "stream": True}
@@ -194,3 +194,22 @@ def test_a_program_that_never_stops_it_leaves_no_temporal_behind(tmp_path):
     assert (ended.returncode, ended.stderr.decode()) == (0, "")
     pid = int((tmp_path / ".perdure" / "temporal.pid").read_text())
     assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+
+
+async def test_a_part_that_fails_stops_the_app_and_is_reported(shop, monkeypatch):
+    is_broken = threading.Event()
+
+    async def break_later(self):
+        await asyncio.to_thread(is_broken.wait)
+        raise OSError("broken")
+
+    monkeypatch.setattr("perdure.workers.janitor.Janitor.run", break_later)
+    with pytest.raises(Fault) as failure:
+        async with perdure.start(shop) as app:
+            is_broken.set()
+            async with httpx2.AsyncClient(
+                transport=httpx2.ASGITransport(app.asgi), base_url="http://site.test"
+            ) as site:
+                while (await site.get("/healthz")).status_code != 503:  # noqa: ASYNC110
+                    await asyncio.sleep(0.05)
+    assert failure.value.code == "stack_failed" and not is_running()

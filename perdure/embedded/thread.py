@@ -69,14 +69,14 @@ class StackThread:
     def _load_and_serve(self, folder: Path, port: int, overrides: dict[str, Any]) -> None:
         # These take seconds to import, which the program's loop need not wait for.
         from perdure.runtime.settings import read_settings
-        from perdure.testing.imports import loaded_for_test
+        from perdure.runtime.shared_modules import loaded_in_program
 
         settings = read_settings(**overrides)
         # The program may change its working folder later.
         settings.data_dir = settings.data_dir.resolve()
         self._has_public_url = bool(settings.public_url)
         # As in a test, the app shares those of its modules that the program has imported.
-        with loaded_for_test(folder) as loaded, suppress(asyncio.CancelledError):
+        with loaded_in_program(folder) as loaded, suppress(asyncio.CancelledError):
             for warning in loaded.warnings:
                 log.warning("%s", warning)
             asyncio.run(self._hold(loaded, settings, port))

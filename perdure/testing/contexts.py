@@ -14,6 +14,7 @@ from zoneinfo import ZoneInfo
 from perdure.engine.workspace_rules import check_fit, checked_path
 from perdure.memory.records import Origin, check_filter, draft_entry, fitting
 from perdure.runtime.loader import Loaded
+from perdure.runtime.shared_modules import loaded_in_program
 from perdure.spec.app import App
 from perdure.spec.errors import Fault, NotFound
 from perdure.spec.memory import MemorySchema
@@ -22,7 +23,6 @@ from perdure.spec.version import Version
 from perdure.store.apps.releases import DEFAULT_TENANT
 from perdure.store.memory.memories import Entry
 from perdure.store.transaction import new_id
-from perdure.testing.imports import loaded_for_test
 from perdure.testing.local_calls import LocalCalls
 from perdure.testing.model import ScriptedModel
 from perdure.tools.context import Denied, ToolContext, ToolError, UserFile, UserFiles
@@ -56,7 +56,7 @@ def tool_context(
     """
     loaded = None
     if app is not None:
-        with loaded_for_test(app) as loaded:
+        with loaded_in_program(app) as loaded:
             pass
     settings = loaded.version.app if loaded else App(name="test")
     run_id = new_id()

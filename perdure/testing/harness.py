@@ -14,10 +14,10 @@ import httpx2
 
 from perdure.runtime.loader import Loaded
 from perdure.runtime.settings import Settings
+from perdure.runtime.shared_modules import loaded_in_program
 from perdure.spec.data.replies import Turn
 from perdure.spec.values import Json
 from perdure.testing.background import in_background
-from perdure.testing.imports import loaded_for_test
 from perdure.testing.model import ScriptedModel
 from perdure.testing.replacements import tools_replaced
 from perdure.workers.stack import Stack, running
@@ -125,7 +125,7 @@ def serve(
     with ExitStack() as parts:
         parts.enter_context(mock.patch.dict(os.environ, kept | (model.environment if model else {}), clear=True))
         chosen = Settings(**{"data_dir": parts.enter_context(tempfile.TemporaryDirectory()), **settings})
-        loaded = app if isinstance(app, Loaded) else parts.enter_context(loaded_for_test(app))
+        loaded = app if isinstance(app, Loaded) else parts.enter_context(loaded_in_program(app))
         if tools:
             parts.enter_context(tools_replaced(loaded, tools))
         served = Served(*parts.enter_context(in_background(running(loaded, chosen, port=0))))

@@ -16,6 +16,7 @@ from perdure.engine.reviews import transitions
 from perdure.engine.runs import endings, external_events, lifecycle, waits
 from perdure.runtime.loader import Loaded
 from perdure.runtime.services import Services
+from perdure.runtime.shared_modules import loaded_in_program
 from perdure.spec.data.cases import Case, RecordedReview, RecordedRun
 from perdure.spec.data.reviews import Decision
 from perdure.spec.errors import Fault
@@ -27,7 +28,6 @@ from perdure.store.work.reviews import Review
 from perdure.store.work.runs import Requester, Run
 from perdure.testing.differences import Difference, compare
 from perdure.testing.harness import serve
-from perdure.testing.imports import loaded_for_test
 from perdure.testing.recorded import Recording, every_run
 
 __all__ = ["Difference", "case_files", "replay"]
@@ -54,7 +54,7 @@ def _read(file: Path) -> Case:
 
 def replay(app: str | Path, *paths: str | Path) -> list[Difference]:
     """Where the app now decides differently from each case. `paths` are case files, or folders of them."""
-    with loaded_for_test(app) as loaded:
+    with loaded_in_program(app) as loaded:
         return _replay_all(loaded, paths)
 
 

@@ -44,6 +44,7 @@ def test_no_route_reaches_another_tenants_things(either_desk, model):
         "snapshots": desk.post("/v1/snapshots", user=user, name="mine")["id"],
         "decisions": desk.get("/v1/decisions", run_id=turn["id"])["data"][0]["id"],
         "messages": desk.post("/v1/messages", type="nobody.listens", user=user)["data"][0]["id"],
+        "batches": desk.post("/v1/batches", flow="claim", rows=[{}])["id"],
         "intents": "x",
         "roles": "x",
         "users": user,

@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from perdure.runtime.shared_modules import loaded_in_program
 from perdure.testing import Call, until
-from perdure.testing.imports import loaded_for_test
 from tests.support import ROOT, Dev, send_only, write_app
 
 PAGE = (ROOT / "docs" / "existing-agents.md").read_text()
@@ -100,7 +100,7 @@ def test_an_agent_is_told_of_a_rejection(start, model, tmp_path, agent):
 
 @pytest.mark.parametrize("agent", ["LangGraph", "Pydantic AI"])
 async def test_the_unit_test(tmp_path, monkeypatch, agent):
-    with loaded_for_test(app_with(AGENTS[agent], tmp_path)) as loaded:
+    with loaded_in_program(app_with(AGENTS[agent], tmp_path)) as loaded:
         module = type(sys)("tools")
         module.refund_agent = loaded.toolbox.tools["refund_agent"]
         with monkeypatch.context() as patch:

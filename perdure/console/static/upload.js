@@ -7,7 +7,7 @@ const zone = document.getElementById("upload");
 function post(form, progress) {
   return new Promise((resolve, reject) => {
     const request = Object.assign(new XMLHttpRequest(), { responseType: "json" });
-    request.open("POST", "/v1/rag/index");
+    request.open("POST", prefix + "/v1/rag/index");
     request.setRequestHeader("X-CSRF-Token", document.body.dataset.csrf);
     request.upload.onprogress = (event) => (progress.value = event.loaded / event.total);
     request.onloadend = () => {

@@ -1,7 +1,7 @@
-"""Loading an app inside a test, whose patches are on the modules that the test has imported.
+"""Loading an app inside a program or a test, whose state and patches are on the modules that it has imported.
 
 Those modules are used as they are. The app's others are imported afresh, and forgotten afterwards, so that a module
-which the test imports later is its own too.
+which the program imports later is its own too.
 """
 
 import os
@@ -19,7 +19,7 @@ from perdure.runtime.app_modules import location, top_name
 from perdure.runtime.loader import Loaded, app_folder, load_app
 from perdure.runtime.tools_module import IMPORTED_BY_PERDURE
 
-# The source of each module that a test imported, as it was when first seen.
+# The source of each module that the program imported, as it was when first seen.
 _sources: WeakKeyDictionary[ModuleType, bytes] = WeakKeyDictionary()
 # Modules whose names an app that is being served needs. Each goes back once its name is free, the latest first.
 _displaced: list[tuple[str, ModuleType]] = []
@@ -28,9 +28,9 @@ _resolved = cache(Path.resolve)
 
 
 @contextmanager
-def loaded_for_test(app: str | Path) -> Iterator[Loaded]:
+def loaded_in_program(app: str | Path) -> Iterator[Loaded]:
     folder = app_folder(Path(app))
-    kept = _unedited(_imported_by_test(folder))
+    kept = _unedited(_imported_by_program(folder))
     for name, module in app_modules.clashing_with(folder).items():
         _displaced.append((name, module))
         del sys.modules[name]
@@ -54,7 +54,7 @@ def _restore(own: dict[str, ModuleType], kept: dict[str, ModuleType]) -> None:
         if sys.modules.get(name) is module:
             del sys.modules[name]
         if top_name(name) in kept and (name, module) not in _displaced and name not in kept:
-            # It is now an attribute of the test's own package, and so must stay with that.
+            # It is now an attribute of the program's own package, and so must stay with that.
             IMPORTED_BY_PERDURE.discard(module)
             _displaced.append((name, module))
         elif name not in kept and (name, module) in _displaced:
@@ -65,8 +65,8 @@ def _restore(own: dict[str, ModuleType], kept: dict[str, ModuleType]) -> None:
             _displaced.remove((name, module))
 
 
-def _imported_by_test(folder: Path) -> dict[str, ModuleType]:
-    """By the name that the app uses, which is `backend` also where the test wrote `import my_app.backend`."""
+def _imported_by_program(folder: Path) -> dict[str, ModuleType]:
+    """By the name that the app uses, which is `backend` also where a test wrote `import my_app.backend`."""
     found: dict[str, ModuleType] = {}
     for imported_as, module in [*sys.modules.items(), *_displaced]:
         name = _name_in_app(folder, imported_as, module)
@@ -100,7 +100,7 @@ def _unedited(modules: dict[str, ModuleType]) -> dict[str, ModuleType]:
         return modules
     stale = {top for top in map(top_name, modules) if edited & app_modules.reached_from([top], modules)}
     _warn(
-        f"The app's code was edited after the test imported it. These modules are imported again, so patches of "
+        f"The app's code was edited after this program imported it. These modules are imported again, so patches of "
         f"them do not hold: {', '.join(sorted(stale))}."
     )
     return {name: module for name, module in modules.items() if top_name(name) not in stale}

@@ -88,7 +88,7 @@ def check(app, url):
         request(f"{url}/v1/conversations")
         return
     found = request(f"{url}/v1/rag/search", {"query": "How long do I have to return something?"})["results"]
-    if not found or "returns" not in found[0]["source"]:
+    if not found or "30 days" not in found[0]["content"]:
         raise RuntimeError(f"The demo found {found}")
 
 
@@ -112,9 +112,11 @@ def serve(command, app, folder, environment):
         check(app, url)
         return time.monotonic() - began
     finally:
-        with suppress(ProcessLookupError):
-            os.killpg(server.pid, signal.SIGTERM)
+        server.terminate()
         server.wait()
+        # What it left running, such as the compiling of bytecode.
+        with suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGKILL)
 
 
 def cpu_of_children():

@@ -9,12 +9,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from perdure.spec.values import Json, normalized
-from perdure.tools.openai_clients import HttpReply, async_client, sync_client
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI, OpenAI
 
     from perdure.tools.define import Tool
+    from perdure.tools.openai_clients import HttpReply
 
 T = TypeVar("T")
 
@@ -114,7 +114,7 @@ class WorkspaceFiles(Protocol):
 
 
 class _InnerCalls(Protocol):
-    async def ask_model(self, model: str, path: str, body: bytes) -> HttpReply: ...
+    async def ask_model(self, model: str, path: str, body: bytes) -> "HttpReply": ...
 
     async def call_tool(self, tool: "Tool", arguments: dict[str, Any]) -> Any: ...
 
@@ -177,10 +177,14 @@ class ToolContext:
 
         Its calls are metered and recorded. If the tool runs again, a request that was answered gets the same answer.
         """
+        from perdure.tools.openai_clients import async_client
+
         return async_client(partial(self._inner.ask_model, model), self._loop)
 
     def openai(self, model: str = "default") -> "OpenAI":
         """The same as `async_openai`, for a plain function."""
+        from perdure.tools.openai_clients import sync_client
+
         return sync_client(partial(self._inner.ask_model, model), self._loop)
 
     async def call(self, tool: "Tool", /, **arguments: Any) -> Any:

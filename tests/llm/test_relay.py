@@ -191,7 +191,9 @@ def test_a_unit_test_reaches_no_model_unless_it_is_given_one(model, monkeypatch)
     assert model.requests == []
 
 
-NAMES = st.sampled_from(["role", "content", "type", "text", "tools", "function", "name", "input", "messages", "user", "tool", "assistant"])
+NAMES = st.sampled_from(
+    ["role", "content", "type", "text", "tools", "function", "name", "input", "messages", "user", "tool", "assistant"]
+)
 VALUES = st.recursive(
     st.none() | st.integers() | NAMES, lambda v: st.lists(v, max_size=2) | st.dictionaries(NAMES, v, max_size=3)
 )

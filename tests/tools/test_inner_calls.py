@@ -265,6 +265,38 @@ def test_approvals_are_asked_for_in_turn_and_cannot_be_edited(app):
     assert (app.settled(run)["output"], app.done) == (["paid 200", "paid 300"], ["pay 200", "pay 300"])
 
 
+def test_an_agent_within_an_agent_waits_and_goes_on(app, numbered):
+    async def inner(ctx):
+        return [await ask(ctx, "q"), await ctx.call(app.tools["pay"], amount=200)]
+
+    given = app.input_for(inner)
+
+    async def outer(ctx):
+        return [await ask(ctx, "q"), *await ctx.call(app.tools["act"], **given)]
+
+    run = app.wrap("act", outer)
+    app.decide(app.reviews(run)[0], "approve")
+    assert (app.settled(run)["output"], app.done) == (["q 1", "q 2", "paid 200"], ["pay 200"])
+
+
+def test_a_worker_that_has_lost_the_step_buys_nothing_more(app, numbered):
+    refusals = []
+
+    async def agent(ctx):
+        first = await ask(ctx, "a")
+        if not refusals:
+            taken = tables.claims.update().where(tables.claims.c.run_id == ctx.run_id).values(worker=None)
+            await asyncio.to_thread(app.wait, app.stack.services.db.write(lambda tx: tx.run(taken)))
+        try:
+            return [first, await ask(ctx, "b")]
+        except openai.BadRequestError as error:
+            refusals.append(error.body["message"])
+            raise
+
+    assert app.wrap("read", agent)["output"] == ["a 1", "b 2"]
+    assert refusals == ["Another worker has taken this step over."]
+
+
 def test_a_plain_function_has_a_client_and_cannot_take_a_wait_for_an_error(app, numbered):
     def agent(ctx):
         answer = ctx.openai().responses.create(model="any", input="q").output_text

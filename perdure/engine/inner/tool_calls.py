@@ -12,7 +12,7 @@ from perdure.engine.effects import ledger, repeats
 from perdure.engine.inner.recordings import InnerRecord, Recordings
 from perdure.engine.steps.context import StepContext
 from perdure.spec.data.results import ToolResult, error_code
-from perdure.spec.data.steps import STOPPED, Step, StepResult
+from perdure.spec.data.steps import Step, StepResult
 from perdure.spec.tools import ToolSpec
 from perdure.spec.values import Json
 from perdure.store.transaction import Tx
@@ -50,7 +50,8 @@ class ToolCalls:
     role: str | None
     # A step waits for one review at a time, so the calls that may open one take turns.
     _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
-    _has_stopped: bool = False
+    # What the step is to wait for, once a call has had to. The calls behind that one do not begin.
+    _interruption: StepResult | None = None
 
     async def call(self, key: str, spec: ToolSpec, arguments: Json, asked_for: Collection[str]) -> Called | StepResult:
         """`asked_for` holds the keys of the calls that this attempt has come to."""
@@ -59,10 +60,11 @@ class ToolCalls:
         if spec.effect == "read" and not spec.approval:
             return await self._make(key, spec, arguments)
         async with self._turn:
-            if self._has_stopped:
-                return STOPPED
+            if self._interruption:
+                return self._interruption
             outcome = await self._unless_done_otherwise(key, spec, arguments, asked_for)
-            self._has_stopped = isinstance(outcome, StepResult)
+            if isinstance(outcome, StepResult):
+                self._interruption = outcome
             return outcome
 
     async def _recorded(self, key: str, spec: ToolSpec) -> Called | None:

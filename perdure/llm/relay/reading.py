@@ -1,12 +1,14 @@
 """Reading the body that an OpenAI SDK sent, as a request in the common form."""
 
-import json
+import hashlib
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import msgspec
+
 from perdure.llm.wire import OUTPUT_ITEMS
 from perdure.spec.errors import Fault, TooLarge
-from perdure.spec.values import Json, digest, encode
+from perdure.spec.values import Json
 
 ClientApi = Literal["chat", "responses"]
 
@@ -49,7 +51,7 @@ def read_request(path: str, content: bytes) -> ClientRequest:
     if len(content) > MAX_REQUEST_BYTES:
         raise TooLarge("too_large", f"A request to a model may have at most {MAX_REQUEST_BYTES // 1_000_000} MB.")
     try:
-        return _read(_PATHS[path], json.loads(content), len(content))
+        return _read(_PATHS[path], msgspec.json.decode(content), len(content))
     except (ValueError, TypeError, AttributeError, LookupError, RecursionError) as error:
         raise Fault("bad_input", f"The request to the model is malformed ({type(error).__name__}: {error}).") from None
 
@@ -68,8 +70,7 @@ def _read(api: ClientApi, body: Json, size: int) -> ClientRequest:
         messages = _from_items(options.pop("instructions", ""), options.pop("input"))
     if not messages:
         raise ValueError("it has no messages")
-    fingerprint = digest(json.dumps([api, messages, tools, options], sort_keys=True, allow_nan=False))
-    encode(messages)  # Half a character could be neither sent nor stored.
+    fingerprint = hashlib.sha256(msgspec.json.encode([api, messages, tools, options], order="sorted")).hexdigest()
     return ClientRequest(api, messages, tools, options, bool(body.get("stream")), size, fingerprint)
 
 

@@ -14,7 +14,8 @@ from perdure.testing import Call, until
 from tests.support import ROOT, Dev, send_only, write_app
 
 PAGE = (ROOT / "docs" / "existing-agents.md").read_text()
-FILES = dict(re.findall(r"^```python\n# (.*?)\n(.*?)^```$", PAGE, re.DOTALL | re.MULTILINE))
+RECIPES = (ROOT / "docs" / "recipes.md").read_text()
+FILES = dict(re.findall(r"^```python\n# (.*?)\n(.*?)^```$", PAGE + RECIPES, re.DOTALL | re.MULTILINE))
 (APP,) = re.findall(r"^```yaml\n(.*?)^```$", PAGE, re.DOTALL | re.MULTILINE)
 SHOP = """
 import pathlib, time

@@ -413,3 +413,18 @@ def test_on_postgres_records_are_replayed_and_go_with_their_user(start, new_post
         assert rows() == 4
         app.http.delete("/v1/users/gone").raise_for_status()
         until(lambda: rows() == 0)
+
+
+def test_a_retry_runs_a_roles_agent_again_if_its_call_was_undone(app, model):
+    given = app.input_for(lambda ctx: ctx.call(app.tools["book"], room="7"))
+    model.script(Call("act", **given), Refuse(400), "Booked.")
+    run = app.run("as_clerk")
+    assert (run["status"], app.done) == ("failed", ["book 7", "free 7"])
+    assert (app.retry(run)["status"], app.done[2:]) == ("completed", ["book 7"])
+
+
+def test_a_retry_makes_a_call_again_that_a_person_found_to_have_had_no_effect(app):
+    run = app.wrap("act", lambda ctx: ctx.call(app.tools["pay"], amount=5, memo="drop"))
+    app.decide(app.reviews(run)[0], "failed")
+    assert app.settled(run)["status"] == "failed"
+    assert (app.retry(run)["status"], app.done) == ("waiting", ["pay 5 drop"] * 2)

@@ -82,7 +82,8 @@ def _reopen(tx: Tx, run: Run, version: Version, nodes: set[str], reason: str) ->
 
 
 def _step_of(effect: Effect) -> str:
-    return effect.key.rstrip(ledger.FURTHER_CALL)
+    """A call that a tool made belongs to that tool's step."""
+    return effect.key.partition(steps.INNER)[0].rstrip(ledger.FURTHER_CALL)
 
 
 def _ended_the_run(step: AnyRow) -> bool:

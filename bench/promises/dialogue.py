@@ -49,8 +49,10 @@ class DialogueRules:
     @operation
     def withdraw(self):
         self.rarely(0.5)
-        conversation = self.pick_live(lambda each: len(each.requests) == 1 and not each.offer)
-        words = self.pick(["Please withdraw my request", "cancel the refund", "不要退款了"])
+        conversation = self.pick_live(lambda each: len(each.requests) == 1 and not (each.offer or each.interrupted))
+        words = self.pick(
+            ["cancel the refund", "不要退款了"] + ["Please withdraw my request"] * (not conversation.awaits_person)
+        )
         self.send("withdraw", conversation.name, conversation.user, content=words)
 
     @operation

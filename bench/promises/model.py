@@ -97,6 +97,8 @@ class Conversation:
     # The turn whose confirmation is open, and whether anything has been said after its question.
     offer: Work | None = None
     is_offer_buried: bool = False
+    # The form that the confirmation interrupted.
+    interrupted: Work | None = None
     awaits_person: bool = False
     is_held: bool = False
     # The turns that have said something, in that order.
@@ -199,7 +201,7 @@ class Model:
             while not conversation.is_paused and (turn := conversation.next_up):
                 self._advance(turn)
             for turn in conversation.turns[:-1]:
-                turn.is_overtaken = turn.is_overtaken or bool(turn.review)
+                turn.is_overtaken = turn.is_overtaken or turn.is_told
         for run in self.tenant.runs:
             while run.status in OPEN and not run.is_paused and not run.review:
                 self._advance(run)
@@ -216,7 +218,7 @@ class Model:
             self._end(work, "completed")
         elif work.kind == "refund":
             conversation.form = work
-            conversation.offer = None
+            conversation.offer = conversation.interrupted = None
             self._end(work, "completed", replies=True)
         else:
             self._pay(work)
@@ -227,10 +229,13 @@ class Model:
         offer, is_buried = conversation.offer, conversation.is_offer_buried
         turn.has_begun = True
         conversation.hear(turn)
-        if conversation.is_held:
+        if conversation.is_held and turn.kind != "withdraw":
             self._end(turn, "completed")
             return True
         conversation.offer = None
+        if conversation.interrupted:
+            conversation.form, conversation.interrupted = conversation.interrupted, None
+            turn.kind = "aside" if turn.kind == "answer" else turn.kind
         if offer and ((turn.kind == "yes" and not is_buried) or (turn.kind == "button" and turn.about is offer)):
             turn.claim = offer
             turn.edition = offer.edition
@@ -248,7 +253,7 @@ class Model:
         if work.kind == "refund" and work.about:
             self._end(work, "completed")
         elif work.kind == "offer":
-            conversation.form = None
+            conversation.interrupted, conversation.form = conversation.form, None
             conversation.offer = work
             conversation.is_offer_buried = False
             work.status = "completed"
@@ -327,7 +332,7 @@ class Model:
         conversation.hear()
         for turn in conversation.open_turns if not conversation.awaits_person else ():
             self.cancel(turn)
-        conversation.form = conversation.offer = None
+        conversation.form = conversation.offer = conversation.interrupted = None
         conversation.awaits_person = False
         conversation.is_held = True
 

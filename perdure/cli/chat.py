@@ -46,6 +46,9 @@ class Chat:
         self._fields = {"user": user, "locale": locale}
         self._mid_line = False
         self._told = 0
+        # The turns that were left waiting, and a message that was typed in place of a decision.
+        self._left: set[str] = set()
+        self._typed = ""
         self._telling = threading.Lock()
         self._listener = threading.Thread(target=self._listen, daemon=True)
 
@@ -56,7 +59,8 @@ class Chat:
         notes.print(f"Conversation {self._name}, as user {self._fields['user']}. Ctrl-D leaves.")
         try:
             while True:
-                text = console.input(Text("\nyou> ", "bold") if sys.stdin.isatty() else "")
+                text = self._typed or console.input(Text("\nyou> ", "bold") if sys.stdin.isatty() else "")
+                self._typed = ""
                 if text.strip():
                     self._interruptible_turn(text)
                     if self._listener.ident is None:
@@ -76,7 +80,7 @@ class Chat:
             self._told = self._told or event["seq"]
             match event["type"]:
                 case "notice":
-                    self._tell(event)
+                    self._tell(event["seq"], event["content"])
                 case "delta":
                     console.print(printable(event["text"]), end="")
                     self._mid_line = True
@@ -85,9 +89,10 @@ class Chat:
                 case "tool.called":
                     self._note(f"{event['name']} {dumps(event['arguments'])}")
                 case "turn.waiting" | "turn.queued" | "turn.delayed":
-                    self._held(event, stay)
-                    if not stay:
+                    self._left.add(event["turn_id"])
+                    if not self._held(event, stay):
                         return True
+                    self._left.discard(event["turn_id"])
                 case "turn.completed" | "turn.failed" | "turn.cancelled":
                     return self._ended(event)
         return False
@@ -106,29 +111,37 @@ class Chat:
         said = " ".join(words).strip()
         return [*([{"type": "text", "text": said}] if said else []), *blocks] if blocks else text
 
-    def _tell(self, notice: Json) -> None:
+    def _tell(self, seq: int, text: str) -> None:
         with self._telling:
-            if notice["seq"] > self._told:
-                self._told = notice["seq"]
-                console.print(printable(f"\n{notice['content']}"))
+            if seq > self._told:
+                self._told = seq
+                console.print(printable(f"\n{text}"))
 
     def _listen(self) -> None:
-        """Prints what is said between turns, such as the outcome of a background flow."""
+        """Prints what is said between turns, such as the outcome of a background flow or of a turn that waited."""
         with suppress(Fault):
             for event in self._client.events(self._name, self._told):
                 if event["type"] == "notice":
-                    self._tell(event)
+                    self._tell(event["seq"], event["content"])
+                elif event["type"] == "turn.completed" and event["turn_id"] in self._left and event["reply"]:
+                    self._tell(event["seq"], event["reply"]["content"])
 
-    def _held(self, turn: Json, stay: bool) -> None:
+    def _held(self, turn: Json, stay: bool) -> bool:
+        """Whether to go on following the turn. One that waits for someone else is left, so that the user can write."""
         self._end_line()
         if turn["type"] != "turn.waiting":
             self._note(turn["error"]["message"] if turn["error"] else "Queued behind a turn that waits.")
-            return
-        for review in describe_reviews(self._client, turn["id"]):
+            return stay
+        reviews = describe_reviews(self._client, turn["id"])
+        for review in reviews if stay else ():
             words = DECISIONS[review["kind"]]
-            typed = console.input(f"As the reviewer, {' / '.join(words)}, or Enter to wait: ").lower() if stay else ""
-            if chosen := [word for word in words if typed.strip() and word.startswith(typed.strip())]:
-                self._decide(review, chosen[0])
+            typed = console.input(f"As the reviewer, {' / '.join(words)}; or write on as the user: ").strip()
+            chosen = [word for word in words if typed and word.startswith(typed.lower())]
+            if not chosen:
+                self._typed = typed
+                return False
+            self._decide(review, chosen[0])
+        return stay and (bool(reviews) or "notice" not in turn)
 
     def _decide(self, review: ReviewView, word: str) -> None:
         decision = {"decision": word, "revision": review["revision"]}

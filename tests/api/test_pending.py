@@ -10,6 +10,7 @@ from tests.recording import histories_of, replay
 from tests.support import (
     REFUNDS,
     Dev,
+    approve_open,
     as_role,
     events_of,
     fresh,
@@ -288,6 +289,98 @@ def test_a_person_who_was_asked_for_joins_and_the_request_stays(app, customer):
     (review,) = customer.reviews()
     app.decide(review, "approve")
     assert customer.ended(first)["status"] == "completed"
+
+
+def test_a_withdrawal_during_a_pause_comes_before_the_payment(app, customer):
+    first = customer.turn("refund A1 500")
+    app.post(f"{customer.path}/pause")
+    app.decide(customer.reviews()[0], "approve")
+    app.settled(first)
+    customer.turn("withdraw my request")
+    app.post(f"{customer.path}/resume")
+    assert customer.ended(first)["status"] == "cancelled" and customer.done() == []
+
+
+def test_of_a_refund_and_a_request_for_a_person_only_the_one_that_is_meant_is_withdrawn(app, customer):
+    customer.turn("refund A1 500")
+    app.post(f"{customer.path}/handover")
+    for words in ("never mind", "cancel my request"):
+        assert customer.say(words) == "Do you want to withdraw your request for a person?"
+    assert customer.say("yes") == "Your request for a person is withdrawn."
+    assert [review["kind"] for review in customer.reviews()] == ["approval"]
+
+
+def test_one_call_of_two_is_not_withdrawn_without_asking(model, customer):
+    model.script([Call("refund", order=order, amount=500) for order in ("A1", "A2")])
+    customer.turn("refund A1 and A2")
+    assert (
+        customer.say("cancel the refund for A2") == "Do you want to withdraw your request (refund), “refund A1 and A2”?"
+    )
+    assert len(customer.reviews()) == 2
+
+
+def test_a_withdrawal_counts_while_a_person_has_the_conversation(app, customer):
+    first = customer.turn("refund A1 500")
+    app.post(f"{customer.path}/handover")
+    app.post(f"{customer.path}/takeover")
+    assert customer.turn("never mind")["reply"] is None and len(customer.reviews()) == 1
+    assert customer.say("Please cancel the refund") == "Your request (refund) is withdrawn."
+    assert customer.ended(first)["status"] == "cancelled"
+
+
+@pytest.mark.parametrize("answer", ["yes", "no", "hmm, maybe"])
+def test_a_form_outlasts_a_confirmation_and_a_withdrawal(app, answer):
+    customer = Customer(app, flow="desk")
+    customer.turn("Refund A1")
+    question = customer.say("Book")
+    assert customer.say("Swap") == "Exchange A9?"
+    assert customer.say(answer).endswith(question) and customer.done() == ["exchange A9"] * (answer == "yes")
+    assert customer.say("cancel the refund").startswith("Do you want to withdraw")
+    assert customer.say("yes") == f"Your request is withdrawn.\n\n{question}"
+    assert customer.say("3") == "3 nights." and customer.reviews() == []
+
+
+def test_an_openai_client_hears_the_outcome_and_the_person_with_its_next_reply(app, model):
+    model.respond = obedient
+    talk = []
+
+    def say(text):
+        talk.append({"role": "user", "content": text})
+        answer = app.post("/v1/chat/completions", model="refunds", user=user, messages=talk)
+        talk.append(answer["choices"][0]["message"])
+        return talk[-1]["content"], answer["perdure"]
+
+    user = fresh()
+    said, first = say("refund A1 500")
+    path = f"/v1/conversations/{first['conversation_id']}"
+    assert (said, say("hello")[0]) == (WAITING, "re: hello")
+    assert approve_open(app, {"id": first["run_id"]})["status"] == "completed"
+    assert [say("well?")[0], say("again")[0]] == ["success\n\nre: well?", "re: again"]
+    app.post(f"{path}/takeover")
+    assert "has joined" in say("hello?")[0]
+    app.post(f"{path}/replies", content="Kim here.")
+    said, last = say("anyone?")
+    assert (
+        said.startswith("Kim here.\n\nYour message has been passed")
+        and last["conversation_id"] == first["conversation_id"]
+    )
+
+
+def test_an_a2a_task_that_waits_takes_a_message_and_stays_open(app, customer):
+    def rpc(method, **params):
+        body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        result = app.http.post("/a2a", json=body, headers=own | {"A2A-Version": "1.0"}).json()["result"]
+        return result.get("task", result)
+
+    def send(text, **ids):
+        return rpc("SendMessage", message={"messageId": fresh(), "role": "ROLE_USER", "parts": [{"text": text}], **ids})
+
+    own = token(app, customer.name)
+    task = send("refund A1 500", contextId=customer.name)
+    status = send("hello", taskId=task["id"])["status"]
+    assert (status["state"], status["message"]["parts"]) == ("TASK_STATE_INPUT_REQUIRED", [{"text": "re: hello"}])
+    approve_open(app, task)
+    assert rpc("GetTask", id=task["id"])["artifacts"][0]["parts"] == [{"text": "success"}]
 
 
 def test_a_terminated_workflow_ends_each_waiting_turn(app, customer):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from perdure.forms.withdrawal import read_withdrawal
+from perdure.forms.withdrawal import read_handover_withdrawal, read_withdrawal
 
-REFUND = "refund_order Refund order A1002"
+REFUND = (["refund_order"], "Refund order A1002")
 
 
 @pytest.mark.parametrize(
@@ -13,6 +13,7 @@ REFUND = "refund_order Refund order A1002"
         "bare": [
             "wait, cancel that",
             "Never mind!",
+            "never mind, I'll keep it",
             "Actually, I changed my mind. Sorry",
             "oh no, stop",
             "I don't want it anymore",
@@ -21,15 +22,16 @@ REFUND = "refund_order Refund order A1002"
             "等等，取消吧",
         ],
         "named": [
-            "Please withdraw my request",
             "cancel the refund",
             "Don’t refund it",
             "I no longer need the refund for order A1002, thanks",
             "不要退款了",
-            "请帮我撤回申请",
+            "把退款申请取消吧，我改主意了",
             "取消A1002的退款",
         ],
-        "unsure": ["cancel it?", "cancel the refund?"],
+        "any": ["Please withdraw my request", "请帮我撤回申请"],
+        "unsure": ["cancel it?", "cancel the refund, I found another flight", "cancel the refund, if it is slow"],
+        "hinted": ["never mind, where is my other order?"],
         None: [
             "",
             "wait",
@@ -51,10 +53,16 @@ REFUND = "refund_order Refund order A1002"
     }.items(),
 )
 def test_only_a_message_that_is_all_withdrawal_is_one(reading, texts):
-    assert {text: read_withdrawal(text, REFUND) for text in texts} == dict.fromkeys(texts, reading)
+    assert {text: read_withdrawal(text, *REFUND) for text in texts} == dict.fromkeys(texts, reading)
 
 
 def test_of_a_cancellation_cancel_it_may_only_ask_again():
     texts = ("cancel it", "取消", "wait, don't cancel", "别取消", "never mind", "withdraw my request")
-    readings = [read_withdrawal(text, "cancel_booking Cancel my flight") for text in texts]
-    assert readings == ["unsure", "unsure", "named", "named", "bare", "named"]
+    readings = [read_withdrawal(text, ["cancel_booking"], "Cancel my flight") for text in texts]
+    assert readings == ["unsure", "unsure", "named", "named", "bare", "any"]
+
+
+def test_a_request_is_named_by_its_tools_verb_or_as_one_for_a_person():
+    assert read_withdrawal("cancel the upgrade", ["upgrade_seat"], "Business, please") == "named"
+    texts = ("I don't need a human", "不用人工了", "cancel my request for a person", "cancel the refund", "a person")
+    assert [read_handover_withdrawal(text) for text in texts] == ["named", "named", "named", None, None]

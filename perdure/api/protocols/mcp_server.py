@@ -68,12 +68,14 @@ def _result(data: Json, failed: bool = False) -> types.CallToolResult:
     )
 
 
-def _of_run(call: Call, run: Run) -> types.CallToolResult:
+async def _of_run(call: Call, run: Run) -> types.CallToolResult:
     told = {
         "status": run.progress.status,
         "run_id": run.id,
         "conversation_id": run.conversation,
         "reply": run.result.reply,
+        "notice": run.notice,
+        "said_before": await addressing.missed_before(call, run) or None,
     }
     error = addressing.error_of(call, run)
     output = None if run.conversation else run.result.output
@@ -84,7 +86,7 @@ async def _call(
     call: Call, user: str | None, version: Version, name: str, target: str | None, arguments: Json
 ) -> types.CallToolResult:
     if target is None and name == "get_run":
-        return _of_run(call, await tasks.get_own_run(call, arguments["run_id"], user))
+        return await _of_run(call, await tasks.get_own_run(call, arguments["run_id"], user))
     if target is None:
         found = await search(call, parse(_SEARCH, arguments | {"user": user}))
         return _result({"results": found["results"]})
@@ -93,7 +95,7 @@ async def _call(
     conversation = (talks and arguments.get("conversation_id")) or f"mcp-{new_id()}"
     accepted = await addressing.begin(call, addressing.Submission(target, [block], user, conversation))
     await streams.at_rest(call, accepted, WAIT_SECONDS)
-    return _of_run(call, await addressing.run_of(call, accepted))
+    return await _of_run(call, await addressing.run_of(call, accepted))
 
 
 class _Exchange(Response):

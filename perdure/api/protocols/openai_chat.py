@@ -175,7 +175,8 @@ async def complete_chat(
     if error := addressing.error_of(call, run):
         # A client's retry would be a new turn, with its effects over again.
         return Response(encode(_error(error)), 502, {"x-should-retry": "false"}, "application/json")
-    message = {"role": "assistant", "content": addressing.reply_text(run)}
+    words = [*await addressing.missed_before(call, run), addressing.reply_text(run)]
+    message = {"role": "assistant", "content": "\n\n".join(words)}
     return send(
         head
         | {"object": "chat.completion", "choices": [{"index": 0, "message": message, "finish_reason": _finish(run)}]}
@@ -189,6 +190,8 @@ async def _chunks(call: Call, accepted: Accepted, body: Completion, head: Json) 
         return b"data: %s\n\n" % encode(head | {"object": "chat.completion.chunk", "choices": choices, **more})
 
     yield frame({"role": "assistant", "content": ""})
+    for missed in await addressing.missed_before(call, accepted.run):
+        yield frame({"content": f"{missed}\n\n"})
     shown = ""
     gap = ""
     async with aclosing(addressing.follow(call, accepted)) as events:

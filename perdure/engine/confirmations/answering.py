@@ -9,7 +9,7 @@ from perdure.engine.runs.endings import Ending
 from perdure.engine.steps.context import RunContext
 from perdure.forms.agreement import Agreement, read_agreement
 from perdure.runtime.services import Services
-from perdure.spec.data.forms import FormAnswer, OpenQuestion
+from perdure.spec.data.forms import FormAnswer, OpenQuestion, SideQuestion
 from perdure.spec.data.messages import Content, Message, pressed_button, text_of
 from perdure.spec.nodes import RoleNode
 from perdure.spec.values import digest
@@ -44,12 +44,14 @@ async def settle(services: Services, thread: Thread, run: Run) -> Run:
         if now.context.form or now.halted:
             return now
         if is_open:
-            tx.update(tables.threads, thread.id, form=None)
+            tx.update(tables.threads, thread.id, form=question and question.resumes)
         if question and asking and is_open and _may_answer(tx, now, asking, question):
             _take(tx, thread, now, asking, question)
         elif pressed_button(now.input) and not text_of(now.input):
             reply = Message("assistant", "reply", content=choose(_CLOSED, now.requester.locale))
             endings.end(tx, now, Ending("completed", reply))
+        if question and question.resumes and is_open and runs.get(tx, run.id).may_answer_question:
+            tx.update(tables.runs, run.id, form=SideQuestion(question.resumes))
         return runs.get(tx, run.id)
 
     return await services.db.write(write)
@@ -87,7 +89,7 @@ def _take(tx: Tx, thread: Thread, run: Run, asking: RunContext, question: OpenQu
     flow = asking.flow
     held = question.held
     assert held is not None
-    answer = FormAnswer(question.node, asking.input, {}, {}, dropped=False)
+    answer = FormAnswer(question.node, asking.input, {}, {}, dropped=False, resumes=question.resumes)
     if agreement.verdict == "yes":
         answer.confirmed = held
         facts = {"run_id": run.id, "tool": held.tool, "values_digest": digest(held.id, held.arguments)}

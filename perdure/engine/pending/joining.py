@@ -35,12 +35,16 @@ def _awaited(tx: Tx, turn: Run) -> list[Review]:
     return [review for review in found if review.kind == "approval" and review.status in ("open", "approved")]
 
 
+def _loosely(value: object) -> str:
+    return "".join(filter(str.isalnum, str(value).casefold()))
+
+
 def _is_alike(review: Review, draft: Review) -> bool:
     """Whether both are about one tool or one node, and could be about one thing, such as an order."""
     if review.tool != draft.tool or (draft.tool is None and (review.flow, review.node) != (draft.flow, draft.node)):
         return False
     names = [name for name, value in draft.values.items() if isinstance(value, str)]
-    return not names or any(review.values.get(name) == draft.values[name] for name in names)
+    return not names or any(_loosely(review.values.get(name)) == _loosely(draft.values[name]) for name in names)
 
 
 def check_review(tx: Tx, run: Run, draft: Review) -> str | None:

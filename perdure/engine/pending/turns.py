@@ -28,7 +28,8 @@ _OUTCOMES = {
     "failed": {"en": "Your request{about} could not be finished.", "zh": "您的请求{about}未能完成。"},
     "cancelled": {"en": "Your request{about} was cancelled.", "zh": "您的请求{about}已取消。"},
 }
-_BRACKETS = {"en": " ({})", "zh": "（{}）"}
+# A tool's name is no Chinese.
+_BRACKETS = {"en": " ({})", "zh": ""}
 
 
 def open_reviews(tx: Tx, turn: Run) -> list[Review]:
@@ -36,20 +37,25 @@ def open_reviews(tx: Tx, turn: Run) -> list[Review]:
     return [review for review in reviews.of_family(tx, turn.id) if review.status == "open"]
 
 
+def gives_way(tx: Tx, turn: Run) -> bool:
+    """Once it has waited for a person, it does in any wait. A pause must not put a payment before its withdrawal."""
+    return bool(turn.notes.get("told") or (turn.progress.status == "waiting" and open_reviews(tx, turn)))
+
+
 def holds_up_others(tx: Tx, run: Run) -> bool:
     """Whether later messages stay in line behind it for now: it waits for a time, an event or the end of a pause."""
-    return run.progress.status == "waiting" and not run.progress.aside and not open_reviews(tx, run)
+    return run.progress.status == "waiting" and not run.progress.aside and not gives_way(tx, run)
 
 
 def worded(wording: Wording, awaited: Sequence[Review], locale: str, **more: str) -> str:
-    """It names the tools, and never their values, which a customer may not see."""
+    """In English it names the tools. It never gives their values, which a customer may not see."""
     tools = dict.fromkeys(review.tool.replace("_", " ") for review in awaited if review.tool)
     about = choose(_BRACKETS, locale).format(", ".join(tools)) if tools else ""
     return choose(wording, locale).format(about=about, **more)
 
 
-def tell_of_wait(journal: Journal) -> bool:
-    """Tells the customer once of each review that the turn waits for. False if there is none."""
+def tell_of_wait(journal: Journal) -> None:
+    """Tells the customer once of each review that the turn waits for."""
     turn = journal.run
     awaited = open_reviews(journal.tx, turn)
     told = turn.notes.get("told")
@@ -60,7 +66,6 @@ def tell_of_wait(journal: Journal) -> bool:
         text = own_words or worded(wording, fresh, turn.requester.locale)
         journal.change(notes=turn.notes | {"told": Told(text=text, reviews=known + [review.id for review in fresh])})
         notices.say(journal, Message("assistant", "notice", content=text, metadata={"pending": turn.id}))
-    return bool(awaited)
 
 
 def tell_of_outcome(journal: Journal, status: str) -> None:
@@ -82,7 +87,7 @@ def set_aside(tx: Tx, turn: Run) -> None:
     """Notes what its workflow has done."""
     thread = threads.get(tx, turn.thread_id)
     # A turn closes the question that it answers only when it ends, and no later message may answer that again.
-    if turn.answer and thread.form and not turn.notes.get("overtaken"):
+    if turn.answer and not turn.answer.resumes and thread.form and not turn.notes.get("overtaken"):
         tx.update(t.threads, thread.id, form=None)
     with writing(tx, turn) as journal:
         journal.change(aside=True, notes=turn.notes | {"overtaken": True})

@@ -43,14 +43,13 @@ async def open_run(
     if run is None:
         return Opened(note="no message is waiting")
     try:
+        run = await withdrawal.settle(services, run)
         if confirmations.is_concerned(thread, run):
             run = await confirmations.settle(services, thread, run)
         elif thread.form and thread.form.until > run.created_at and run.may_answer_question:
             if not may_read:
                 return Opened(run.id, run.number, unread=True)
             run = await ask.read_answer(services, claimant, run, thread.form)
-        elif run.notes.get("pending") and run.may_answer_question:
-            run = await services.db.write(withdrawal.settle, run)
         return await _opened(services, request, run)
     except StoreDown:
         raise

@@ -33,6 +33,9 @@ async def conclude(ctx: RunContext, outline: Sequence[AnyRow], failed: str | Non
     if run.answer and any(step.node == run.answer.node and step.outcome != "asked" for step in outline):
         ending.question = None
     ending.is_abandoned = ending.question is None and _is_dropped(ctx) and not failed and run.result.error is None
+    interrupted = state.aside if isinstance(state, SideQuestion) else run.answer and run.answer.resumes
+    if interrupted:
+        ending.question = "unchanged"
     error: Json = (await ctx.scope([failed], ctx.flow.nodes))[failed]["error"] if failed else {}
     if error.get("code") == ALREADY_PENDING and run.conversation and not run.progress.cancelled_at:
         joined = Message("assistant", "reply", content=error.get(FOR_CUSTOMER) or error["message"])
@@ -55,6 +58,7 @@ async def conclude(ctx: RunContext, outline: Sequence[AnyRow], failed: str | Non
         reply = _followed_by(reply, asked["content"])
         if question and question.held:
             reply.confirmation = dict(question.held.shown())
+            question.resumes = interrupted if interrupted and await _is_asked_again(ctx, interrupted, reply) else None
         return replace(ending, reply=reply, question=question)
     try:
         output = normalized(render(ctx.flow.output, await ctx.scope(names_in(ctx.flow.output), ctx.flow.nodes)))
@@ -62,8 +66,8 @@ async def conclude(ctx: RunContext, outline: Sequence[AnyRow], failed: str | Non
         return replace(ending, status="failed", error=Fault("template_error", str(cause), node="output").as_dict())
     if any(isinstance(ctx.flow.nodes[step.node], AskNode) for step in own):
         ending.question = None
-    elif isinstance(state, SideQuestion) and await _is_asked_again(ctx, state.aside, reply):
-        reply = _followed_by(reply, state.aside.question)
+    elif interrupted and await _is_asked_again(ctx, interrupted, reply):
+        reply = _followed_by(reply, interrupted.question)
     return replace(ending, reply=reply, output=output)
 
 

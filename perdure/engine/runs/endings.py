@@ -99,7 +99,7 @@ def _finish(tx: Tx, run: Run, ending: Ending) -> None:
 def _answerable(tx: Tx, run: Run, question: OpenQuestion | None) -> OpenQuestion | None:
     """A message that is already in line was written before the question, and so cannot agree to it."""
     if question and question.held and any(not turn.progress.aside for turn in runs.still_open(tx, run.thread_id)):
-        return None
+        return question.resumes
     return question
 
 

@@ -33,7 +33,7 @@ _LEFT = {
     "en": "The person from our team has left. The assistant will answer from here on.",
     "zh": "人工客服已离开，接下来由助手为您服务。",
 }
-_WITHDRAWN = {"en": "Your request for a person is withdrawn.", "zh": "已取消呼叫人工客服。"}
+WITHDRAWN = {"en": "Your request for a person is withdrawn.", "zh": "已取消呼叫人工客服。"}
 QUOTED_MESSAGES = 3
 
 
@@ -78,7 +78,7 @@ def withdraw(tx: Tx, thread: Thread) -> None:
     threads.lock(tx, thread.id)
     if run := pending(tx, thread.id):
         endings.request_cancel(tx, run)
-        tell(tx, thread, _WITHDRAWN, "withdrawn")
+        tell(tx, thread, WITHDRAWN, "withdrawn")
 
 
 def tell(tx: Tx, thread: Thread, wording: Wording, event: str) -> None:

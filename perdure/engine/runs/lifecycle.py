@@ -55,7 +55,7 @@ def accept(tx: Tx, thread: Thread, run: Run, if_busy: IfBusy = "queue") -> Accep
         raise Conflict("queue_full", f"This conversation already has {MAX_QUEUED} messages in line.")
     if ahead and if_busy == "interrupt":
         request_cancel(tx, ahead)
-    if ahead and ahead.progress.status == "waiting" and not ahead.progress.aside and turns.open_reviews(tx, ahead):
+    if ahead and not ahead.progress.aside and turns.gives_way(tx, ahead):
         turns.give_way(tx, ahead)
     outbox.post(tx, thread, "message", run.id)
     return Accepted(thread, run, last_event(tx, thread.id), blocked)
@@ -97,7 +97,10 @@ def begin_next(tx: Tx, request: OpenRequest) -> tuple[Thread, Run | None, bool]:
         _begin(tx, thread, run, request.execution, aside)
         if not thread.held_by or run.progress.retries:
             return thread, run, True
-        tx.update(tables.runs, run.id, form=HeldForPerson())
+        run.context.form = HeldForPerson()
+        tx.update(tables.runs, run.id, form=run.context.form)
+        if aside:  # The message may withdraw one of them.
+            return thread, run, True
         end(tx, run, Ending("completed"))  # A person will answer.
     run = run or next((each for each in aside if each.id == request.ready), None)
     if run and run.progress.aside:

@@ -71,8 +71,10 @@ def settle(journal: Journal) -> None:
         return
     if {wait.key for wait in of_run(tx, run.id)}.issuperset(run.progress.parked):
         journal.change(status="waiting")
-        if run.conversation and turns.tell_of_wait(journal) and runs.last(tx, run.thread_id).id != run.id:
-            turns.give_way(tx, run)
+        if run.conversation:
+            turns.tell_of_wait(journal)
+            if turns.gives_way(tx, run) and runs.last(tx, run.thread_id).id != run.id:
+                turns.give_way(tx, run)
         journal.emit(events.TurnChanged("turn.waiting", run.as_turn()))
         journal.flush()
         if run.parent_id:

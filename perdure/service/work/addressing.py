@@ -4,6 +4,7 @@ import base64
 import binascii
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 from msgspec import DecodeError
@@ -21,6 +22,7 @@ from perdure.service.work import streams
 from perdure.service.work.conversations import NewMessage, accept_message
 from perdure.service.work.runs import NewRun, accept_run
 from perdure.spec.data.events import Event
+from perdure.spec.data.forms import HeldForPerson
 from perdure.spec.data.replies import Citation, ErrorInfo
 from perdure.spec.errors import Invalid, NotFound
 from perdure.spec.nodes import AskNode
@@ -30,13 +32,20 @@ from perdure.spec.values import Json, decode, digest, dumps
 from perdure.spec.version import Version
 from perdure.spec.wording import choose
 from perdure.store.storage.files import File
-from perdure.store.work import runs
+from perdure.store.transaction import Tx
+from perdure.store.work import history, runs
 from perdure.store.work.runs import Run
 
 WAITING = {
     "en": "This is waiting for a person or an event, and will go on by itself. Ask again later.",
     "zh": "此事正在等待人工处理或外部事件，之后会自动继续。请稍后再询问。",
 }
+_PASSED_ON = {
+    "en": "Your message has been passed to the person from our team. Write again to see their answer.",
+    "zh": "您的消息已转给人工客服。再次留言即可看到他们的回复。",
+}
+# Of what was said between two turns, a client is given this many of the newest messages.
+MAX_MISSED = 20
 _CANCELLED: ErrorInfo = {"code": "cancelled", "message": "It was cancelled."}
 OPTIONAL_ID: TypeAdapter[str | None] = TypeAdapter(ExternalId | None)
 _MESSAGE = TypeAdapter(NewMessage)
@@ -148,10 +157,39 @@ def reply_text(run: Run) -> str:
     """What a client that shows only text is told of a run that has not failed."""
     if not run.has_ended:
         return run.notice or choose(WAITING, run.requester.locale)
+    if isinstance(run.context.form, HeldForPerson) and not run.result.reply:
+        return choose(_PASSED_ON, run.requester.locale)
     said = run.result.reply["content"] if run.result.reply else ""
     return str(
         said if run.conversation or run.result.output is None or run.flow_speaks_text else dumps(run.result.output)
     )
+
+
+@requires(Action.CONVERSE)
+async def missed_before(call: AllowedCall, run: Run) -> list[str]:
+    """What a client that hears only its own turns' replies has missed: a person's words, and how waits ended."""
+    if run.conversation is None or run.number == 1:
+        return []
+    version = await call.services.versions.get(run.version)
+    roles = version.roles_within(run.flow)
+    if any(version.app.roles[role].output for role in roles):  # Its client may parse the reply.
+        return []
+    return await call.db.read(_missed, run)
+
+
+def _missed(tx: Tx, run: Run) -> list[str]:
+    (before,) = runs.newest_of_thread(tx, run.thread_id, run.number, 1)
+    newest = history.visible_messages(tx, run.thread_id, 0, MAX_MISSED, newest_first=True)
+    since = takewhile(lambda message: (message.run_id, message.type) != (before.id, "input"), newest)
+    heard = {run.id} if before.notes.get("told") else {run.id, before.id}
+    missed = [
+        message
+        for message in since
+        if message.created_at <= run.created_at
+        if (message.type == "reply" and message.run_id not in heard)
+        or (message.type == "notice" and "pending" not in message.metadata)
+    ]
+    return [str(message.content) for message in reversed(missed)]
 
 
 def citations_of(run: Run) -> list[Citation]:

@@ -1,5 +1,6 @@
 """Finding work again for a protocol's client, which knows it as a task, an interrupt or a transcript."""
 
+import math
 import time
 
 from perdure.engine.pending import turns
@@ -29,10 +30,12 @@ async def get_own_run(call: AllowedCall, id: str, user: str | None) -> Run:
 
 @requires(Action.CONVERSE)
 async def latest_of_task(call: AllowedCall, id: str, user: str | None) -> Run:
-    """A task is a turn, with the turns that answer its questions."""
+    """A task is a turn, with the turns that answer its questions or are sent while it waits."""
     run = await get_own_run(call, id if id.isalnum() else "-", user)
     later = await call.db.read(runs.newest_of_thread, run.thread_id, 0, 100)
-    return next((other for other in later if other.metadata.get(TASK) == id), run)
+    members = [*(other for other in later if other.metadata.get(TASK) == id), run]
+    # One that waited for a person may end after those that followed it.
+    return max(members, key=lambda member: member.progress.ended_at or math.inf)
 
 
 @requires(Action.CONVERSE)
@@ -48,10 +51,13 @@ async def list_tasks(
 
 @requires(Action.CONVERSE)
 async def needs_input(call: AllowedCall, run: Run) -> bool:
-    """Whether it ended on a question that is still open, or is in line behind a turn that waits."""
+    """Whether it ended on an open question, its task still waits, or it is in line behind a wait."""
     thread, first = await call.db.read(lambda tx: (threads.get(tx, run.thread_id), runs.first_open(tx, run.thread_id)))
+    latest = await latest_of_task(call, run.metadata[TASK], None) if TASK in run.metadata else run
+    if run.progress.status == "completed" and latest.progress.status == "waiting":
+        return True
     if run.progress.status == "completed" and thread.form:
-        return (await call.db.read(runs.last, thread.id)).id == run.id
+        return thread.form.run == run.id or (await call.db.read(runs.last, thread.id)).id == run.id
     return run.progress.status == "queued" and first is not None and await call.db.read(turns.holds_up_others, first)
 
 

@@ -37,6 +37,8 @@ class OpenQuestion(Struct):
     question: str
     until: float
     held: HeldCall | None = None
+    # The form that a confirmation interrupted, which opens again afterwards.
+    resumes: "OpenQuestion | None" = None
 
 
 class FormAnswer(Struct):
@@ -56,6 +58,8 @@ class FormAnswer(Struct):
     carried: dict[str, str] = field(default_factory=dict)
     # The call that the message agreed to.
     confirmed: HeldCall | None = None
+    # The form that the confirmation had interrupted.
+    resumes: OpenQuestion | None = None
 
 
 class SideQuestion(Struct):

@@ -28,11 +28,18 @@ flows:
       hurried: {review: desk, due: 3s, remind: 1s}
       late: {reply: Too late.}
 
+      name: {ask: {type: object, properties: {nights: {type: integer}}, required: [nights]}, model: false}
+      booked: {reply: "{{ name.nights }} nights."}
+      swap: {tool: exchange, with: {order: A9}}
+
       inner: {flow: checked, with: {order: "{{ entities.order }}"}}
       words: {role: writer}
     edges:
-      - {from: input, to: agent, when: not input.metadata}
-      - {from: input, to: hello, when: "input.metadata and 'Refund' not in input.content"}
+      - {from: input, to: agent, when: "'role' not in input.metadata"}
+      - {from: input, to: hello, when: "'role' in input.metadata and 'Refund' not in input.content and input.content not in ['Book', 'Swap']"}
+      - {from: input, to: name, when: "input.content == 'Book'"}
+      - {from: input, to: swap, when: "input.content == 'Swap'"}
+      - {from: name, to: booked}
       - {from: input, to: held, when: "input.metadata.get('role') == 'desk' and 'Refund and hold' in input.content"}
       - {from: input, to: check, when: "input.metadata.get('role') == 'desk' and 'Refund A' in input.content"}
       - {from: input, to: hurried, when: "input.metadata.get('role') == 'hurried' and 'Refund' in input.content"}

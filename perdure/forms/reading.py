@@ -168,7 +168,7 @@ def _named_in_words(form: Form, asked: Field, original: str, text: str) -> Readi
 
 
 def _text(form: Form, asked: Field, original: str, tokens: list[Token]) -> Reading:
-    if texts.is_small_talk(original):
+    if texts.is_small_talk(original) or texts.is_request(asked, original):
         return Reading()
     named = _named_fields(form, tokens)
     earlier = [each.name for each in form.answered if each.kind == "text"]

@@ -2,6 +2,7 @@
 
 import re
 
+from perdure.forms import asides
 from perdure.forms.agreement import read_agreement
 from perdure.forms.fields import Field
 from perdure.forms.folding import folded
@@ -64,6 +65,8 @@ _CHINESE_SENTENCE = re.compile(r"[我你您吗呢没]|不[是要想用知提填�
 # A Chinese name is short, unless it is a firm's or is spelled out from another language.
 _TOO_LONG_A_NAME = re.compile(r"[\u4e00-\u9fff，]{5,}(?<![司厂店行团院校所会心社部局])")
 _PERSON = r"(?:(?:first|last|full|given|family|guest|customer|passenger|contact|patient) ?)?name|surname|姓名"
+# A username may well be "support".
+_CHOSEN_FREELY = re.compile(r"\b(?:user ?name|account|code|reference|team|department|project|product|file)\b")
 _NOTHING = re.compile(r"(?:none|nothing|n/?a|nobody|unknown|无|没有)\W*")
 _YES_OR_NO_QUESTION = re.compile(r"(?i)^(?:any\w*|do|does|did|is|are|have|has)\b|吗")
 
@@ -75,6 +78,12 @@ def declines(text: str) -> bool:
 
 def is_small_talk(text: str) -> bool:
     return bool(_SMALL_TALK.fullmatch(_opening(text)))
+
+
+def is_request(field: Field, text: str) -> bool:
+    """Whether the text asks for something else, in so few words that it could pass for the field's value."""
+    is_name = field.is_short and not _CHOSEN_FREELY.search(field.words)
+    return asides.asks_for_person(text) or (is_name and asides.asks_for_service(text))
 
 
 def corrects(text: str) -> bool:
@@ -94,6 +103,8 @@ def labelled_text(field: Field, text: str) -> str | None:
 
 def read_text(field: Field, text: str) -> str | None:
     """The value, without the words that introduce it. None if the text is not one."""
+    if is_request(field, text):
+        return None
     text = labelled_text(field, text) or text
     opening = _opening(text)
     if declines(text) or is_small_talk(text):

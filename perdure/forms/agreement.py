@@ -45,6 +45,8 @@ def read_agreement(text: str, question: str = "") -> Agreement:
         return unclear
     if "no" in kinds:
         return Agreement("no", text[end:]) if _refuses(kinds, plain[:end], rest) else unclear
+    if not rest and _only_orders_action(kinds, plain, asked):
+        return Agreement("yes", "")
     return Agreement("yes", text[end:]) if _agrees(kinds, plain, rest, asked) else unclear
 
 
@@ -90,6 +92,18 @@ def _repeats_action(phrase: str, question: str, text: str) -> bool:
     asked = next((action for action in phrases.ACTIONS if action.search(question)), None)
     # "Is a table for two right?" names no action, and asks about a booking.
     return action is asked or (asked is None and bool(action.search("book")))
+
+
+def _only_orders_action(kinds: list[str], text: str, question: str) -> bool:
+    """Whether a text such as "refund it", with no yes, orders the one action that the question offers."""
+    if "action" not in kinds or _HESITATION.search(text) or not phrases.COMMAND.search(text):
+        return False
+    verbs = phrases.ORDER_AS_NOUN.sub(" ", question)
+    offered = [action for action in phrases.ACTIONS if action.search(verbs)]
+    if len(offered) != 1 or phrases.NEGATION.search(question) or phrases.APOLOGY.search(text):
+        return False
+    # "Cancel it" may also mean the question.
+    return offered[0] is not phrases.ACTIONS[0] and bool(offered[0].search(text))
 
 
 def _refuses(kinds: list[str], opening: str, rest: str) -> bool:

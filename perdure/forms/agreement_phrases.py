@@ -93,8 +93,8 @@ ACTIONS = [re.compile(rf"(?<![a-z])(?:{english})|{chinese}") for english, chines
 _ENGLISH_VERB = "|".join(english for english, _ in _ACTION_WORDS)
 _CHINESE_VERB = "|".join(chinese for _, chinese in _ACTION_WORDS)
 _ACTION = (
-    rf"(?:you can |i want to |i'd like to )?(?:{_ENGLISH_VERB})(?: {_OBJECT})?(?: for me)?",
-    rf"(?:请|麻烦你?)?(?:帮我|给我)?(?:{_CHINESE_VERB})(?:订单|预订|它)?吧?",
+    rf"(?:you can |just |i want to |i'd like to )?(?:{_ENGLISH_VERB})(?: {_OBJECT})?(?: for me)?",
+    rf"(?:请|麻烦你?|那就?|就|直接)?(?:帮我|给我)?(?:{_CHINESE_VERB})(?:订单|预订|它)?吧?",
 )
 
 KINDS = {
@@ -105,6 +105,13 @@ KINDS = {
     "support": Phrases(_SUPPORT),
     "action": Phrases(_ACTION),
 }
+# Without one of these, a word such as "refund" or "schedule" may only name a subject.
+COMMAND = re.compile(rf"(?:{_ENGLISH_VERB}) (?:it|that|this|them|please)\b|please (?:{_ENGLISH_VERB})|{_CHINESE_VERB}")
+ORDER_AS_NOUN = re.compile(r"\b(?:for|of|on|the|your|this) order\b|订单")
+NEGATION = re.compile(
+    r"n't\b|\b(?:no|non|not|without|instead|or|keep|waive|stop|decline|reject|skip)\b|[不无没别]|放弃|还是|拒绝"
+)
+APOLOGY = re.compile(r"sorry|抱歉|不好意思")
 PLAIN_YES = re.compile(r"yes\b|是的|确认|确定|对")
 PROBLEM = re.compile(r"problem|objection|问题|問題|意见")
 SARCASM = re.compile(r"(?:yeah?|ya|sure)\W+right\W*$")

@@ -184,3 +184,36 @@ def test_on_the_public_set_no_refusal_is_a_yes_and_most_agreements_are():
     taken = [row for row in rows if read_agreement(row["reply"], row["question"]).verdict == "yes"]
     assert [row["reply"] for row in taken if not row["agrees"]] == []
     assert len(taken) >= 0.8 * sum(row["agrees"] for row in rows)
+
+
+REFUND = "I can refund $39.90 for order A1001. Shall I go ahead?"
+CHINESE_REFUND = "订单 A1001 可退款 $39.90。确认要退款吗？"
+
+
+@pytest.mark.parametrize(
+    ("question", "text"),
+    [
+        *[(REFUND, text) for text in ("refund it", "Just refund it, thanks", "please refund")],
+        *[(CHINESE_REFUND, text) for text in ("退吧", "那就退了吧", "帮我退款")],
+        ("Book a table for two?", "book it"),
+    ],
+)
+def test_ordering_the_action_that_was_offered_agrees(question, text):
+    assert read_agreement(text, question) == Agreement("yes", "")
+
+
+@pytest.mark.parametrize(
+    ("question", "text"),
+    [
+        *[(REFUND, text) for text in ("refund it?", "refund it...", "refund", "refund it later", "refund the mixer")],
+        *[(REFUND, text) for text in ("cancel it", "order it", "don't refund it", "sorry, refund that")],
+        *[(CHINESE_REFUND, text) for text in ("退吗", "退不退", "别退", "退一半", "退出", "取消吧", "退订")],
+        ("Cancel booking X1?", "cancel it"),
+        ("Pay $50, which is refundable?", "refund it"),
+        ("Close the case without a refund?", "refund it"),
+        ("确认放弃退款吗？", "退吧"),
+        ("Is that right?", "book it"),
+    ],
+)
+def test_an_action_that_may_mean_something_else_does_not_agree(question, text):
+    assert read_agreement(text, question).verdict != "yes"

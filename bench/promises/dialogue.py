@@ -49,7 +49,9 @@ class DialogueRules:
     @operation
     def withdraw(self):
         self.rarely(0.5)
-        conversation = self.pick_live(lambda each: len(each.requests) == 1 and not (each.offer or each.interrupted))
+        conversation = self.pick_live(
+            lambda each: len(each.requests) == 1 and not (each.offer or each.interrupted or each.is_fork)
+        )
         words = self.pick(
             ["cancel the refund", "不要退款了"] + ["Please withdraw my request"] * (not conversation.awaits_person)
         )

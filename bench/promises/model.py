@@ -99,6 +99,8 @@ class Conversation:
     is_offer_buried: bool = False
     # The form that the confirmation interrupted.
     interrupted: Work | None = None
+    # A fork may hold the copy of a question that it cannot answer, and a withdrawal is then asked about.
+    is_fork: bool = False
     awaits_person: bool = False
     is_held: bool = False
     # The turns that have said something, in that order.
@@ -155,7 +157,7 @@ class Tenant:
 
     def fork(self, source, name, count):
         """A fork holds text only, so it never has the form that follows an approval."""
-        fork = self.conversations[name] = Conversation(name, source.user)
+        fork = self.conversations[name] = Conversation(name, source.user, is_fork=True)
         copies = {}
         for turn in source.turns[:count]:
             copy = Work(turn.kind, turn.tag, turn.tenant, turn.user, turn.level, turn.edition, conversation=fork)

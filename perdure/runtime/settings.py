@@ -93,7 +93,7 @@ class Settings(BaseSettings):
     """
     device: str | None = None
     """A torch device, such as `cuda`, on which sentence-transformers runs the search models. By default ONNX Runtime
-    runs them on the CPU.
+    runs them on the CPU. It needs the `torch` extra.
     """
     encryption_key: SecretStr | None = None
     """A secret of 16 characters or more that encrypts what Temporal stores. To rotate it, list several with commas: the

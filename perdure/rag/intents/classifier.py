@@ -117,14 +117,27 @@ class Classifier:
         ]
 
 
+def _inverse_cholesky(matrix: Vectors) -> Vectors:
+    """The inverse of the lower Cholesky factor, in place. By halves, since NumPy's own works on copies in float64."""
+    if len(matrix) <= 128:
+        matrix[:] = np.tril(np.linalg.inv(np.linalg.cholesky(matrix.astype(np.float64))))
+        return matrix
+    half = len(matrix) // 2
+    first = _inverse_cholesky(matrix[:half, :half])
+    below = matrix[half:, :half] @ first.T
+    matrix[half:, half:] -= below @ below.T
+    second = _inverse_cholesky(matrix[half:, half:])
+    matrix[half:, :half] = -second @ (below @ first)
+    matrix[:half, half:] = 0
+    return matrix
+
+
 class _Fit:
     """The weights, and how each example fares when it is left out."""
 
     def __init__(
         self, vectors: Vectors, spellings: Vectors, labels: np.ndarray, ridges: Vectors, setting: tuple[float, float]
     ) -> None:
-        from scipy.linalg import lapack
-
         spelling_weight, sharpness = setting
         features = np.hstack([vectors * (1 - spelling_weight) ** 0.5, spellings * spelling_weight**0.5])
         likeness = features @ features.T
@@ -132,9 +145,8 @@ class _Fit:
         self.nearness = np.concatenate([_nearness(likeness[at : at + 500]) for at in range(0, len(labels), 500)])
         np.fill_diagonal(kernel := _kernel(likeness, sharpness), 1 + ridges)
         targets = np.eye(labels.max() + 1, dtype=np.float32)[labels]
-        factor = lapack.spotrf(kernel.T, lower=True, overwrite_a=True)[0]
-        self.weights = np.ascontiguousarray(lapack.spotrs(factor, targets, lower=True)[0])
-        inverse = lapack.strtri(factor, lower=True, overwrite_c=True)[0]
+        inverse = _inverse_cholesky(kernel)
+        self.weights = inverse.T @ (inverse @ targets)
         scores = targets - self.weights / np.einsum("ij,ij->j", inverse, inverse)[:, None]
         self.best_scores = scores.max(axis=1)
         self.right = scores.argmax(axis=1) == labels

@@ -74,7 +74,7 @@ _SUPPORT = (
     r"and (?=go ahead|proceed|thank|please do|it |that|valid|correct|book|cancel)|valid|to (?:proceed|do it)|to hear",
     rf"{_IT} (?:does(?: it)?|sure is|suits|will|would)|{_IT}{_IS} (?:the|my) {_THING}|well done|good job|go on",
     r"(?:i|we) need it|(?:i'd|i would) like to do (?:it|that)",
-    r"(?:right )?now|right away|then",
+    r"(?:right )?now|right away|then|that one",
     "不错|就这样|就这个|就是这个|就这样吧",
 )
 

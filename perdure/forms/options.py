@@ -32,7 +32,12 @@ _RULED_OUT = re.compile(
     r"(?:\b(?:not|but|except|besides|than|instead of|apart from|keep)(?: for)?(?: the| my)?(?: order| number)? "
     r"|(?:不是|除了|不要|留[着下])(?:订单|[那这]个)? ?)$"
 )
-_ANOTHER = re.compile(r"\b(?:other|others|another|different|else|all|both|every\w*)\b|另|其[他它]|别的|所有|全部|都")
+_ANOTHER = re.compile(
+    r"\b(?:other|others|another|different|else|all|both|every\w*|wrong (?:one|order)|not th(?:at|is) (?:one|order))\b"
+    r"|\bnot th(?:at|is)\W*$|^\W*(?:\w+\W+)?wrong (?:item|thing|number)\W*$"
+    r"|另|其[他它]|别的|所有|全部|都|不是[这那]|[说选搞弄点看写打]错了"
+)
+_CORRECTING_WORDS = "make mean meant change want need take keep"
 _BARE_NUMBER = re.compile(r"(?:(?:number|option|no\.?) ?|#)?(\d\d?)[.!。号]?(?:,? please)?")
 # The parts that a word may play in an answer that only picks.
 _HARMLESS = {"pause", "label", "sorry", "instead"}
@@ -119,7 +124,8 @@ class Options:
 
     @cached_property
     def _speller(self) -> Speller:
-        return Speller(name for option in self._options for name in option.names)
+        # Knowing the words of a correction keeps "make that" from being read as a coffee "maker".
+        return Speller([_CORRECTING_WORDS, *(name for option in self._options for name in option.names)])
 
     def _prepared(self, text: str) -> str:
         return self._speller.corrected(" ".join(folded(text[: MAX_CHARACTERS + 1]).split()))

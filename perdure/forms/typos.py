@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 
 # Shorter words are a slip away from too many others.
 MIN_LETTERS = 5
+# A longer word with another vowel, such as "warrenty", is seldom a word itself.
+MIN_LETTERS_BY_EAR = 7
 _WORD = re.compile(r"(?<![A-Za-z\d'’])[A-Za-z]{1,30}(?![A-Za-z\d'’])")
 
 
@@ -20,14 +22,24 @@ def _slips(word: str) -> Iterator[str]:
         yield before + after[:1] + letter + after[1:]
 
 
-class Speller:
-    """Corrects a text toward the words of the `known` texts."""
+def _misheard(word: str) -> Iterator[str]:
+    for at in range(1, len(word) - 1) if len(word) >= MIN_LETTERS_BY_EAR else ():
+        if word[at] in "aei":
+            yield from (word[:at] + vowel + word[at + 1 :] for vowel in "aei")
 
-    def __init__(self, known: Iterable[str]) -> None:
+
+class Speller:
+    """Corrects a text toward the words of the `known` texts.
+
+    `by_ear` also mends a vowel in a long word. That does not suit names, since Frances is not Francis.
+    """
+
+    def __init__(self, known: Iterable[str], by_ear: bool = False) -> None:
         words = {word.lower() for text in known for word in _WORD.findall(text)}
         meant: dict[str, set[str]] = {}
         for word in words:
-            for slip in _slips(word) if len(word) >= MIN_LETTERS else ():
+            slips = [*_slips(word), *(_misheard(word) if by_ear else ())]
+            for slip in slips if len(word) >= MIN_LETTERS else ():
                 meant.setdefault(slip, set()).add(word)
         self._meant = {slip: found.pop() for slip, found in meant.items() if len(found) == 1 and slip not in words}
 

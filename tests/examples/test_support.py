@@ -104,7 +104,33 @@ CONVERSATIONS = {
     ],
     "a large refund that was not asked for in so many words": [
         {"say": "I'd like my money back on the espresso machine", "confirmation": "A1002"},
-        {"say": "go ahead", "review": "A1002"},
+        {"say": "go ahead", "has": ["supervisor", "go on writing"], "review": "A1002"},
+    ],
+    "a correction, a pause, an order as the answer, and a follow-up": [
+        {"say": "I'd like my money back for the mixer", "confirmation": "A1003"},
+        {"say": "no wait, I meant the kettle", "confirmation": "A1001"},
+        {"say": "hold on, let me ask my son", "has": ["Take your time"]},
+        {"say": "ok, refund it", "confirmation": "A1001"},
+        {"say": "refund it", "refund": "A1001"},
+        {"say": "how long", "has": ["5 working days"], "cites": "en/returns.md"},
+    ],
+    "a correction of a pick, and going ahead after a question": [
+        {"say": "I want a refund", "has": ["Which order"]},
+        {"say": "the coffee maker", "confirmation": "A1002"},
+        {"say": "no, make that the kettle", "confirmation": "A1001"},
+        {"say": "how long does a refund take?", "cites": "en/returns.md"},
+        {"say": "ok, go ahead", "confirmation": "A1001"},
+        {"say": "yes, that one", "refund": "A1001"},
+    ],
+    "a correction and an order as the answer, in Chinese": [
+        {"say": "我要退水壶", "confirmation": "A1001"},
+        {"say": "不对，是咖啡机", "confirmation": "A1002"},
+        {"say": "退吧", "has": ["主管", "继续留言"], "review": "A1002"},
+    ],
+    "a policy on a product, a job, and a complaint that asks for a person": [
+        {"say": "how long is the warrenty on my mixer", "has": ["two-year"], "cites": "warranty.md"},
+        {"say": "你们招临时工吗", "lacks": ["周一"]},
+        {"say": "Dreadful service. Get me a human.", "has": ["sorry", "a person"], "handover": True},
     ],
 }
 

@@ -5,6 +5,7 @@ chat: support
 intents:
   topics: {examples: intents.jsonl}
   subjects: {examples: subjects.jsonl}   # the headings of the help pages, as English/Chinese
+  moods: {examples: moods.jsonl, threshold: 0}
 
 roles:
   service:
@@ -35,6 +36,8 @@ flows:
             'thanks': "You're welcome! Is there anything else I can help with?",
             'goodbye': 'Goodbye, and thank you for shopping with us!',
             'okay': 'All right. Is there anything else I can help with?',
+            'hold': 'All right, no problem. Take your time, and tell me when you are ready.',
+            'person': "I'm sorry for the trouble that you have had.",
             'no_refund': 'All right, I will not start a refund. Is there anything else I can help with?',
             'remark': 'I see. How can I help with that?',
             'complaint': "I'm sorry to hear that. I can refund the order, explain the warranty or how to return it, or ask a person to help. Which would you like?",
@@ -44,14 +47,17 @@ flows:
             'thanks': '不客气！还有什么可以帮您的吗？',
             'goodbye': '再见，感谢您的惠顾！',
             'okay': '好的。还有什么可以帮您的吗？',
+            'hold': '好的，没问题。您慢慢来，想好了随时告诉我。',
+            'person': '很抱歉给您带来不便。',
             'no_refund': '好的，我不会发起退款。还有什么可以帮您的吗？',
             'remark': '了解。请问需要什么帮助？',
             'complaint': '很抱歉给您带来不便。我可以为您办理退款、介绍保修或退货政策，或转接人工客服。您需要哪一项？',
             }.get(intent.intent, '抱歉，这个问题我无法帮您。我可以查询订单、办理退款，回答配送、退货、付款和保修方面的问题，或转接人工客服。') }}
       person: {handover: support}
+      mood: {classify: moods, history: false}   # someone who is upset gets an apology as well
 
       # A short question shares few words with its answer, so its subject is added to the search.
-      subject: {classify: subjects, text: "{{ intent.requests.question[0] }}", typos: true, history: false}
+      subject: {classify: subjects, text: "{{ intent.requests.question[0] }}", typos: true}
       next_subject: {classify: subjects, text: "{{ intent.requests.question[-1] }}", typos: true, history: false}
       page:
         retrieve: "{{ intent.requests.question[0] }} {{ (subject.intent or '/').split('/')[1 if 'zh' in caller.locale else 0] }}"
@@ -111,7 +117,9 @@ flows:
       - {from: intent, to: answer, contract: {confidence: {type: number}}}
       - {from: search, to: answer}
       - {from: answer, to: chat, outcome: error, when: intent.intent not in intent.requests}
-      - {from: answer, to: person, outcome: error, when: intent.requests.person}
+      - {from: answer, to: mood, outcome: error, when: intent.requests.person}
+      - {from: mood, to: person}
+      - {from: mood, to: chat, when: mood.intent == 'upset' and intent.intent == 'person'}
       - {from: answer, to: subject, outcome: error, when: intent.requests.question}
       - {from: answer, to: next_subject, outcome: error, when: intent.requests.question | length > 1}
       - {from: subject, to: page}

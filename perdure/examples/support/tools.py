@@ -78,7 +78,16 @@ def get_order(order_id: str, ctx: ToolContext) -> Order:
         return _order(db, ctx, order_id)
 
 
-@tool(effect="once", min_permission=2, approval=Approval("supervisors", when="amount > 100"))
+AWAITING_SUPERVISOR = {
+    "en": "A supervisor must approve this refund first, and I will tell you the outcome here. "
+    "You can go on writing meanwhile.",
+    "zh": "这笔退款须先经主管审核批准，结果会在这里告诉您。期间您可以继续留言。",
+}
+
+
+@tool(
+    effect="once", min_permission=2, approval=Approval("supervisors", when="amount > 100", notice=AWAITING_SUPERVISOR)
+)
 def refund_order(order_id: str, amount: Annotated[Decimal, Field(gt=0, decimal_places=2)], ctx: ToolContext) -> Refund:
     """Pay money back for one of this customer's orders. An order can be refunded one time, in whole or in part.
 

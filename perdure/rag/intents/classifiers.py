@@ -100,8 +100,9 @@ class Lexicon:
     """How the examples are spelt and worded."""
 
     def __init__(self, examples: Examples) -> None:
-        self.speller = Speller(text for texts in examples.values() for text in texts)
+        self.speller = Speller((text for texts in examples.values() for text in texts), by_ear=True)
         self.wordings = {intent: set(map(wording_of, texts)) for intent, texts in examples.items()}
+        self.words = {intent: set().union(*wordings) for intent, wordings in self.wordings.items()}
 
 
 class Classifiers:

@@ -25,6 +25,7 @@ _AROUND_DETAIL = re.compile(
     r"|time|there)\b|'s|'ll|好的|一般|大概|时间|需要|[那这得要能会还等到好是啥什么的了吗呢啊呀嗯]|\W"
 )
 _WHICH = re.compile(r"(?i)\bwhich (?!would)[^.?]*\?|哪[^。？]*？")
+_ASKING = re.compile(r"(?i)[?？吗呢几]|多[少久]|怎么|\b(?:you|how|what|whats|where|when|can|do|does)\b")
 
 ClassifyOne = Callable[[str], Awaitable[Json]]
 
@@ -53,7 +54,8 @@ def _last_request(history: History) -> str | None:
 def _adds_to_request(text: str, history: History) -> bool:
     # The answer to "Which one?" may use a name that the question did not.
     was_asked_which = history[-1].role == "assistant" and _WHICH.search(history[-1].text)
-    picks = was_asked_which and len(followups.own_terms(text)) <= followups.MAX_OWN_TERMS
+    is_short = len(followups.own_terms(text)) <= followups.MAX_OWN_TERMS
+    picks = was_asked_which and is_short and not _ASKING.search(text)
     return bool(picks) or _goes_on(text, history) or _asks_for_detail(text) or replacement_in(text) is not None
 
 

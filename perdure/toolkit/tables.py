@@ -5,6 +5,7 @@ import re
 from bisect import bisect_left
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, Literal
 
 from perdure.formats.grids import SAMPLE_ROWS, Grid, Header, Merge, find_header
@@ -14,6 +15,8 @@ from perdure.spec.values import preview
 from perdure.toolkit.table_numbers import Numbers, read_numbers
 from perdure.toolkit.total_rows import find_total_rows
 from perdure.tools.context import ToolError
+
+_CUT_NUMBER = re.compile(r"\W*\d{1,3},\d{3}(\.\d+)?\W*|\W*\d+,\d\d\W*")
 
 
 @dataclass
@@ -212,15 +215,26 @@ def _table(sheet: Sheet, decimal: str | None) -> Table:
         [below[at][0] for at in sorted(notes)],
     )
     obstacles = _uncomputed(sheet, table, width)
+    doubts = totals.doubts | (_split_numbers(rows, names) if sheet.separator == "," else {})
     for at, column in columns.items():
         if obstacle := _obstacle(column, kept, row_numbers):
             obstacles.setdefault(at, obstacle)
-        elif totals.doubtful is not None and column.numbers.values[totals.doubtful] is not None:
-            doubt = f"Row {row_numbers[totals.doubtful]} is named as a total, but is not the sum of the rows above it."
-            obstacles.setdefault(at, doubt)
+        for row, doubt in doubts.items():
+            if column.numbers.values[row] is not None:
+                obstacles.setdefault(at, f"Row {row_numbers[row]} {doubt}")
     unsummed = {names[at] or _column_letters(at): cause for at, cause in obstacles.items()}
     marks = {at: next(iter(column.readings)) for at, column in columns.items()}
     return replace(table, unsummed=unsummed, _decimal_marks=marks)
+
+
+def _split_numbers(rows: list[list[Any]], names: list[str]) -> dict[int, str]:
+    """The first row that is longer than the header because an unquoted comma cut a number in two."""
+    named = max((at + 1 for at, name in enumerate(names) if name), default=0)
+    longer = [at for at, row in enumerate(rows) if any(row[named:])] if named < len(names) else []
+    for at in longer if len(longer) < len(rows) else ():
+        if any(_CUT_NUMBER.fullmatch(f"{first},{second}") for first, second in pairwise(rows[at])):
+            return {at: "has more cells than the header. Put quotes around a number that has a comma."}
+    return {}
 
 
 def _uncomputed(sheet: Sheet, table: Table, width: int) -> dict[int, str]:

@@ -6,8 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-_WORDS = r"totals?|totale?s?|totaux|totaal|sum|summe|somme|suma|gesamt\w*|insgesamt|итого|всего"
-_MENTION = re.compile(rf"\b({_WORDS}|sub-?totals?|zwischensumme)\b|[合总總小][ ]*[计計]|汇总", re.IGNORECASE)
+_WORDS = (
+    r"totals?|totale?s?|totaux|totaal|totalt|sum|summe|summa|somme|suma|soma|gesamt\w*|insgesamt|i alt|yhteensä"
+    r"|razem|ogółem|celkem|összesen|toplam|итого|всего|합계"
+)
+_INTERIM = r"sub-?totals?|zwischensumme|(carried|brought) (forward|fwd)|übertrag"
+_MENTION = re.compile(rf"\b({_WORDS}|{_INTERIM})\b|[合总總小][ ]*[计計]|汇总", re.IGNORECASE)
+_GRAND = re.compile(r"\W*(grand totals?|total général|gesamt(summe|ergebnis)|[总總]\s*[计計])\W*", re.IGNORECASE)
 _BARE = re.compile(rf"\W*({_WORDS})\W*", re.IGNORECASE)
 # No one is named so.
 _CERTAIN = re.compile(
@@ -17,6 +22,10 @@ _CERTAIN = re.compile(
 _SUMMARY = re.compile(r"\W*(average|avg|mean|median|count|min(imum)?|max(imum)?|平均值?)\W*", re.IGNORECASE)
 # How many earlier totals are tried as the place where a sum begins, and how many single rows.
 MAX_STARTS = 200
+# With fewer rows above it, a last row is too often their sum by chance: 10, 20, 30.
+MIN_ROWS_FOR_UNNAMED_TOTAL = 3
+_NOT_THE_SUM = "is named as a total, but is not the sum of the rows above it."
+_UNNAMED_SUM = "is the sum of the rows above it, but is not named as a total."
 
 Column = Sequence[float | None]
 
@@ -26,8 +35,8 @@ class TotalRows:
     """By their positions in the table."""
 
     found: set[int] = field(default_factory=set)
-    # A last row named Total that is not the sum of the others: a stale total, or data.
-    doubtful: int | None = None
+    # Rows whose label and arithmetic disagree, so that they may be totals or data, each with what is odd about it.
+    doubts: dict[int, str] = field(default_factory=dict)
 
 
 class _Sums:
@@ -47,6 +56,11 @@ class _Sums:
 
     def close(self) -> None:
         self._starts.append(self.count)
+
+    def matches_all(self, row: int) -> list[bool]:
+        """For each of the row's numbers, whether it is the sum of all the rows so far."""
+        pairs = zip(self._columns, self._running, strict=True)
+        return [_agrees(value, sums[-1], self.count) for column, sums in pairs if (value := column[row])]
 
     def best(self, row: int) -> tuple[float, int]:
         """The largest share of the row's numbers that are sums of the last few rows, and how many rows those are."""
@@ -95,10 +109,14 @@ def find_total_rows(rows: Sequence[Sequence[Any]], numbers: dict[int, Column]) -
         is_unlabelled = at == last and bool(words) and not any(_has(row, column) for column in words)
         follows_total = at - 1 in totals.found and at > last - 5
         is_summary = follows_total and any(isinstance(cell, str) and _SUMMARY.fullmatch(cell) for cell in row)
-        if not (labels[at] or is_unlabelled or is_summary):
+        if not (labels[at] or at == last or is_summary):
             continue
         sums.add(range(done, at))
         done = at
+        if not (labels[at] or is_unlabelled or is_summary):
+            if words and sums.count >= MIN_ROWS_FOR_UNNAMED_TOTAL and set(sums.matches_all(at)) == {True}:
+                totals.doubts[at] = _UNNAMED_SUM
+            continue
         share, size = sums.best(at)
         # A total leaves out what every other row has.
         is_sparse = sum(_has(row, column) for column in words) < len(usual)
@@ -114,7 +132,11 @@ def find_total_rows(rows: Sequence[Sequence[Any]], numbers: dict[int, Column]) -
             is_total = _heads_rows(at, labels, numbers) or (is_bare and not numbers)
         if not is_total and is_last and (is_sparse or is_bare) and labels[at] and not _names_data(at, labels, totals):
             is_total = True
-            totals.doubtful = None if is_sparse else at
+            totals.doubts |= {} if is_sparse else {at: _NOT_THE_SUM}
+        # A pivot table's groups stand among their own rows, and only its grand total shows that they count twice.
+        is_grand = at == last and _is_only_grand_total(at, labels) and set(sums.matches_all(at)) == {False}
+        if sums.count and (is_grand or (is_sparse and labels[at] and not is_total)):
+            totals.doubts[at] = _NOT_THE_SUM
         if is_total:
             totals.found.add(at)
             sums.close()
@@ -124,6 +146,10 @@ def find_total_rows(rows: Sequence[Sequence[Any]], numbers: dict[int, Column]) -
 
 def _has(row: Sequence[Any], at: int) -> bool:
     return at < len(row) and row[at] != ""
+
+
+def _is_only_grand_total(row: int, labels: Sequence[list[str]]) -> bool:
+    return any(map(_GRAND.fullmatch, labels[row])) and labels.count(labels[row]) == 1
 
 
 def _names_data(row: int, labels: Sequence[list[str]], totals: TotalRows) -> bool:

@@ -34,6 +34,11 @@ def table_of(lines, **options):
         ("zone,shop,amount / N,A,10 / N,B,25 / N Total,,35 / S,C,7 / S Total,,7 / Grand Total,,42", 42, [4, 6, 7]),
         ("shop,amount / A,10 / B,25 / Total sales,35", 35, [4]),
         ("shop,amount / A,10 / B,25 / ,35", 35, [4]),
+        ("shop,amount / A,10 / B,25 / Razem,35", 35, [4]),
+        ("shop,amount / A,10 / B,20 / C,30", 60, []),
+        ("shop,amount / A,10 / B,25 / Carried forward,35 / Brought forward,35 / C,7", 42, [4, 5]),
+        ("shop,amount / Brought forward,5 / A,10 / B,25", 40, []),
+        ("shop,amount / A,10,paid late / B,25", 35, []),
         ("shop,amount / Total,42 / A,10 / B,25 / C,7", 42, [2]),
         ("shop,amount / A,0.33 / B,0.33 / C,9.33 / Total,10.00 / Average,3.33", 9.99, [5, 6]),
         ("year,amount / 2030,10 / 2031,25 / Total,35", 35, [4]),
@@ -61,6 +66,10 @@ def test_only_the_data_is_added(lines, amount, total_rows):
         ("shop,amount / A,$10 / B,€25", "It mixes $ and €"),
         ("shop,amount / A,10 / B,about 25 / C,7", "Row 3 has 'about 25'"),
         ("shop,amount / A,10 / B,25 / Total,7", "Row 4 is named as a total, but is not the sum"),
+        ("shop,amount / North,35 / A,10 / B,25 / South,7 / C,7 / Grand Total,42", "Row 7 is named as a total"),
+        ("zone,shop,amount / N,A,10 / N,B,25 / N Total,,30 / S,C,7", "Row 4 is named as a total"),
+        ("shop,amount / A,10 / B,25 / C,7 / All shops,42", "Row 5 is the sum of the rows above it"),
+        ("shop,amount / A,1,200.00 / B,300.00", "Row 2 has more cells than the header"),
     ],
 )
 def test_a_sum_that_would_be_a_guess_is_withheld_with_the_cause(lines, cause):

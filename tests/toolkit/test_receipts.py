@@ -87,6 +87,8 @@ def typed(text):
         ("Previous balance 30.00 / Water 20.00 / Total due 50.00", "50.00", False),
         ("Tea 5.00 / Total 5.00 / Cake 7.00 / Total 7.00", "7.00", False),
         ("Credit note / Tea 5.00 / Total 5.00", "5.00", False),
+        ("Net 60.00 / VAT 12.00 / Gross £72.00 / Our total liability is limited to £500.00.", "72.00", False),
+        ("Total USD 120.00 / Total in EUR (for information) 110.40", "120.00", True),
         ("Total -$5.00", None, False),
         ("Total (5.00)", None, False),
         ("Total weight 12.50", None, False),

@@ -38,6 +38,8 @@ _LABELS = [
     ("other", r"saving|saved|point|\b(qty|quantity)\b(?!.*total)"),
     ("other", r"total ?(qty|quantity|items?|units?|no\b)|items? ?(total|count)"),
     ("other", r"total (weight|hours|volume|distance|miles)|(previous|prior|last|opening) (bal|bill|total|invoice)"),
+    ("other", r"\bliability\b.*\b(limited|exceed)|total (sum )?insured|for (information|reference)|\bequivalent\b"),
+    ("subtotal", r"^\W*net\W*$"),
     ("subtotal", r"page total|(carried|brought) forward|total net\b(?! ?(pay|am))|total h\.?t\b|subtotaal|netto"),
     ("rounding", r"^(?!.*(total|ttl|after)).*(round|\brnd\b|adjust)|total ?(rounding|adj)"),
     ("subtotal", r"sub ?-?t[o0]ta|exc[l1i]|\bexc?\b|before|w/o|without|taxable|gross|小计"),
@@ -185,7 +187,8 @@ def find_total(rows: list[Row]) -> tuple[Decimal | None, float]:
     vouched = paid | in_words
     if not labelled:
         guesses = [amount for amount in printed if amount in vouched]
-        guesses = guesses or [amount for amount in printed if amount > 0 and _is_a_sum(amount, lines)]
+        # A net figure is also the gross less its tax, and the gross comes later.
+        guesses = guesses or [amount for amount in reversed(printed) if amount > 0 and _is_a_sum(amount, lines)]
         guesses = guesses or [line.amount for line in lines if line.kind == "subtotal" and line.amount > 0]
         return (
             (max(guesses, key=support), LIKELY if support(max(guesses, key=support)) > 3 else DOUBTFUL)

@@ -12,7 +12,7 @@ import anydoc
 from perdure.formats import markdown, office
 from perdure.formats.docx import margins_text, read_docx
 from perdure.formats.embedded import Embedded
-from perdure.formats.packages import Package, attribute
+from perdure.formats.packages import Element, Package, attribute
 from perdure.formats.reading import Reading
 
 _RTF_WORDS = rb"(?:\\[a-z]+-?\d* ?|[\r\n])*?"
@@ -130,18 +130,26 @@ def _read_doc(data: bytes, embedded: Embedded) -> Reading:
     return reading
 
 
+def _odt_as_shown(content: Element) -> None:
+    """Raises raised digits, and removes hidden text."""
+    styles = {attribute(style.getparent(), "name"): style for style in content.iter("{*}text-properties")}
+    raised = {
+        name for name, style in styles.items() if re.match("super|[1-9]", attribute(style, "text-position") or "")
+    }
+    hidden = {name for name, style in styles.items() if name and attribute(style, "display") == "none"}
+    for span in content.iter("{*}span"):
+        if attribute(span, "style-name") in raised:
+            span.text = markdown.raised(span.text or "")
+    for element in list(content.iter("{*}span", "{*}p", "{*}h", "{*}section")):
+        if attribute(element, "style-name") in hidden or attribute(element, "display") == "none":
+            element.clear(keep_tail=True)
+
+
 def _read_odt(data: bytes, embedded: Embedded) -> Reading:
     office.parse(data, "odt")  # It says whether the file is locked.
     package = Package(data)
     content = package.xml("content.xml")
-    raised = {
-        attribute(style.getparent(), "name")
-        for style in content.iter("{*}text-properties")
-        if re.match("super|[1-9]", attribute(style, "text-position") or "")
-    }
-    for span in content.iter("{*}span"):
-        if attribute(span, "style-name") in raised:
-            span.text = markdown.raised(span.text or "")
+    _odt_as_shown(content)
     # The parser numbers a list's paragraphs, and not its headings.
     for heading in content.iterfind(".//{*}list-item/{*}h"):
         heading.tag = heading.tag.removesuffix("h") + "p"

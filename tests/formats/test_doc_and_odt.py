@@ -40,20 +40,23 @@ def test_a_raised_or_deleted_digit_does_not_join_the_number_before_it():
     assert reading.parts == [(None, "$25¹, $30⁴⁵, $7~~0~~ a day")]
 
 
-def test_an_odt_keeps_the_number_of_a_heading_in_a_list_and_its_raised_digits():
+def test_an_odt_keeps_the_number_of_a_heading_in_a_list_and_its_raised_digits_but_no_hidden_text():
     spaces = " ".join(f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for n in ("office", "style", "text"))
     content = f"""<office:document-content {spaces}><office:automatic-styles>
       <style:style style:name="T" style:family="text">
         <style:text-properties style:text-position="super 58%"/>
       </style:style>
+      <style:style style:name="H" style:family="text"><style:text-properties text:display="none"/></style:style>
       <text:list-style style:name="L">
         <text:list-level-style-number text:level="1" style:num-format="1" style:num-suffix="."/>
       </text:list-style></office:automatic-styles><office:body><office:text><text:list text:style-name="L">
       <text:list-item><text:p>Fees are $25<text:span text:style-name="T">1</text:span></text:p></text:list-item>
       <text:list-item><text:h text:outline-level="1">Exclusions</text:h></text:list-item>
-    </text:list></office:text></office:body></office:document-content>"""
+    </text:list><text:p>Offer <text:span text:style-name="H">our floor is 7 </text:span>stands</text:p>
+    <text:section text:display="none"><text:p>Old floor</text:p></text:section></office:text></office:body></office:document-content>"""
     with zipfile.ZipFile(saved := io.BytesIO(), "w") as archive:
         archive.writestr("mimetype", "application/vnd.oasis.opendocument.text")
         archive.writestr("content.xml", content)
     ((_, text),) = read_document("a.odt", saved.getvalue()).parts
     assert "1. Fees are $25¹" in text and "2. Exclusions" in text
+    assert "Offer stands" in text and "floor" not in text

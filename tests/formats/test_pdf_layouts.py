@@ -279,3 +279,30 @@ def test_no_layout_loses_a_word(placed, drawn):
     ]
     [found] = write_pages([[Layer(words, rules)]])
     assert [n for n in range(1000, 1000 + len(words)) if str(n) not in found] == []
+
+
+def test_a_short_table_and_its_title_come_after_both_columns():
+    page = paragraph(50, 100, f"{POST} {LETTERS}", 48) + paragraph(320, 100, f"{REFUNDS} {LETTERS}", 48)
+    page += text(50, 215, "Contacts", 14, "B")
+    page += rows([46, 170, 420], 245, [["Claims", "0100 555 0101", "Weekdays"], ["Legal", "0100 555 0102", "Any time"]])
+    found = read(page)
+    assert found.index(REFUNDS) < found.index("Contacts")
+    assert any("Legal" in line and "Any time" in line for line in found.split("\n"))
+
+
+def test_two_dates_with_their_labels_are_not_one_row_that_wraps():
+    cells = [
+        ["Harbour Hosting", "Invoice no", "INV-2041"],
+        ["", "Due date", "14 May 2026"],
+        ["", "Invoice date", "14 April 2026"],
+    ]
+    found = read(rows([50, 350, 450], 100, cells, 14))
+    assert any("Due date" in line and "May" in line and "April" not in line for line in found.split("\n"))
+
+
+@pytest.mark.parametrize(
+    ("line", "marked"), [((100, 97, 141, 97), True), ((100, 101.5, 141, 101.5), False), ((20, 97, 500, 97), False)]
+)
+def test_struck_words_are_marked_but_not_those_underlined_or_crossed_by_a_long_rule(line, marked):
+    found = read(text(46, 100, "The fee: was 40 25", font="M") + rule(*line))
+    assert found == ("The fee: ~~was 40~~ 25" if marked else "The fee: was 40 25")

@@ -154,7 +154,9 @@ def _independent(run: list[Item], x: float, size: float) -> Iterator[_Gutter]:
             yield band
     # A table across both columns, or a running head, may happen to leave the gutter clear.
     margins = _in_margins(bands, size)
-    for is_across, group in groupby(bands, key=lambda band: band in margins or _runs_across(band)):
+    tables = set(filter(_runs_across, bands))
+    titles = {band for band, below in pairwise(bands) if below in tables and _is_title(band, size)}
+    for is_across, group in groupby(bands, key={*margins, *tables, *titles}.__contains__):
         stretch = list(group)
         if is_across:
             continue
@@ -162,6 +164,11 @@ def _independent(run: list[Item], x: float, size: float) -> Iterator[_Gutter]:
         above = [band for band in bands[: bands.index(stretch[0])][-1:] if not _runs_across(band)]
         if whole.left and whole.right and _are_columns(whole) and not _are_table_rows(whole, above, size):
             yield whole
+
+
+def _is_title(band: _Gutter, size: float) -> bool:
+    first, *others = band.items
+    return not others and isinstance(first, Text) and (first.bold or first.height > 1.15 * size)
 
 
 def _is_long(text: Text) -> bool:
@@ -189,7 +196,9 @@ def _runs_across(band: _Gutter) -> bool:
         return False
     if all(is_value(text.text) for text in band.after) and len(band.before) <= 3 * len(band.after):
         return len(band.after) < 3 or not _is_prose(band.before)
-    if len(band.before) < 3 or _paragraphs(band.before) or _paragraphs(band.after):
+    # Two lines are enough if they have more cells than the page has columns.
+    least = 2 if len(band.items) >= 3 * len(band.before) else 3
+    if len(band.before) < least or _paragraphs(band.before) or _paragraphs(band.after):
         return False
     return _level_share(band) > 0.8 and not all(any(map(_is_long, side)) for side in (band.before, band.after))
 

@@ -120,6 +120,8 @@ def _wraps(row: Row, line: Row, gap: float, row_gap: float, widest: dict[int, fl
     if gap < -0.25 * size:  # Cells that are centred on a taller neighbour.
         return True
     shared = [at for at in line if at in row]
+    if len(line) == len(row) > 1 and _begins_anew(line) and any(_are_alike(row[at], line[at]) for at in shared):
+        return False
     if _is_bold(row) != _is_bold(line) and (0 in line or _is_bold(row)):
         return False
     if any(is_value(line[at][0].text) for at in shared if at) and (len(line) > 1 or 0 not in row):
@@ -137,6 +139,16 @@ def _wraps(row: Row, line: Row, gap: float, row_gap: float, widest: dict[int, fl
         return bool(shared) and all(line[at][0].text[0].islower() for at in shared)
     broken = row[0][-1].width > 0.6 * widest[0] and row[0][0].text[0].isupper()
     return broken and line[0][0].text[0].islower() and not (len(line) == len(row) > 1)
+
+
+def _begins_anew(line: Row) -> bool:
+    return not any(cell[0].text[0].islower() for cell in line.values())
+
+
+def _are_alike(above: list[Text], cell: list[Text]) -> bool:
+    """Whether they are two values of one form, such as dates or references, and so not one cell that wraps."""
+    first, second = (re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", cell_text(texts))) for texts in (above, cell))
+    return first == second and "0" in first
 
 
 def _is_full(text: Text, following: Text, width: float) -> bool:

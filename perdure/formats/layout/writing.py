@@ -12,6 +12,7 @@ from perdure.formats.layout.geometry import Layer, Text, into_lines, is_figure, 
 from perdure.formats.layout.grids import joined_rules, lift_grids
 from perdure.formats.layout.paragraphs import Paragraph, into_paragraphs
 from perdure.formats.layout.phrases import into_phrases
+from perdure.formats.layout.strikes import with_strikes
 from perdure.formats.layout.tables import Table, adopt_header, carry_header, split_at_headers
 
 # As much text as a running head or foot may put between two parts of a table.
@@ -34,13 +35,14 @@ def write_pages(pages: Iterable[list[Layer]]) -> list[str]:
         open_table = next((table for table in _outermost_tables(blocks[::-1]) if table.header), None)
         for word in (word for layer in layers for word in layer.words):
             sizes[round(word.height * 2) / 2] += len(word.text)
-        written.append(markdown.joined(_write(blocks, max(sizes, key=sizes.__getitem__, default=10))))
+        page = markdown.joined(_write(blocks, max(sizes, key=sizes.__getitem__, default=10)))
+        written.append(page.replace("~~ ~~", " "))
     return _mend_broken_words(written)
 
 
 def _blocks(layer: Layer) -> list[Block]:
     rules = joined_rules(layer.rules)
-    tables, phrases = lift_grids(into_phrases(Layer(layer.words, rules)), rules)
+    tables, phrases = lift_grids(into_phrases(Layer(with_strikes(layer.words, layer.rules), rules)), rules)
     blocks: list[Block] = []
     for region in into_regions([*phrases, *tables]):
         found = list(_region_blocks(region, Layer([], rules)))

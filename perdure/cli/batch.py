@@ -1,5 +1,6 @@
 """`perdure batch`: run a flow for each row of a file, and print the results."""
 
+import re
 import sys
 import time
 from collections import Counter
@@ -14,8 +15,9 @@ from perdure.client import Client, Dropped
 from perdure.formats.rows import BadLine, csv_rows, json_rows
 from perdure.formats.text import decode_text
 from perdure.spec.errors import Fault
-from perdure.spec.values import Json, dumps
+from perdure.spec.values import Json, encode
 
+_TOTAL = re.compile(r"(?:(?:grand |sub[ -]?)?totals?|summe|gesamt|合计|总计|小计)[:：]?", re.IGNORECASE)
 _UNDER_WAY = ("pending", "queued", "running")
 
 
@@ -44,7 +46,8 @@ def run_batch(
         refused = {"status": "refused", "error": {"code": "bad_input", "message": line.cause}}
         result: Json = refused if line.row is None else next(results)
         counts[result["status"]] += 1
-        print(dumps({"line": line.number} | {name: value for name, value in result.items() if name != "row"}))
+        shown = {"line": line.number} | {name: value for name, value in result.items() if name != "row"}
+        sys.stdout.buffer.write(encode(shown) + b"\n")  # JSON is UTF-8 in every locale.
     errors.print(", ".join(f"{count:,} {status}" for status, count in counts.most_common()) + ".")
     if counts.keys() - {"completed", "waiting"}:
         sys.exit(1)
@@ -85,6 +88,8 @@ def _table(text: str) -> Iterator[Line]:
         named = {name: cell for name, cell in zip(header, cells, strict=False) if name}
         if sum(map(bool, cells)) > sum(map(bool, named.values())):
             yield Line(number, None, "This row has a cell that the header does not name. Put quotes around its text.")
+        elif any(map(_TOTAL.fullmatch, cells)):
+            yield Line(number, None, "This looks like a row of totals. If it is not, send it as JSON.")
         elif cells != header:
             yield Line(number, {"cells": named})
 

@@ -1,5 +1,6 @@
 """Schedules: flows that start by the clock."""
 
+import re
 from datetime import UTC, datetime
 from typing import Any, Self
 
@@ -51,11 +52,21 @@ class Schedule(Spec):
             parsed = CronSim(text, datetime.now(UTC))
         except CronSimError as error:
             raise ValueError(f"{text!r} has a {str(error).lower()}") from None
+        for field, most in zip(text.split(), (60, 24, 31, 12, 7), strict=True):
+            if any(int(step) > most for step in re.findall(r"/(\d+)", field)):
+                raise ValueError(f"{text!r} has a step that is longer than its field; use `every`")
         if min(parsed.days) < 0 or not all(isinstance(day, int) for day in parsed.weekdays):
             raise ValueError(
                 f"{text!r} uses L or #, which Temporal lacks; run it more often, and test `today` in the flow"
             )
         return text
+
+    @field_validator("every", mode="before")
+    @classmethod
+    def _is_not_months(cls, value: object) -> object:
+        if isinstance(value, str) and "M" in value:
+            raise ValueError("write m for minutes; for months, use `cron`")
+        return value
 
     @model_validator(mode="after")
     def _has_one_clock(self) -> Self:

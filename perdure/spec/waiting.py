@@ -13,6 +13,8 @@ from perdure.spec.values import preview
 _DURATION: TypeAdapter[float] = TypeAdapter(Duration)
 # Python also reads 20270301 as a date, which here is a number of seconds.
 _BEGINS_WITH_A_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_ZERO = re.compile(r"0+(?:\.0+)?\s*(?:ms|[smhdw])?")
+_YEAR_OR_DAY = re.compile(r"(?:19|20)\d\d(?:\d{4})?")
 
 
 def _read(value: object) -> float | datetime:
@@ -20,7 +22,7 @@ def _read(value: object) -> float | datetime:
         if isinstance(value, str) and _BEGINS_WITH_A_DAY.match(value.strip()):
             return datetime.fromisoformat(value.strip())
         if not isinstance(value, bool):
-            return 0 if value == 0 else _DURATION.validate_python(value)
+            return 0 if _ZERO.fullmatch(str(value).strip()) else _DURATION.validate_python(value)
     except (ValidationError, ValueError):
         pass
     raise ValueError(
@@ -42,6 +44,8 @@ WaitTime = Annotated[float | str, PlainValidator(_as_written, json_schema_input_
 
 def end_of_wait(value: object, began: float, timezone: str) -> float:
     """A moment with no offset is in `timezone`, and a day alone is its midnight. Raises `ValueError`."""
+    if isinstance(value, str) and _YEAR_OR_DAY.fullmatch(value.strip()):
+        raise ValueError(f"{value!r} may be a date or seconds. Write it as 2027-03-01, or as {value}s")
     read = _read(value)
     if not isinstance(read, datetime):
         return began + read

@@ -280,6 +280,7 @@ effects = _owned(
     _required("state"),
     _required("undoable", Boolean),
     _required("repeatable", Boolean),
+    _required("wraps", Boolean),
     Column("worker", Text),
 )
 

@@ -65,8 +65,8 @@ class BatchStarter:
                 thread, run = start.make(tx, id)
                 # The row may have run after the backup that this store comes from.
                 run.progress.restored = batch.created_at < backups.restored_at(tx)
-                self._admission.charge(tx, lifecycle.accept(tx, thread, run))
-                batches.settle(tx, batch, row, "busy", id)
+                accepted = self._admission.charge(tx, lifecycle.accept(tx, thread, run))
+                batches.settle(tx, batch, row, "joined" if accepted.resent else "busy", id)
 
         try:
             await self._admission.admit(batch.tenant, request.user, own_id)

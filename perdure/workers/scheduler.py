@@ -14,7 +14,10 @@ from perdure.spec.data.steps import Firing
 from perdure.spec.errors import Fault
 from perdure.spec.schedules import Schedule
 from perdure.spec.values import digest
+from perdure.store import backups, tables
 from perdure.store.apps import releases
+from perdure.store.transaction import Tx
+from perdure.store.work import labels, runs
 from perdure.workers.calendars import times_of
 from perdure.workflows.schedule import ScheduledStart
 
@@ -51,7 +54,8 @@ class Scheduler:
                 wanted.add(id)
                 known, seen_at = self._known.get(id, ("", 0))
                 if known != version_id or seen_at < time.time() - RECHECK_SECONDS:
-                    await self._put(id, self._definition(Firing(tenant, name), schedule, app.timezone))
+                    missed_since = await services.db.read(_missed_since, tenant, name, schedule)
+                    await self._put(id, self._definition(Firing(tenant, name), schedule, app.timezone), missed_since)
                     self._known[id] = version_id, time.time()
         for id in self._known.keys() - wanted:
             await schedules.delete(self._client, id)
@@ -74,7 +78,7 @@ class Scheduler:
         policy = temporal.SchedulePolicy(overlap=temporal.ScheduleOverlapPolicy.ALLOW_ALL, catchup_window=window)
         return temporal.Schedule(action, times, policy)
 
-    async def _put(self, id: str, wanted: temporal.Schedule) -> None:
+    async def _put(self, id: str, wanted: temporal.Schedule, missed_since: datetime | None) -> None:
         def update(current: temporal.ScheduleUpdateInput) -> temporal.ScheduleUpdate | None:
             there = current.description.schedule
             # An update makes Temporal forget the firings that it has yet to catch up on.
@@ -83,11 +87,24 @@ class Scheduler:
             wanted.state = there.state  # An operator's pause stands.
             return temporal.ScheduleUpdate(wanted)
 
+        missed = (
+            [temporal.ScheduleBackfill(missed_since, datetime.now(UTC), wanted.policy.overlap)] if missed_since else []
+        )
         try:
-            await self._client.create_schedule(id, wanted)
+            await self._client.create_schedule(id, wanted, backfill=missed)
         except temporal.ScheduleAlreadyRunningError:
             await self._client.get_schedule_handle(id).update(update)
 
 
 def _workflow_id(schedule: temporal.Schedule) -> str | None:
     return schedule.action.id if isinstance(schedule.action, temporal.ScheduleActionStartWorkflow) else None
+
+
+def _missed_since(tx: Tx, tenant: str, name: str, schedule: Schedule) -> datetime | None:
+    """A store that was restored beside a new Temporal has firings to make up, of which Temporal knows nothing."""
+    of_it = (*labels.conditions(tenant, [f"schedule:{name}"]), ~tables.runs.c.by_end_user)
+    newest, _ = runs.listing(tx, tenant, {}, None, 1, *of_it)
+    if not newest or "due" not in newest[0].metadata or newest[0].created_at > backups.restored_at(tx):
+        return None
+    earliest = datetime.now(UTC) - timedelta(seconds=schedule.catch_up_seconds)
+    return max(datetime.fromisoformat(newest[0].metadata["due"]), earliest)

@@ -120,6 +120,24 @@ def test_a_batch_keeps_to_its_concurrency_and_stops_for_an_erased_user_and_a_can
     assert (statuses[11], statuses[-1]) == ("deleted", "cancelled") and len(paid) < 100
 
 
+def test_cells_that_would_lose_a_column_or_a_currency_are_refused(office):
+    cells = {"payee": fresh(), "amount": "$5"}
+    rows = [{"cells": cells | {"Due date": "2027-05-01"}}, {"cells": cells | {"customer": "u7"}, "user": "u7"}]
+    misnamed, with_user = at_rest(office, office.post("/v1/batches", flow="pay", rows=rows))
+    assert "due_on" in misnamed["error"]["message"] and with_user["output"]["amount"] == 5
+    mixed = {"flow": "pay", "rows": [*rows, {"cells": cells | {"amount": "€5"}}]}
+    assert "several currencies" in office.http.post("/v1/batches", json=mixed).text
+
+
+def test_cancelling_a_batch_spares_a_run_that_it_did_not_start(office):
+    row = {"input": {"payee": "x", "amount": 5000}, "external_id": fresh()}
+    office.post("/v1/runs", flow="pay", **row)
+    batch = office.post("/v1/batches", flow="pay", rows=[row, row | {"external_id": fresh()}])
+    at_rest(office, batch)
+    office.post(f"/v1/batches/{batch['id']}/cancel")
+    assert [each["status"] for each in at_rest(office, batch)] == ["waiting", "cancelled"]
+
+
 def test_a_limit_holds_a_batch_up_and_loses_no_row(start, tmp_path):
     limited = (OFFICE / "app.yaml").read_text() + "limits: {tenant: {requests: {count: 2, per: 2s}}}"
     with start(write_app(tmp_path, limited, (OFFICE / "tools.py").read_text())) as app:
@@ -139,6 +157,8 @@ def test_the_command_reads_files_as_they_are_saved_and_a_kill_repeats_no_row(tmp
         "Cy;5;01/02/2027;",
         "Di;5;;no;extra",
         ";5;;",
+        "Ike;1,200;;",
+        "Total;17,50;;",
     ]
     sheet.write_bytes("\r\n".join(lines).encode("utf-16"))
     (tmp_path / "rows.jsonl").write_text('{"payee": "Ed", "amount": 1}\n{"payee": \n\n{"payee": "Flo", "amount": 2}')
@@ -156,6 +176,7 @@ def test_the_command_reads_files_as_they_are_saved_and_a_kill_repeats_no_row(tmp
         assert found[3] == {"payee": "Zoë", "amount": 12.5, "due_on": "2027-03-25", "urgent": True}
         assert "'1.200' is not one sure number" in found[5] and "not one sure date" in found[6]
         assert "does not name" in found[7] and found[8] == "This row has no 'payee'."
+        assert "'1,200' is not one sure number" in found[9] and "row of totals" in found[10]
         assert results(sheet, "--id", "payee") == found and books(dev.data, "Zoë") == [" paid 1"]
         found = results(tmp_path / "rows.jsonl")
         assert [found[1]["payee"], found[4]["payee"]] == ["Ed", "Flo"] and "not JSON" in found[2]
@@ -202,7 +223,7 @@ def test_a_wait_takes_a_duration_or_a_moment_from_a_template(office):
     ]
     until(lambda: all(office.get(f"/v1/runs/{run['id']}")["status"] == "completed" for run in runs))
     assert all(office.get(f"/v1/runs/{run['id']}")["ended_at"] >= soon.timestamp() for run in runs)
-    assert [office.run("later", {"until": past})["status"] for past in ("2020-01-01", 0)] == ["completed"] * 2
+    assert [office.run("later", {"until": past})["status"] for past in ("2020-01-01", 0, "0s")] == ["completed"] * 3
     assert office.run("later", {"until": f"{time.gmtime().tm_year + 1}-01-01"})["status"] == "waiting"
-    for bad in ("next week", "01/02/2030", None, True, "9999-01-01"):
+    for bad in ("next week", "01/02/2030", "20300105", None, True, "9999-01-01"):
         assert "wait" in office.run("later", {"until": bad})["error"]["message"]

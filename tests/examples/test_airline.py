@@ -24,7 +24,8 @@ def test_a_large_refund_is_confirmed_and_reviewed_while_the_customer_goes_on(sta
         waiting = say("Yes please")
         assert waiting["notice"].startswith("A refund of this size")
         assert say("Anything else?", "Have a voucher.", "No.")["reply"]["content"] == "No."
-        assert "card numbers" in say("Use 4111 1111 1111 1111")["reply"]["content"]
+        for card in ("Use 4111 1111 1111 1111", "卡号4111111111111111", "3782 822463 10005"):
+            assert "card numbers" in say(card)["reply"]["content"]
         say("Hold me Lisbon", Call("hold_seat", flight="PD101"))
         say("ok", "Held.")
         say("My lawyer will call")

@@ -374,6 +374,7 @@ def test_a_cancelled_agent_makes_no_further_call_and_is_undone(app, numbered):
     gate.set()
     cancelling.join()
     assert (app.settled(run)["status"], app.done, numbered.requests) == ("cancelled", ["book 7", "free 7"], [])
+    assert app.settled(run)["effects"] == [{"tool": "book", "status": "undone"}]
 
 
 def test_cancelling_an_agent_that_reads_stops_its_call_and_counts_it(app, model):

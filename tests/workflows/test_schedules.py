@@ -1,7 +1,8 @@
 """Flows that start by the clock, on Temporal Schedules."""
 
+import time
 from datetime import UTC, datetime, timedelta
-from itertools import islice, takewhile
+from itertools import islice, pairwise, takewhile
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -11,7 +12,7 @@ from temporalio.client import ScheduleBackfill, ScheduleOverlapPolicy
 from perdure.runtime.findings import BadApp
 from perdure.runtime.loader import load_app
 from perdure.testing import until
-from tests.support import key, schedule_of, write_app
+from tests.support import Dev, key, perdure, schedule_of, write_app
 
 FLOWS = """
 name: clock
@@ -69,6 +70,24 @@ def test_each_firing_is_one_run_with_two_workers_until_the_schedule_is_removed(s
         )
 
 
+def test_firings_are_made_up_after_a_restore_beside_a_new_temporal(tmp_path):
+    folder = write_app(
+        tmp_path / "app", with_schedules(often='flow: report, every: 2s, catch_up: 1h, input: {day: "{{ now }}"}')
+    )
+    with Dev(folder, tmp_path / "old") as dev:
+        until(lambda: runs_of(dev, "often"))
+        perdure("backup", tmp_path / "backup", "--data", dev.data, check=True)
+    perdure("restore", tmp_path / "backup", "--data", tmp_path / "new", "--keep-keys", check=True)
+    with Dev(folder, tmp_path / "new") as dev:
+        started = time.time()
+
+        def has_no_gap():
+            dues = [datetime.fromisoformat(run["metadata"]["due"]).timestamp() for run in runs_of(dev, "often")]
+            return dues[-1] > started and all(later - due == 2 for due, later in pairwise(dues))
+
+        until(has_no_gap)
+
+
 @pytest.fixture(scope="module")
 def clock(start, tmp_path_factory):
     crons = {"night": "30 2 * * *", "either": "0 9 1,15 * mon", "sundays": "*/20 8 * JAN-MAR 7"}
@@ -124,6 +143,8 @@ def test_an_operators_pause_outlasts_a_change(clock):
         (daily("@daily").replace("Berlin", "Berlim"), "Europe/Berlin"),
         (daily("@daily").replace("report", "reprot"), "Unknown flow or role 'reprot'"),
         (daily("@daily").replace("today", "caller.user"), "caller"),
+        (daily("*/90 * * * *"), "longer than its field"),
+        ("flow: report, every: 1M", "for months"),
         ("flow: report, every: 500ms", "whole number of seconds"),
         ("flow: report, every: 1h", "does not fit the input of 'report'"),
         ("flow: asking, every: 1h", "asks questions"),

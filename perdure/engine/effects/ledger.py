@@ -178,7 +178,9 @@ def outcome(tx: Tx, waiter: Run, key: str, seen: Effect, reason: str, returns: J
 def _of_family(tx: Tx, run: Run) -> list[Effect]:
     """Of the run and its sub-flows, oldest first."""
     found = (effect for member in runs.family(tx, run) for effect in effects.of_run(tx, member.id))
-    return sorted((effect for effect in found if not effect.is_undo), key=lambda effect: effect.created_at)
+    return sorted(
+        (effect for effect in found if not (effect.is_undo or effect.wraps)), key=lambda effect: effect.created_at
+    )
 
 
 def next_to_undo(tx: Tx, run: Run) -> Effect | None:

@@ -62,6 +62,7 @@ class ToolCalls:
         async with self._turn:
             if self._interruption:
                 return self._interruption
+            await self.ctx.services.db.write(effects.note_wrapping, self.ctx.run.id, self.ctx.step.key)
             outcome = await self._unless_done_otherwise(key, spec, arguments, asked_for)
             if isinstance(outcome, StepResult):
                 self._interruption = outcome

@@ -18,11 +18,11 @@ roles:
     guards:
       input:
         - name: card_number
-          pattern: '\b(\d[ -]?){15}\d\b'
+          pattern: '(\d[ -]?){12}\d'
           reply: Please do not write card numbers here. I never need them.
         - {name: legal, pattern: '\b(lawyer|solicitor|sue you)\b', then: handover, reply: I will pass this to a colleague.}
       output:
-        - {name: compensation, pattern: '\b(free upgrade|voucher)\b', then: retry}
+        - {name: compensation, pattern: free upgrade|voucher, then: retry}
 
 flows:
   release_holds:

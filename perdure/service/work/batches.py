@@ -7,7 +7,7 @@ from typing import Annotated, Any, cast
 from pydantic import Field, TypeAdapter
 
 from perdure.engine.runs import endings
-from perdure.forms.cells import read_cells
+from perdure.forms.cells import mixed_currencies, read_cells
 from perdure.service.actions import Action
 from perdure.service.calls import AllowedCall, requires
 from perdure.service.idempotency import receipt
@@ -20,6 +20,7 @@ from perdure.spec.data.replies import Page
 from perdure.spec.data.replies.batches import BatchRowView, BatchView, RowStatus
 from perdure.spec.errors import Fault, Invalid, NotFound
 from perdure.spec.schemas import parse
+from perdure.spec.values import Json
 from perdure.spec.version import Version
 from perdure.store.transaction import Tx
 from perdure.store.work import batches, runs
@@ -58,6 +59,7 @@ async def start_batch(call: AllowedCall, body: NewBatch, idempotency_key: str | 
     await submission.admit(call, None, None)
     version = await call.services.releases.stable(caller.tenant)
     starting.check_startable(version, caller, body.flow)
+    await asyncio.to_thread(_require_one_currency, body.rows, _schema(version, body.flow))
     rows = []
     for position, given in enumerate(body.rows, 1):
         rows.append(_checked(call, version, body.flow, position, given))
@@ -70,14 +72,29 @@ async def start_batch(call: AllowedCall, body: NewBatch, idempotency_key: str | 
     return await get_batch(call, batch.id)
 
 
+def _schema(version: Version, flow: str) -> Json:
+    ref = version.flows[flow].input
+    return version.schema_of(ref) if ref else {}
+
+
+def _require_one_currency(rows: list[Any], schema: Json) -> None:
+    """No one row is the wrong one, so this refuses the batch."""
+    sheets = (row["cells"] for row in rows if isinstance(row, dict) and isinstance(row.get("cells"), dict))
+    if mixed := mixed_currencies(({name: str(text) for name, text in cells.items()} for cells in sheets), schema):
+        raise Invalid([("rows", f"column {mixed[0]!r} has several currencies. Give the currency a column of its own")])
+
+
 def _checked(call: AllowedCall, version: Version, flow: str, position: int, given: Any) -> Row:
     user = given.get("user") if isinstance(given, dict) else None
     try:
         row: NewRow = parse(_ROW, given)
         if row.cells is not None and "input" in row.model_fields_set:
             raise Invalid([("cells", "goes in place of `input`, and not beside it")])
-        ref = version.flows[flow].input
-        values = row.input if row.cells is None else read_cells(row.cells, version.schema_of(ref) if ref else {})
+        values = (
+            row.input
+            if row.cells is None
+            else read_cells(row.cells, _schema(version, flow), (row.user, row.external_id))
+        )
         row.input = starting.conformed(call.services, version, flow, values)
     except Fault as fault:
         # The error may quote the user's values, so it is theirs to have erased.

@@ -56,7 +56,11 @@ def _schedule(where: Where, version: Version, schedule: Schedule) -> list[Proble
             validate(loosened, schedule.input)
     except Invalid as error:
         problems.append(
-            Problem(where, f"This does not fit the input of {schedule.flow!r}: {error.message}", "Correct it.")
+            Problem(
+                where,
+                f"This does not fit the input of {schedule.flow!r}: {error.message}",
+                "Give the fields that the flow needs.",
+            )
         )
     return problems
 

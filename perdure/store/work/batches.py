@@ -13,7 +13,8 @@ from perdure.store.transaction import Condition, Tx, ownership
 from perdure.store.work.runs import Requester
 
 # A row is "busy" from the start of its run until that is first seen to have ended, or to wait.
-State = Literal["pending", "refused", "cancelled", "deleted", "busy", "started"]
+# A "joined" row names a run that was there already.
+State = Literal["pending", "refused", "cancelled", "deleted", "busy", "started", "joined"]
 
 
 class Batch(Struct):
@@ -110,7 +111,10 @@ def rows_after(tx: Tx, batch: Batch, position: int, limit: int) -> list[Row]:
 
 
 def open_run_ids(tx: Tx, batch: Batch) -> list[str]:
-    query = select(t.runs.c.id).where(_OF_BATCH, t.runs.c.id == _row.run_id, t.runs.c.ended_at.is_(None))
+    """Of those that it started."""
+    query = select(t.runs.c.id).where(
+        _OF_BATCH, _row.state != "joined", t.runs.c.id == _row.run_id, t.runs.c.ended_at.is_(None)
+    )
     return [row.id for row in tx.rows(query, batch=batch.id)]
 
 

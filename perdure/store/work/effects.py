@@ -44,6 +44,8 @@ class Effect(Struct, kw_only=True):
     undoable: bool = False
     # Its tool is idempotent.
     repeatable: bool = False
+    # Its tool changes things by calling other tools, whose own rows say what became of that.
+    wraps: bool = False
     worker: str | None = None
     result: ToolResult | None = None
 
@@ -82,6 +84,12 @@ def insert_new(tx: Tx, run: Run, effect: Effect) -> bool:
 
 def change(tx: Tx, /, effect: Effect, **fields: Any) -> None:
     tx.run(_CHANGE, run=effect.run_id, step=effect.key, attempt=effect.generation, **fields)
+
+
+def note_wrapping(tx: Tx, run_id: str, key: str) -> None:
+    """One that has an undo must have changes of its own."""
+    row = effects.c
+    tx.run(effects.update().where(row.run_id == run_id, row.key == key, ~row.undoable).values(wraps=True))
 
 
 def move(tx: Tx, source_id: str, target_id: str) -> None:

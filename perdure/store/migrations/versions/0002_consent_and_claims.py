@@ -126,7 +126,7 @@ def _extend_runs() -> None:
 def _give_effects_a_state() -> None:
     op.add_column("effects", sa.Column("state", sa.Text(), nullable=False, server_default="started"))
     op.add_column("effects", sa.Column("worker", sa.Text()))
-    for name in ("undoable", "repeatable"):
+    for name in ("undoable", "repeatable", "wraps"):
         op.add_column("effects", sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false()))
     _sql(
         """UPDATE effects SET undoable = undo IS NOT NULL, state = CASE

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, takewhile
 from statistics import median
 
 from perdure.formats.layout.geometry import Box, Line, bounds, gap_between, is_figure, line_text, merged, type_size
+from perdure.formats.layout.headers import spread_groups
 from perdure.formats.layout.tables import (
     Row,
     Table,
@@ -22,6 +23,7 @@ from perdure.formats.layout.tables import (
 # How many lines of one phrase may stand between two rows.
 MAX_LONE_LINES = 8
 MAX_DEPTH = 60
+MAX_HEADER_LINES = 7
 
 
 def find_tables(lines: list[Line], rules: list[Box]) -> Iterator[Table | Line]:
@@ -40,7 +42,8 @@ def _without_false_gaps(lines: list[Line], at: int) -> Line:
     line = lines[at][:1]
     for text in lines[at][1:]:
         before = line[-1]
-        if text.left - before.right < 4 * text.height and not is_value(text.text) and not is_value(before.text):
+        are_years = is_figure(before.text) and is_figure(text.text)
+        if text.left - before.right < 4 * text.height and _is_words([before, text]) and not are_years:
             x = (before.right + text.left) / 2
             around = [other for other in near if other[0].left < x < other[-1].right]
             if len(around) > 1 and all(any(part.left < x < part.right for part in other) for other in around):
@@ -77,12 +80,23 @@ def _begins_table(lines: list[Line], at: int) -> bool:
     gap = gap_between(above, line)
     if not below or not _is_words(line) or (_is_words(above) and gap < 0.8 * size):
         return False
+    if len(above) > 2 and not _is_words(above) and gap > 1.5 * size and _is_tall_header(lines, at):
+        return True
     header = below[0] if len(line) == 1 else line  # It may come under a title.
     if len(header) > 1 and _is_words(header) and all(text.bold for text in (*line, *header)):
         return not all(text.bold for other in below for text in other)
     set_apart = gap > 1.3 * max(gap_between(line, below[0]), 0) + 0.4 * size
     reshaped = len(above) < len(line) == len(below[0]) and gap > 1.5 * size
     return len(line) > 2 and set_apart and (reshaped or not all(map(_is_words, below)))
+
+
+def _is_tall_header(lines: list[Line], at: int) -> bool:
+    """Whether close lines of words begin here, which name three columns or more, and figures follow them."""
+    head = list(takewhile(_is_words, lines[at : at + MAX_HEADER_LINES + 1]))
+    if not 1 < len(head) <= MAX_HEADER_LINES or at + len(head) == len(lines):
+        return False
+    is_close = all(gap_between(above, line) < type_size(line) for above, line in pairwise(head))
+    return is_close and len(head[-1]) > 2 and len(lines[at + len(head)]) > 2
 
 
 def _tables(lines: list[Line], rules: list[Box], depth: int) -> Iterator[Table | Line]:
@@ -187,11 +201,16 @@ def _row(line: Line, columns: list[Box], in_header: bool) -> Row:
 def _table(lines: list[Line], columns: list[Box], rules: list[Box]) -> Table:
     outline = Box(*bounds(text for line in lines for text in line))
     head = next((at for at, line in enumerate(lines) if not _is_words(line)), 1)
-    head = head if head <= 4 else 1
+    # Names that are centred on taller ones make many lines in little height.
+    is_low = head > 4 and lines[head][0].top - outline.top < 7 * type_size(lines[0])
+    head = head if head <= 4 or (head <= MAX_HEADER_LINES and is_low) else 1
     _pair_headers(lines[:head], lines[head:], columns)
+    if head > 1 and 2 * len(lines[0]) <= len(columns):
+        # A group's name may stand in the gap between its columns.
+        used = {at for line in lines[1:] for text in line for at in _under(text, columns)}
+        columns = [column for at, column in enumerate(columns) if at in used or at in (0, len(columns) - 1)]
     placed = [_row(line, columns, at < head and len(lines) > 1) for at, line in enumerate(lines)]
-    for row, below in pairwise(placed[:head]):
-        _spread(row, below, columns, rules)
+    spread_groups(placed[:head], columns, rules)
     across = [rule for rule in rules if rule.overlap(outline) > 0.7 * outline.width]
     floors = [rule.top for rule in across if outline.top < rule.top < outline.bottom]
     table = Table(outline.left, outline.top, outline.right, outline.bottom, columns, _rows(placed, floors))
@@ -237,29 +256,6 @@ def _pair_headers(head: list[Line], body: list[Line], columns: list[Box]) -> Non
             first.right = second.right
             columns.remove(second)
             columns[columns.index(first)] = Box(first.left, 0, first.right, 0)
-
-
-def _spread(row: Row, below: Row, columns: list[Box], rules: list[Box]) -> None:
-    """Extends each name of a group of columns over as many of them as it is ruled or centred over."""
-    if len(texts_of(row)) * 2 > len(below):
-        return
-    for text in texts_of(row):
-        walls = [rule.left for rule in rules if rule.top < text.middle < rule.bottom]
-        if walls and min(walls) < text.centre < max(walls) and len(walls) > 2:
-            left = max(wall for wall in walls if wall < text.centre)
-            right = min(wall for wall in walls if wall >= text.centre)
-            row |= {at: [text] for at in below if at not in row and left < columns[at].centre < right}
-            continue
-        own = [at for at in row if text in row[at]]
-        free = [at for at in below if at and (at in own or at not in row)]
-        nearer = [at for at in free if min(texts_of(row), key=lambda t: abs(t.centre - columns[at].centre)) is text]
-        options = [(a, b) for a in nearer for b in nearer if a <= min(own) and max(own) <= b]
-        centred = [
-            (a, b) for a, b in options if abs((columns[a].left + columns[b].right) / 2 - text.centre) < text.height
-        ]
-        if centred and not (len(own) == 1 and len(texts_of(row)) == 1):
-            first, last = max(centred, key=lambda pair: pair[1] - pair[0])
-            row |= {at: [text] for at in range(first, last + 1)}
 
 
 def _rows(lines: list[Row], floors: list[float]) -> list[Row]:

@@ -3,12 +3,21 @@
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 
 import numpy as np
 
 from perdure.formats.layout.geometry import Box, Text, bounds, into_lines, is_figure, line_text, merged
-from perdure.formats.layout.tables import Row, Table, are_records, combined, figure_columns, find_header, into_rows
+from perdure.formats.layout.tables import (
+    Row,
+    Table,
+    are_records,
+    combined,
+    figure_columns,
+    find_header,
+    into_rows,
+    is_value,
+)
 
 # Rules this close to each other touch, or are one.
 SNAP = 3
@@ -50,7 +59,7 @@ def lift_grids(phrases: list[Text], rules: list[Box]) -> tuple[list[Table], list
     for frame in sorted(_frames(rules), key=lambda frame: Box(*bounds(frame)).area):
         outline = Box(*bounds(frame))
         inside = [phrase for phrase in phrases if outline.holds(phrase)]
-        if len(inside) >= 4 and (found := _table(frame, inside, phrases)):
+        if len(inside) >= 4 and (found := _table(frame + _missing_walls(frame, inside), inside, phrases)):
             table, taken = found
             tables.append(table)
             phrases = [phrase for phrase in phrases if phrase not in taken]
@@ -120,6 +129,9 @@ def _table(frame: list[Box], inside: list[Text], phrases: list[Text]) -> tuple[T
         row = min(bisect_right(ys, phrase.middle), len(ys) - 1) - 1
         column = min(bisect_right(xs, phrase.centre), len(xs) - 1) - 1
         contents[spans[row, column]].append(phrase)
+    highest = min(span[0] for span in contents)
+    for span in [span for span in contents if span[0] == highest and span[1] > 0]:
+        contents.update(_divided(span, contents.pop(span), xs))
     # A title or a note that runs the whole width is read as the text around the table.
     parted = [span for span in contents if span[3] - span[1] < len(xs) - 1]
     filled = [row for row, count in Counter(span[0] for span in parted).items() if count > 1]
@@ -142,6 +154,40 @@ def _table(frame: list[Box], inside: list[Text], phrases: list[Text]) -> tuple[T
         if not table.header:
             taken |= _take_header_above(table, phrases)
     return table, taken
+
+
+def _missing_walls(frame: list[Box], inside: list[Text]) -> list[Box]:
+    """Where rows are ruled, white space may still part two columns of figures that have no rule between them."""
+    outline = Box(*bounds(frame))
+    walls = _edges([rule.left for rule in frame if rule.height > 0.7 * outline.height])
+    floors = sum(rule.width > 0.9 * outline.width for rule in frame)
+    if len(walls) < 3 or floors < max(3, len(into_lines(inside)) / 2):
+        return []
+    missing = []
+    for left, right in pairwise(walls):
+        texts = sorted((text for text in inside if left < text.centre < right), key=lambda text: text.left)
+        reaches = accumulate((text.right for text in texts), max)
+        pairs = [pair for line in into_lines(texts) for pair in pairwise(line) if all(is_figure(t.text) for t in pair)]
+        for reach, text in zip(reaches, texts[1:], strict=False):
+            x = (reach + text.left) / 2
+            parts_figures = text.left - reach > 0.5 * text.height and any(a.left < x < b.left for a, b in pairs)
+            if parts_figures and not any(rule.height and reach <= rule.left <= text.left for rule in frame):
+                missing.append(Box(x, outline.top, x, outline.bottom))
+    return missing
+
+
+def _divided(span: Span, texts: list[Text], xs: list[float]) -> dict[Span, list[Text]]:
+    """Names of groups of columns often have no rules between them, and so would pass for one cell."""
+    top, left, bottom, right = span
+    line, *more = into_lines(texts)
+    cuts = []
+    for before, text in pairwise(line):
+        between = [at for at in range(left + 1, right) if before.right <= xs[at] <= text.left]
+        cuts += sorted(between, key=lambda at: abs(2 * xs[at] - before.centre - text.centre))[:1]
+    if more or len(cuts) < len(line) - 1:
+        return {span: texts}
+    parts = zip(pairwise([left, *cuts, right]), line, strict=True)
+    return {(top, start, bottom, end): [text] for (start, end), text in parts}
 
 
 def _hides_columns(cells: dict[Span, list[list[Text]]]) -> bool:
@@ -205,6 +251,8 @@ def _take_header_above(table: Table, phrases: list[Text]) -> set[Text]:
     above = [text for text in phrases if 0 < table.top - text.middle < 2.5 * text.height and table.overlap(text) > 0]
     places = [[at for at, column in enumerate(table.columns) if column.overlap(text) > SNAP] for text in above]
     if any(len(under) != 1 for under in places) or len({under[0] for under in places}) < max(2, len(table.columns) - 1):
+        return set()
+    if any(is_value(text.text) for text in above):  # The last row of another table.
         return set()
     ordered = sorted(zip(above, places, strict=True), key=lambda pair: pair[0].top)
     table.rows.insert(0, combined([{under[0]: [text]} for text, under in ordered]))

@@ -12,6 +12,9 @@ from perdure.formats.layout.geometry import Box, Text, bounds, is_figure, type_s
 MAX_HEADER_ROWS = 4
 LOWER_PAGE = 400
 _PERIOD = re.compile(r"(?:FY ?|Q\d )?(?:19|20)\d\d(?:[-–/]\d{2,4})?\W?[a-zA-Z]?\W?")
+_UNFINISHED = re.compile(r"(?i)(?:[^\W\d],| (?:of|and|or|to|for|from|the|by|with|&))$")
+_THOUSANDS = re.compile(r"\D{1,4}000\W?s?\W?")
+_DATE = re.compile(r"\d{1,2}([./-])\d{1,2}\1(?:\d\d){1,2}|\d{4}-\d\d-\d\d")
 
 # The texts in each column, by the column's number. A text that spans columns is in each of them.
 Row = dict[int, list[Text]]
@@ -44,8 +47,8 @@ def texts_of(row: Row) -> list[Text]:
 
 
 def is_value(text: str) -> bool:
-    """A figure, unless it is a year, which may as well name a column."""
-    return is_figure(text) and not _PERIOD.fullmatch(text)
+    """A figure, unless it is a year or a unit such as $000, which may as well name a column."""
+    return is_figure(text) and not _PERIOD.fullmatch(text) and not _THOUSANDS.fullmatch(text)
 
 
 def figure_columns(row: Row) -> set[int]:
@@ -128,6 +131,10 @@ def _wraps(row: Row, line: Row, gap: float, row_gap: float, widest: dict[int, fl
         return False
     if 0 not in line and shared and len(row) > 1 and all(cell[0].text[0].islower() for cell in line.values()):
         return True
+    # Figures often stand on the last line of their label.
+    may_go_on = len(shared) == len(line) > 1 or (shared == [0] and 1 in (len(row), len(line)))
+    if may_go_on and all(_goes_on(row[at], line[at][0], widest[at]) for at in shared):
+        return True
     full = [_is_full(row[at][-1], line[at][0], widest[at]) for at in shared]
     if len(line) > 1 and not all(full) and (0 in line or 2 * sum(full) <= len(full)):
         return False
@@ -151,6 +158,15 @@ def _are_alike(above: list[Text], cell: list[Text]) -> bool:
     return first == second and "0" in first
 
 
+def _goes_on(cell: list[Text], following: Text, width: float) -> bool:
+    """Whether a cell's long last line stops in the middle of a sentence."""
+    text = cell[-1]
+    if cell[0].text[0].islower() or text.width < 0.6 * width:
+        return False
+    is_open = text.text[-1].isalpha() and following.text[0].islower()
+    return text.text.count(" ") >= 2 and (is_open or bool(_UNFINISHED.search(text.text)))
+
+
 def _is_full(text: Text, following: Text, width: float) -> bool:
     """Whether a cell's line can have ended for want of room."""
     first_word = following.width * (len(following.text.partition(" ")[0]) + 1) / len(following.text)
@@ -164,9 +180,12 @@ def find_header(table: Table) -> None:
         return
     bold = _is_bold(first) and not all(map(_is_bold, body[:MAX_HEADER_ROWS]))
     stubless = 0 not in first and len(first) > 1 and all(0 in row for row in body[-3:-1] or body)
-    if _has_values(first) and not (stubless or (bold and len(first) > 2)):
+    has_values = _has_values(first) and not _dates_figures(first, body)
+    # Where later rows of figures are bold too, it is the first of the totals.
+    is_total = any(_is_bold(row) and _has_values(row) for row in body[:-1])
+    if has_values and not (stubless or (bold and len(first) > 2 and not is_total)):
         return
-    over_figures = not _has_values(first) and any(_holds_figures(body, at) for at in first)
+    over_figures = not has_values and any(_holds_figures(body, at) for at in first)
     if len(table.columns) == 2 and len(body) < (3 if table.ruled else 6):  # More likely labels and their values.
         over_figures = not has_digits(first) and all(has_digits({at: cell}) for at, cell in body[0].items())
     table.header_is_plain = bold or over_figures or (len(labels) > 1 and all(labels))
@@ -185,6 +204,14 @@ def find_header(table: Table) -> None:
     if 2 * sum(map(bool, names)) >= len(names):
         table.header = names
         table.header_rows = count
+
+
+def _dates_figures(first: Row, body: list[Row]) -> bool:
+    """Whether a row's only values are dates, each over a column of other figures."""
+    places = [at for at, cell in first.items() if is_value(cell_text(cell))]
+    below = [cell_text(row[at]) for row in body for at in places if at in row]
+    are_dates = len(places) > 1 and all(_DATE.fullmatch(cell_text(first[at])) for at in places)
+    return are_dates and not any(map(_DATE.fullmatch, below)) and all(_holds_figures(body, at) for at in places)
 
 
 def _names(table: Table, count: int) -> list[str]:

@@ -10,6 +10,7 @@ from perdure.formats.layout.alignment import find_tables
 from perdure.formats.layout.columns import Item, into_regions
 from perdure.formats.layout.geometry import Layer, Text, into_lines, is_figure, unwrapped
 from perdure.formats.layout.grids import joined_rules, lift_grids
+from perdure.formats.layout.headers import join_header
 from perdure.formats.layout.paragraphs import Paragraph, into_paragraphs
 from perdure.formats.layout.phrases import into_phrases
 from perdure.formats.layout.strikes import with_strikes
@@ -52,7 +53,9 @@ def _blocks(layer: Layer) -> list[Block]:
             del found[0]
         for block in found:
             above = next((other for other in blocks[:-3:-1] if isinstance(other, Table)), None)
-            if above and isinstance(block, Table) and adopt_header(above, block):
+            if above and above is blocks[-1] and isinstance(block, Table) and join_header(above, block, rules):
+                blocks.pop()
+            elif above and isinstance(block, Table) and adopt_header(above, block):
                 blocks.remove(above)
             blocks += split_at_headers(block) if isinstance(block, Table) else [block]
     return blocks

@@ -28,6 +28,7 @@ from perdure.formats.layout.tables import Table, is_value
 
 MAX_DEPTH = 12
 MAX_CELL_LINES = 12
+MAX_CARDS = 20
 # A page of more phrases is a map or one great table.
 MAX_ITEMS = 2500
 # How many phrases are weighed, over all the strips of one region.
@@ -131,6 +132,10 @@ def _column_starts(items: list[Item], size: float) -> list[int]:
     # Notes in the right margin have no common left edge, but the text beside them has a right one.
     rights = Counter(round(item.right) for item in items)
     shared |= {x + round(size) for x, count in rights.items() if count >= 12}
+    # Centred lines have no common edge either, so a card begins where the longest line under its large type does.
+    for large in [text for text in _texts(items) if text.height >= 1.5 * size][:MAX_CARDS]:
+        under = [item for item in items if item.overlap(large) > 0 and 0 <= item.top - large.top < 3 * large.height]
+        shared.add(int(min(item.left for item in (large, *under))))
     least = min(item.right for item in items)
     return sorted(x for x in shared if x > least)
 
@@ -150,7 +155,7 @@ def _between(ordered: list[Item], crossing: list[Item]) -> Iterator[list[Item]]:
 def _independent(run: list[Item], x: float, size: float) -> Iterator[_Gutter]:
     bands = [_Gutter(band, x) for band in _stacked(run, 0.9 * size)]
     for band in bands:
-        if _are_blocks(band) or _are_addresses(band):
+        if _are_blocks(band) or _are_addresses(band) or _are_cards(band):
             yield band
     # A table across both columns, or a running head, may happen to leave the gutter clear.
     margins = _in_margins(bands, size)
@@ -314,6 +319,16 @@ def _are_blocks(band: _Gutter) -> bool:
     if narrow and len(band.after) > 2 and sum(bool(LABELLED.match(t.text)) for t in band.before) == len(band.before):
         return True
     return min(len(band.before), len(band.after)) >= 3 and _level_share(band) <= 0.5 and _have_own_spacing(band)
+
+
+def _are_cards(band: _Gutter) -> bool:
+    """Whether each side is a figure or a title in large type, with a few words about it below."""
+    for side in (band.before, band.after):
+        if not 2 <= len(side) <= MAX_CELL_LINES or side[0].score < 1 or any(is_value(text.text) for text in side[1:]):
+            return False
+        if side[0].height < 1.5 * type_size(side[1:]) or any(side[0].overlap(text) < 0 for text in side):
+            return False
+    return True
 
 
 def _have_own_spacing(band: _Gutter) -> bool:

@@ -12,9 +12,10 @@ from perdure.formats.layout.geometry import Box, Layer, Text, bounds, type_size
 from perdure.formats.layout.phrases import into_phrases
 from perdure.formats.ocr import MAX_SCANNED_PAGES
 from perdure.formats.pdf.annotations import read_annotations
+from perdure.formats.pdf.blanks import drawn_blanks, seated
 from perdure.formats.pdf.drawings import Drawing, read_drawing
 from perdure.formats.pdf.frames import Frame
-from perdure.formats.pdf.words import SLANTED, is_garbled, read_words
+from perdure.formats.pdf.words import BLANK, SLANTED, is_garbled, read_words
 from perdure.spec.errors import Fault
 
 # The share of a page from which a picture is more than a logo or an ornament.
@@ -108,7 +109,8 @@ class _Content:
         text = page.get_textpage()
         if text.count_chars() > limits.page_characters:
             raise Fault("too_large", f"A page has over {limits.page_characters:,} characters. {limits.advice}")
-        self.turned = read_words(text, page.get_bbox())
+        found = read_words(text, page.get_bbox())
+        self.turned = {turns: [word for word in words if word.text != BLANK] for turns, words in found.items()}
         letters = {turns: sum(len(word.text) for word in words) for turns, words in self.turned.items()}
         turns = max(letters.keys() - {SLANTED}, key=letters.__getitem__, default=page.get_rotation() // 90)
         self.frame = Frame(page.get_bbox(), turns)
@@ -121,6 +123,8 @@ class _Content:
         self.is_scan = self._needs_ocr(annotations.words, limits)
         self.words = [word for word in self.words if word.text.strip("\ufffd")]
         self.words = _filled_in(self.words, annotations.words or self.drawing.tick_boxes(self.words))
+        blanks = [word for word in found.get(turns, ()) if word.text == BLANK]
+        self.words = seated(self.words, blanks + drawn_blanks(self.words, self.drawing.rules))
         self.pictures = [] if self.is_scan else self._pictures_without_text()
 
     def _needs_ocr(self, values: list[Text], limits: Limits) -> bool:

@@ -20,6 +20,8 @@ SLANTED = 4
 _BOLD = re.compile(rb"(?i)bold|black|heavy|demi|cmbx|sfbx|-medi(?!um)|[-.]bd?$")
 # Dots that lead the eye to a figure, and lines to write on.
 _LEADER = re.compile(r"\.{4,}|^\.\.+$|…{2,}|_{3,}|^_+$|-{4,}|={4,}")
+# A line to write on is kept as a word with this text, until what was written on it has been found.
+BLANK = "___"
 _UNKNOWN = re.compile("[\0-\x1f\x7f-\x9f\ue000-\uf8ff\ufffd]")
 _PRESENTATION_FORMS = re.compile("[\u2f00-\u2fdf\ufb00-\ufdff\ufe70-\ufefc]+")
 # PDFium's marks for a hyphen that ends a line, and the bullets and boxes of Symbol and Wingdings.
@@ -131,9 +133,11 @@ def _cleaned(word: Text) -> list[Text]:
         return [word]
     step = word.width / len(word.text)
     blanked = _LEADER.sub(lambda leader: " " * len(leader[0]), word.text)
+    parts = [(*part.span(), part[0]) for part in re.finditer(r"\S+", blanked)]
+    parts += [(*line.span(), BLANK) for line in re.finditer(r"_{3,}|\.{8,}|…{3,}", word.text)]
     return [
-        replace(word, left=word.left + step * part.start(), right=word.left + step * part.end(), text=part[0])
-        for part in re.finditer(r"\S+", blanked)
+        replace(word, left=word.left + step * start, right=word.left + step * end, text=text)
+        for start, end, text in parts
     ]
 
 

@@ -324,6 +324,29 @@ def _filled(grid: Grid, header: Header) -> list[Row]:
     return rows[header.end :]
 
 
+def _over_values(grid: Grid, header: Header) -> Grid | None:
+    """Report programs export each name and its values in different, merged columns. This moves the names over."""
+    if header.end - header.start != 1 or not any(merge.top >= header.end for merge in grid.merges):
+        return None
+    names = list(grid.rows[header.start])
+    body = [row for row in grid.rows[header.end :] if _size(row) > 1]
+    filled = [any(column) for column in zip(*body, strict=True)]
+    unmatched = [at for at, is_filled in enumerate(filled) if is_filled != bool(names[at])]
+    pairs = [(a, b) for a, b in pairwise(unmatched) if filled[a] != filled[b]]
+    spans = {(m.left, m.right) for m in grid.merges if m.top >= header.start and _size(grid.rows[m.top]) > 1}
+    joined = [(a, b) for a, b in pairs if any(left == a and b < right for left, right in spans)]
+    moved: set[int] = set()
+    for a, b in (*joined, *pairs):
+        if not moved & {a, b}:
+            names[a], names[b] = names[b], names[a]
+            moved |= {a, b}
+    if len(joined) < 3 or len(moved) < _size(names):
+        return None
+    rows = [*grid.rows[: header.start], names, *grid.rows[header.end :]]
+    merges = [merge._replace(right=merge.left + 1) for merge in grid.merges if merge.top >= header.end]
+    return Grid(rows, merges, grid.header_rows)
+
+
 def _lines(rows: Sequence[Row]) -> list[str]:
     return [" ".join(" ".join(row).split()) for row in rows]
 
@@ -335,6 +358,8 @@ def table_markdown(grid: Grid, titles: Sequence[str] = ()) -> str:
     if not rows or max(map(_size, grid.rows)) == 1:
         return "\n\n".join([*titles, *map(markdown.paragraph, _lines(grid.rows))])
     header = find_header(grid)
+    if aligned := _over_values(grid, header):
+        return table_markdown(aligned, titles)
     body = _filled(grid, header)
     notes = []
     while body and _size(body[-1]) == 1 and body[-1][0] and len(header.names) > 2:

@@ -108,7 +108,9 @@ class Writer:
             label = _SYMBOLS.sub("", item.marker_label or "").strip()
             if not label:
                 label = "-" if found.marker == "bullet" else f"{markdown.numeral(number, found.marker)}."
-            items.append(markdown.list_item(label, self._blocks(item.blocks)))
+            # A cell with nothing but an automatic number is what numbers its row.
+            is_lone_number = len(found.items) == 1 and found.marker != "bullet" and not item.blocks
+            items.append(label if is_lone_number else markdown.list_item(label, self._blocks(item.blocks)))
         return markdown.items(items)
 
     def _table(self, table: anydoc.Table) -> Iterator[str]:

@@ -257,7 +257,12 @@ def _is_layout(table: Element) -> bool:
     if any(row.find("th") is not None for row in rows):
         return False
     filled = [sum(bool(cell.text_content().strip()) for cell in row) for row in rows[:200]]
-    return max(filled) < 2 or (next(table.iterdescendants("table", "h1", "h2"), None) is not None)
+    if max(filled) < 2 or next(table.iterdescendants("h1", "h2"), None) is not None:
+        return True
+    nested = table.iterdescendants("table")
+    # In email, even a button in a list of items is a table, of one cell.
+    inner = [len(found.findall(".//td")) for found in nested]
+    return bool(inner) and (max(inner) > 1 or sum(count > 1 for count in filled) < 2)
 
 
 def read_html(text: str, embedded: Embedded) -> Reading:

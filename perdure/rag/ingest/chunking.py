@@ -16,6 +16,8 @@ MAX_CHARACTERS = 4000
 _HEADING = re.compile(r" {0,3}(#{1,6})(?:[ \t]+(.*))?")
 _FENCE = re.compile(r" {0,3}(```|~~~)")
 _RULE = re.compile(r"[\s|:]*+-[\s|:-]*")
+_TITLE = re.compile(r"(?![-•|]).{2,100}[^\s\d.!?;,。”\"]")
+_SENTENCE_ENDS = (".", "!", "?", "。")
 
 # Its page, its heading and its content.
 Passage = tuple[int | None, str, str]
@@ -128,6 +130,24 @@ def _prose(text: str, ruler: Ruler, room: int) -> list[str]:
     return pieces
 
 
+def _titles_moved_on(pieces: list[str], ruler: Ruler, room: int) -> list[str]:
+    """A title with no heading's style, or a line that introduces a list, goes with the text under it."""
+    kept = pieces[:1]
+    for piece in pieces[1:]:
+        before = kept[-1].split("\n\n")
+        titles: list[str] = []
+        # After a label, a short line is its value.
+        while before and _TITLE.fullmatch(before[-1]) and not (titles and before[-1].endswith((":", "："))):
+            titles.insert(0, before.pop())
+        title = "\n\n".join(titles)
+        if title and (not before or before[-1].endswith(_SENTENCE_ENDS)) and ruler(title) < room // 4:
+            first, *rest = _prose(piece, ruler, room - ruler(title))
+            kept[-1:] = filter(None, ["\n\n".join(before), f"{title}\n\n{first}", *rest])
+        else:
+            kept.append(piece)
+    return kept
+
+
 def _wide_row(caption: str, header: list[str], row: list[str], ruler: Ruler, room: int) -> Iterator[str]:
     """Too wide for one passage, so each value goes with its column's name, and each piece with the row's label."""
     fields = [f"{name}: {cell}" if name else cell for name, cell in zip(header, row, strict=True) if cell]
@@ -216,6 +236,7 @@ def split(title: str, parts: Sequence[Part], ruler: Ruler) -> list[Passage]:
             room = max(ruler.capacity // 2, ruler.capacity - ruler(with_context(title, heading, lead)) + ruler(""))
             if isinstance(block, str):
                 pieces = _prose(block, ruler, room)
+                pieces = _titles_moved_on(pieces, ruler, room) if page else pieces
             elif isinstance(block, _Captioned):
                 pieces = list(_table(block.caption, block.rows, ruler, room))
             else:

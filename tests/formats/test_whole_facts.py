@@ -42,6 +42,29 @@ def test_an_underlined_name_belongs_to_the_columns_over_its_rule():
     assert table_rows(read(page))[0] == ["Product", "Home Units", "Home Value", "Abroad Crates", "Abroad Duty"]
 
 
+def test_a_first_name_that_is_centred_on_two_levels_does_not_part_them():
+    groups = text(235, 80, "North") + text(355, 80, "South")
+    page = groups + text(54, 90, "Product") + rows(XS, 100, [["", *NAMES[1:]], *SALES])
+    assert table_rows(read(page)) == grouped("North", "South")
+
+
+def test_short_names_over_wider_figures_stay_apart():
+    places = [250, 295, 340, 385]
+    page = "".join(flush_right(x, 100, name) for x, name in zip(places, ["Q1", "Q2", "Q3", "Q4"], strict=True))
+    for y, region in ((114, "Wales"), (128, "Kent"), (142, "Fife")):
+        page += text(50, y, region) + "".join(flush_right(x, y, "1,234.50") for x in places)
+    assert table_rows(read(page))[0] == ["", "Q1", "Q2", "Q3", "Q4"]
+
+
+def test_a_name_that_is_set_right_is_not_given_to_the_next_group():
+    groups = flush_right(300, 84, "2025") + flush_right(480, 84, "2026")
+    names = [(240, "Q1"), (300, "Q2"), (360, "Q3"), (420, "Q4"), (480, "Q5")]
+    page = groups + "".join(text(x - 13.34, 100, name) for x, name in names)
+    for y in (116, 132, 148):
+        page += text(50, y, "Wales") + "".join(flush_right(x, y, "1.5") for x, _ in names)
+    assert "2025" not in table_rows(read(page))[0][3]
+
+
 def test_dates_in_one_ruled_cell_name_their_own_columns():
     frame = rule(50, 70, 440, 70) + "".join(rule(x, 70, x, 88) for x in (50, 200, 440))
     dates = text(235, 83, "31/12/2025") + text(355, 83, "30/06/2026")

@@ -29,6 +29,7 @@ MAX_HEADER_LINES = 7
 def find_tables(lines: list[Line], rules: list[Box]) -> Iterator[Table | Line]:
     """The lines in order, with tables in place of those that make one."""
     lines = _with_stray_figures([_without_false_gaps(lines, at) for at in range(len(lines))])
+    lines = _with_lowered_corners(lines)
     start = 0
     for at in range(1, len(lines) + 1):
         if at == len(lines) or _begins_table(lines, at):
@@ -42,11 +43,14 @@ def _without_false_gaps(lines: list[Line], at: int) -> Line:
     line = lines[at][:1]
     for text in lines[at][1:]:
         before = line[-1]
-        are_years = is_figure(before.text) and is_figure(text.text)
-        if text.left - before.right < 4 * text.height and _is_words([before, text]) and not are_years:
+        if text.left - before.right < 4 * text.height and not is_value(text.text) and not is_value(before.text):
             x = (before.right + text.left) / 2
             around = [other for other in near if other[0].left < x < other[-1].right]
-            if len(around) > 1 and all(any(part.left < x < part.right for part in other) for other in around):
+            # A figure that is wider than its column's name reaches under the gap beside that name.
+            words = [[part for part in other if not is_value(part.text)] for other in around]
+            are_years = is_figure(before.text) and is_figure(text.text)
+            is_passed = len(around) > 1 and all(any(part.left < x < part.right for part in other) for other in words)
+            if is_passed and not are_years:
                 line[-1] = merged([before, text], line_text([before, text]))
                 continue
         line.append(text)
@@ -66,6 +70,18 @@ def _with_stray_figures(lines: list[Line]) -> list[Line]:
             continue
         if abs(label[0].middle - figure.middle) < 2.2 * max(label[0].height, figure.height):
             label.append(replace(line.pop(), top=label[0].top, bottom=label[0].bottom))
+    return [line for line in lines if line]
+
+
+def _with_lowered_corners(lines: list[Line]) -> list[Line]:
+    """Moves the first column's name, if it is centred on a header of two levels, into the lower one."""
+    lines = [list(line) for line in lines]
+    for upper, line, lower in zip(lines, lines[1:], lines[2:], strict=False):
+        if len(line) != 1 or not 1 < len(upper) < len(lower) or not _is_words([*upper, *line, *lower]):
+            continue
+        corner = line[0]
+        if corner.right < min(upper[0].left, lower[0].left) and gap_between(upper, lower) < 2 * corner.height:
+            lower.insert(0, replace(line.pop(), top=lower[0].top, bottom=lower[0].bottom))
     return [line for line in lines if line]
 
 
@@ -204,11 +220,12 @@ def _table(lines: list[Line], columns: list[Box], rules: list[Box]) -> Table:
     # Names that are centred on taller ones make many lines in little height.
     is_low = head > 4 and lines[head][0].top - outline.top < 7 * type_size(lines[0])
     head = head if head <= 4 or (head <= MAX_HEADER_LINES and is_low) else 1
-    _pair_headers(lines[:head], lines[head:], columns)
-    if head > 1 and 2 * len(lines[0]) <= len(columns):
+    has_groups = head > 1 and 2 * len(lines[0]) <= max(map(len, lines[1:head]))
+    if has_groups:
         # A group's name may stand in the gap between its columns.
         used = {at for line in lines[1:] for text in line for at in _under(text, columns)}
         columns = [column for at, column in enumerate(columns) if at in used or at in (0, len(columns) - 1)]
+    _pair_headers(lines[int(has_groups) : head], lines[head:], columns)
     placed = [_row(line, columns, at < head and len(lines) > 1) for at, line in enumerate(lines)]
     spread_groups(placed[:head], columns, rules)
     across = [rule for rule in rules if rule.overlap(outline) > 0.7 * outline.width]

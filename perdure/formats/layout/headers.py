@@ -26,19 +26,20 @@ def spread_groups(lines: list[Row], columns: list[Box], rules: list[Box]) -> Non
         if 2 * len(texts_of(line)) > len(below) + 1 or _is_interleaved(lines, at):
             continue
         repeats = _repeated_groups(below)
-        for text in texts_of(line):
-            group = (
-                _ruled_group(text, line, below, columns, rules)
-                or _own_repeat(text, line, repeats)
-                or _centred_group(text, line, below, columns, rules)
-            )
-            line |= {column: [text] for column in group if column not in line}
+        groups = {
+            text: _ruled_group(text, line, below, columns, rules)
+            or _own_repeat(text, line, repeats)
+            or _centred_group(text, line, below, columns, rules)
+            for text in texts_of(line)
+        }
+        for text, group in groups.items():
+            line |= {column: [text] for column in group if all(map(groups.get, line.get(column, ())))}
 
 
 def _is_interleaved(lines: list[Row], at: int) -> bool:
     """Whether a line stands half beside another, as those of names that are centred in one row do."""
-    text = texts_of(lines[at])[0]
-    others = (texts_of(line)[0] for line in (*lines[:at], *lines[at + 1 :]))
+    text = texts_of(lines[at])[-1]
+    others = (texts_of(line)[-1] for line in (*lines[:at], *lines[at + 1 :]) if set(line) != {0})
     return any(abs(other.middle - text.middle) < 0.8 * text.height for other in others)
 
 
@@ -84,6 +85,9 @@ def _repeated_groups(below: Row) -> list[list[int]]:
 def _own_repeat(text: Text, line: Row, repeats: list[list[int]]) -> list[int]:
     """The group that a name stands over, if each has one name. The same word over each is part of a column's name."""
     over = [texts_of({at: line[at] for at in group if at in line}) for group in repeats]
+    # A name that is set left may be nearer to the figures of the group before.
+    if len(texts_of(line)) == len(repeats) and repeats[0][0] - 1 <= min(line) <= max(line) <= repeats[-1][-1]:
+        over = [[name] for name in sorted(texts_of(line), key=lambda name: name.left)]
     if any(len(names) != 1 for names in over) or len({names[0].text for names in over}) < len(over):
         return []
     return next((group for group, names in zip(repeats, over, strict=True) if text in names), [])
@@ -95,14 +99,33 @@ def _centred_group(text: Text, line: Row, below: Row, columns: list[Box], rules:
     # Over one column, it may as well be the first line of that column's name.
     is_lone = len(names) == 1 or sum(name.text == text.text for name in names) > 1
     is_tight = any(other.top - text.bottom < 0.1 * text.height for at in own for other in below.get(at, ()))
-    if len(own) == 1 and (is_lone or is_tight) and not _underlines(text, below, rules):
+    is_stacked = any(_are_aligned(text, other) for at in own for other in below.get(at, ()))
+    if len(own) == 1 and (is_lone or (is_tight and is_stacked)) and not _underlines(text, below, rules):
+        return []
+    if len(own) == 1 and any(_is_flush(text, other) for other in below.get(own[0], [])[:1]):
         return []
     free = [at for at in below if at and (at in own or at not in line)]
     nearer = [at for at in free if min(names, key=lambda name: abs(name.centre - columns[at].centre)) is text]
     options = [(a, b) for a in nearer for b in nearer if a <= min(own) and max(own) <= b]
-    centred = [(a, b) for a, b in options if abs((columns[a].left + columns[b].right) / 2 - text.centre) < text.height]
+    # A cell is wider than its text, by more in a wide table.
+    slack = 0 if is_stacked or is_lone else 0.15
+    extents = {(a, b): Box(columns[a].left, 0, columns[b].right, 0) for a, b in options}
+    centred = [
+        pair for pair, box in extents.items() if abs(box.centre - text.centre) < max(text.height, slack * box.width)
+    ]
     first, last = max(centred, key=lambda pair: pair[1] - pair[0], default=(0, -1))
     return list(range(first, last + 1))
+
+
+def _are_aligned(text: Text, other: Text) -> bool:
+    offsets = (text.left - other.left, text.centre - other.centre, text.right - other.right)
+    return min(map(abs, offsets)) < 0.4 * text.height
+
+
+def _is_flush(text: Text, other: Text) -> bool:
+    """Whether the two share an edge but not their centre, which says that neither is centred."""
+    edge = min(abs(text.left - other.left), abs(text.right - other.right))
+    return edge < 0.03 * text.height < abs(text.centre - other.centre)
 
 
 def join_header(above: Table, table: Table, rules: list[Box]) -> bool:
@@ -114,7 +137,7 @@ def join_header(above: Table, table: Table, rules: list[Box]) -> bool:
     body = table.rows[len(own) :]
     figures = {at for row in body for at in figure_columns(row)} - {0}
     gap = (table.top - above.bottom) / type_size(texts)
-    if len(figures) < 2 or len(above.rows) > MAX_HEADER_ROWS or not -0.5 < gap < (1.2 if own else 4):
+    if len(figures) < 2 or len(above.rows) > MAX_HEADER_ROWS or not -0.5 < gap < (2 if own else 4):
         return False
     if any(is_value(text.text) or text.text.endswith(":") or len(text.text) > MAX_NAME for text in texts):
         return False

@@ -109,3 +109,10 @@ def test_a_run_has_no_conversation_to_join(app, model):
     model.script(Call("request_human", summary="Help."), "No.")
     app.run("agent")
     assert results_in(model.requests[1])[0]["error"]["code"] == "no_conversation"
+
+
+def test_a_message_that_is_cancelled_in_line_ends_as_cancelled_also_while_a_person_answers(app, model):
+    name, path, _ = begun(app, model)
+    app.post(f"{path}/takeover")
+    app.post(f"{path}/pause")
+    assert app.post(f"/v1/runs/{app.say(name, 'Hello?')['id']}/cancel")["status"] == "cancelled"

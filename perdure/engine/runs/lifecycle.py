@@ -95,7 +95,7 @@ def begin_next(tx: Tx, request: OpenRequest) -> tuple[Thread, Run | None, bool]:
             run = None
             break
         _begin(tx, thread, run, request.execution, aside)
-        if not thread.held_by or run.progress.retries:
+        if not thread.held_by or run.progress.retries or run.halted:
             return thread, run, True
         run.context.form = HeldForPerson()
         tx.update(tables.runs, run.id, form=run.context.form)

@@ -6,6 +6,7 @@ from contextlib import suppress
 import anydoc
 
 from perdure.formats import markdown, office, sheets
+from perdure.formats.cell_styles import mark_struck_words, mark_styles, restyled
 from perdure.formats.embedded import Embedded
 from perdure.formats.grids import Grid, sheet_markdown
 from perdure.formats.isolation import run_isolated
@@ -34,7 +35,7 @@ def _cell(blocks: list[anydoc.Block]) -> str:
     return " ".join(" ".join(_text(block.content) for block in blocks).split()) if blocks else ""
 
 
-def _shown_grids(data: bytes, visible: list[Sheet]) -> dict[str, Grid]:
+def _parsed_grids(data: bytes, visible: list[Sheet]) -> dict[str, Grid]:
     """By each sheet's name, which the parser gives only where there are several."""
     name = next((sheet.name for sheet in visible if sheet.rows), "")
     grids = {}
@@ -44,6 +45,25 @@ def _shown_grids(data: bytes, visible: list[Sheet]) -> dict[str, Grid]:
             grids[name].header_rows = 0  # It is only the parser's guess.
         elif block.kind == "heading":
             name = _text(block.content)
+    return grids
+
+
+def _shown_grids(data: bytes, visible: list[Sheet]) -> dict[str, Grid]:
+    """The parser gives no cell's style, so a marked copy of the file is parsed to find the cells of some styles."""
+    package = Package(data) if data.startswith(b"PK") else None
+    if package is None or not sheets.sheet_parts(package):
+        return _parsed_grids(data, visible)
+    main = package.main_part("xl/workbook.xml")
+    mark_struck_words(package, main)
+    grids = _parsed_grids(package.saved(), visible)
+    styles = mark_styles(package, main)
+    marked = _parsed_grids(package.saved(), visible) if styles else {}
+    for name in grids.keys() & marked.keys():
+        rows, mark_rows = grids[name].rows, marked[name].rows
+        # A mark in place of a hidden zero may enlarge the grid, and then the two do not line up.
+        if list(map(len, rows)) == list(map(len, mark_rows)):
+            for row, marks in zip(rows, mark_rows, strict=True):
+                row[:] = [restyled(cell, mark, styles) for cell, mark in zip(row, marks, strict=True)]
     return grids
 
 

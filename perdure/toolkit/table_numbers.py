@@ -25,6 +25,8 @@ _DIGITS = {
     for mark, group in (".,", ",.")
 }
 _SAME = str.maketrans("−–’", "--'")
+# Credit or debit. Before a whole number, the letters may as well begin a reference.
+_SIDE = re.compile(r"(?i)(?<![a-z])(?:[CD]R\.?$|^[CD]R\.?(?=.*[.,]\d\d$))")
 _NO_AMOUNT = re.compile(rf"({_UNIT})? *[-—]+ *({_UNIT})?")
 
 
@@ -38,6 +40,8 @@ class Numbers:
     others: list[int] = field(default_factory=list)
     # Of those that have a currency or a percent sign.
     units: dict[int, str] = field(default_factory=dict)
+    # Of those that are marked CR or DR, which their values do not reflect.
+    sides: dict[int, str] = field(default_factory=dict)
 
 
 def _parsed(text: str, mark: str) -> tuple[float, str] | None:
@@ -65,6 +69,9 @@ def read_numbers(cells: Sequence[Any], mark: str) -> Numbers:
             value = float(cell.replace(mark, "."))
         elif cell:
             text = unicodedata.normalize("NFKC", cell).translate(_SAME).strip()
+            if side := _SIDE.search(text):
+                numbers.sides[at] = side[0][:2].upper()
+                text = _SIDE.sub("", text, count=1).strip() or text
             if text not in known:
                 known[text] = _parsed(text, mark)
             if found := known[text]:

@@ -184,6 +184,10 @@ def _obstacle(column: _Column, kept: list[int], row_numbers: list[int]) -> str |
     for other in others:
         if (odd := next((at for at in kept if numbers.values[at] != other.values[at]), None)) is not None:
             return f"{named(odd)}, whose mark may set off thousands or decimals. Save the file as a workbook."
+    sides = {numbers.sides.get(at) for at in kept if numbers.values[at]} if numbers.sides else set()
+    if len(sides) > 1:
+        odd = next(at for at in kept if at in numbers.sides)
+        return f"{named(odd)}, and whether CR or DR is negative depends on the account. Use a minus sign instead."
     units = {unit for at, unit in numbers.units.items() if at in included}
     if len(units) > 1:
         return f"It mixes {' and '.join(sorted(units))}."

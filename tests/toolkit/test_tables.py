@@ -49,6 +49,7 @@ def table_of(lines, **options):
         ('shop,amount / A,"$1,200.50" / B,n/a / C,($80.00) / D,$ - / E,−0.50', 1120, []),
         ("shop;amount / A;1.200 € / B;3,50 € / C;2,00- €", 1201.5, []),
         ("shop;tax;amount / A;0,5;1.200 / B;1,25;3.400", 4600, []),
+        ("shop,amount / A,$10.50 CR / B,$25.00Cr.", 35.5, []),
         ("shop,amount / A,1.200 / B,3.400", 4.6, []),
         ('shop,amount / A,"₹1,20,000" / B,₹5', 120005, []),
         ("```csv / shop,amount / A,10 / shop,amount / B,25 / Source: the till / ```", 35, []),
@@ -63,6 +64,8 @@ def test_only_the_data_is_added(lines, amount, total_rows):
     ("lines", "cause"),
     [
         ("shop;amount / A;1.200 / B;3.400", "Row 2 has '1.200', whose mark may set off thousands or decimals"),
+        ("shop,amount / A,10.00 CR / B,25.00 DR", "Row 2 has '10.00 CR', and whether CR or DR is negative"),
+        ("shop,amount / A,10.00 / B,Cr 25.00 / C,Cr 7.00", "Row 3 has 'Cr 25.00', and whether CR or DR"),
         ("shop,amount / A,$10 / B,€25", "It mixes $ and €"),
         ("shop,amount / A,10 / B,about 25 / C,7", "Row 3 has 'about 25'"),
         ("shop,amount / A,10 / B,25 / Total,7", "Row 4 is named as a total, but is not the sum"),

@@ -46,8 +46,27 @@ def _state_levels(root: Element, styles: Element) -> None:
 
     for style in root.iterfind(".//{*}p/{*}pPr/{*}pStyle"):
         settings = [inherited(attribute(style, "val"), name) for name in ("ilvl", "numId")]
-        if all(found is not None for found in settings) and style.getparent().find("{*}numPr") is None:
-            etree.SubElement(style.getparent(), style.tag.replace("pStyle", "numPr")).extend(map(copy, settings))
+        if settings[1] is not None and style.getparent().find("{*}numPr") is None:
+            stated = [copy(found) for found in settings if found is not None]
+            etree.SubElement(style.getparent(), style.tag.replace("pStyle", "numPr")).extend(stated)
+
+
+def _follow_restarts(root: Element, numbering: Element) -> None:
+    """Word marks only the first item of a list that starts again. The parser would count the rest with the old one."""
+    lists = {attribute(each, "numId"): each for each in numbering.iterfind("{*}num")}
+    restarted: dict[str | None, str] = {}
+    for reference in root.iterfind(".//{*}pPr/{*}numPr/{*}numId"):
+        id = attribute(reference, "val")
+        if id is None or id not in lists:
+            continue
+        definition = attribute(lists[id].find("{*}abstractNumId"), "val")
+        overrides = lists[id].findall("{*}lvlOverride")
+        starts = [attribute(each, "ilvl") for each in overrides if each.find("{*}startOverride") is not None]
+        is_top = attribute(reference.getparent().find("{*}ilvl"), "val") in (None, "0")
+        if is_top and "0" in starts and lists[id].find("{*}lvlOverride/{*}lvl") is None:
+            restarted[definition] = id
+        elif not overrides and definition in restarted:
+            reference.set(reference.tag.replace("numId", "val"), restarted[definition])
 
 
 def _top_blocks(parent: Element) -> Iterator[Element]:
@@ -128,6 +147,8 @@ def read_docx(data: bytes, embedded: Embedded) -> Reading:
     _as_shown(root)
     for styles in package.linked(main, "styles"):
         _state_levels(root, package.xml(styles))
+    for numbering in package.linked(main, "numbering"):
+        _follow_restarts(root, package.xml(numbering))
     marks = office.Marks()
     unread = [_COMMENTS] if root.find(".//{*}commentReference") is not None else []
     last = 0

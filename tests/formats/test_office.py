@@ -1,5 +1,6 @@
 """Sheets, Word files and slides read as they look, with each fact whole in one passage."""
 
+import datetime
 import io
 import re
 import zipfile
@@ -65,6 +66,33 @@ def test_cells_are_read_in_their_number_formats():
     codes = {"B2": "0.0%", "C2": "0.0%", "D2": "[$€-407]#,##0.00", "E2": "00000", "F2": "#,##0;(#,##0)"}
     book = workbook([list("abcdef"), ["Saver", 0.045, 1, 1250.5, 420, -1800]], formats=codes)
     assert "| Saver | 4.5% | 100.0% | €1,250.50 | 00420 | (1,800) |" in text_of("a.xlsx", saved(book))
+
+
+@pytest.mark.parametrize(
+    ("code", "shown"),
+    [
+        ("mmm-yy", "Jan-26"),
+        ("[$-409]mmmm\\ yyyy;@", "January 2026"),
+        ("d-mmm", "5-Jan"),
+        ('yyyy"年"m"月"', "2026年1月"),
+        ("dddd", "Monday"),
+        ("d/m/yy", "2026-01-05"),
+    ],
+)
+def test_a_date_gains_no_part_that_its_format_hides(code, shown):
+    book = workbook([["Item", "Due", "Sum"], ["Rent", datetime.date(2026, 1, 5), 7]], formats={"B2": code})
+    assert f"| Rent | {shown} | 7 |" in text_of("a.xlsx", saved(book))
+
+
+def test_struck_cells_and_words_are_marked():
+    with xlsxwriter.Workbook(out := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        struck = book.add_format({"font_strikeout": True, "num_format": "0.00"})
+        sheet.write_row("B2", ["Item", "Price", "Change"])
+        sheet.write_row("B3", ["Desk", 80, -5], struck)
+        sheet.write_rich_string("B4", struck, "Oak ", "Pine desk")
+        sheet.write_row("C4", [70, 2])
+    assert "| ~~Desk~~ | ~~80.00~~ | ~~-5.00~~ |\n| ~~Oak~~ Pine desk | 70 | 2 |" in text_of("a.xlsx", out.getvalue())
 
 
 @pytest.mark.parametrize("merges", [["A2:A41"], []], ids=["merged", "only in its first row"])
@@ -200,6 +228,17 @@ def test_clauses_keep_their_automatic_numbers_across_pages(by_style):
         if not by_style:
             paragraph._p.get_or_add_pPr().append(level_of(level))
     assert read_document("a.docx", saved(document)).parts[-1] == (2, "2.2 Flood is excluded.\n  (a) Tides.")
+
+
+def test_a_list_that_starts_again_counts_on_from_its_new_start():
+    document = docx.Document()
+    numbering = document.part.numbering_part.element
+    usual = numbering.num_having_numId(document.styles["List Number"].element.pPr.numPr.numId.val)
+    again = numbering.add_num(usual.abstractNumId.val)
+    again.add_lvlOverride(0).add_startOverride(1)
+    items = [document.add_paragraph(text, "List Number") for text in ("Fire", "Flood", "Wear", "Rust", "Mould")]
+    items[2]._p.pPr.get_or_add_numPr().get_or_add_numId().val = again.numId
+    assert text_of("a.docx", saved(document)).split() == ["1.", "Fire", "2.", "Flood", "1.", "Wear", "2.", "Rust", "3.", "Mould"]
 
 
 def test_word_gives_headers_footers_and_text_as_it_is_shown():

@@ -142,22 +142,22 @@ def test_messages_sent_together_are_answered_one_after_another(desk, model):
     assert len(texts) == 16 and texts[1::2] == [f"re: {text}" for text in texts[::2]]
 
 
-def test_a_message_during_a_review_is_queued_or_rejected_or_interrupts(desk, model):
-    model.script(Call("pay", tag="t", amount=500), "Paid.")
+def test_a_message_during_a_review_is_answered_or_rejected_or_interrupts(desk, model):
+    model.script(Call("pay", tag="t", amount=500), "re: hello?", "Paid.")
     model.respond = parrot
     first = desk.say(name := fresh(), "pay")
     second = desk.say(name, "hello?")
     refused = desk.http.post(f"/v1/conversations/{name}/messages", json={"content": "now!", "ifBusy": "reject"})
-    assert (first["status"], second["status"], refused.status_code) == ("waiting", "queued", 409)
+    assert (first["status"], second["status"], refused.status_code) == ("waiting", "completed", 409)
     desk.decide(desk.reviews(first)[0], "approve")
-    assert desk.settled(second)["reply"]["content"] == "re: hello?"
+    assert desk.settled(first)["reply"]["content"] == "Paid."
 
     model.script(Call("pay", tag="t", amount=500))
     third = desk.say(name, "pay again")
     assert desk.say(name, "never mind", if_busy="interrupt")["reply"]["content"] == "re: never mind"
     assert desk.settled(third)["status"] == "cancelled"
     said = [message["content"] for message in transcript(desk, name) if message["type"] in ("input", "reply")]
-    assert said == ["pay", "Paid.", "hello?", "re: hello?", "pay again", "never mind", "re: never mind"]
+    assert said == ["pay", "hello?", "re: hello?", "Paid.", "pay again", "never mind", "re: never mind"]
 
 
 def test_termination_in_temporal_ends_streams_and_shows_in_reads(desk, model):

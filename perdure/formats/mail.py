@@ -15,6 +15,7 @@ from typing import Any
 from perdure.formats import markdown
 from perdure.formats.embedded import MAX_DEPTH, Embedded
 from perdure.formats.reading import Reading
+from perdure.formats.rtf_html import unwrapped_html, wraps_html
 from perdure.formats.text import decode_text
 from perdure.formats.webpages import read_html
 from perdure.spec.errors import Fault
@@ -146,6 +147,17 @@ def _property(storage: Any, *ids: int, codec: str = "ascii") -> str:
     return ""
 
 
+def _wrapped_page(packed: bytes | None) -> str:
+    """Outlook often keeps a page only inside the RTF body. The plain body beside it has lost its tables."""
+    from compressed_rtf import decompress
+
+    try:
+        rtf = decompress(packed) if packed else b""
+        return unwrapped_html(rtf) if wraps_html(rtf) else ""
+    except Exception:  # The library raises nothing narrower for a damaged body, and the plain one may be whole.
+        return ""
+
+
 def _outlook_letter(storage: Any, embedded: Embedded) -> _Letter:
     from oxmsg import Message
     from oxmsg.domain import constants as ids
@@ -166,11 +178,12 @@ def _outlook_letter(storage: Any, embedded: Embedded) -> _Letter:
     }
     fields = {name: _field(sent, name) or value for name, value in stored.items()}
     letter = _Letter(embedded, text_of(ids.PID_SUBJECT), fields)
-    if page := _property(storage, ids.PID_HTML):
+    packed = properties.binary_prop_value(ids.PID_RTF_COMPRESSED)
+    if page := _property(storage, ids.PID_HTML) or _wrapped_page(packed):
         letter.add_body(read_html(page, embedded))
     elif text := text_of(ids.PID_BODY).strip():
         letter.add_body(_plain(text))
-    elif packed := properties.binary_prop_value(ids.PID_RTF_COMPRESSED):
+    elif packed:
         from compressed_rtf import decompress
 
         letter.body += embedded.file("body.rtf", decompress(packed), "The body", letter.unread)

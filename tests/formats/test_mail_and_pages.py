@@ -140,14 +140,26 @@ def properties(header_bytes, values):
     return storage
 
 
+def test_a_table_that_outlook_keeps_only_in_the_rtf_body_stays_a_table():
+    rtf = (
+        rb"{\rtf1\ansi\ansicpg1252\fromhtml1{\fonttbl{\f1\fnil\fcharset134 SimSun;}}"
+        rb"{\*\htmltag1 <table><tr><th>}Room{\*\htmltag1 <th>}Fee\htmlrtf \cell unseen\htmlrtf0"
+        rb"{\*\htmltag1 <tr><td>}Caf\'e9 \htmlrtf{\f1\htmlrtf0 \'b7\'bf\htmlrtf}\htmlrtf0"
+        rb"{\*\htmltag1 <td>}\u8364?45{\*\htmltag1 </table>}}"
+    )
+    data = compound_file(properties(32, {0x37: "Fees", 0x1000: "Room\nFee", 0x1009: compress(rtf)}))
+    assert passages("a.msg", data)[-1][1].endswith("| Room | Fee |\n|-|-|\n| Café 房 | €45 |")
+
+
 @pytest.mark.parametrize(
     "body",
     [
+        {0x1000: "We close at three.", 0x1009: b"damaged"},
         {0x1000: "We close at three."},
         {0x1013: b"<p>We close at <b>three</b>.</p>"},
         {0x1009: compress(rb"{\rtf1\ansi We close at {\b three}.\par}")},
     ],
-    ids=["text", "html", "rtf"],
+    ids=["text beside damaged rtf", "text", "html", "rtf"],
 )
 def test_an_outlook_message_is_read_with_its_attachments(body):
     inner = properties(24, {0x37: "Keys", 0x1000: "Keys are at the desk."})

@@ -179,3 +179,66 @@ def test_a_short_value_stays_with_its_label():
 
 def test_plain_text_is_cut_without_regard_to_titles():
     assert passages(None, POST, "Refunds", REFUNDS) == [f"{POST}\n\nRefunds", REFUNDS]
+
+
+def test_a_point_that_is_drawn_after_its_digits_stays_between_them():
+    page = "BT /F 10 Tf 50 742 Td [(Yield 53) -278 (7) 834 (.)] TJ ET\n"
+    assert read(page) == "Yield 53.7"
+
+
+def test_parts_of_a_word_that_are_printed_again_are_read_once():
+    assert read(text(50, 100, "Model AB-1234") + text(96.68, 100, "1234")) == "Model AB-1234"
+
+
+def test_a_negative_figure_close_to_the_one_before_is_its_own_cell():
+    page = rows([50, 150, 220], 100, [["Site", "Cases", ""], ["North", "120", ""], ["South", "340", ""]])
+    page += text(200, 100, "Change") + text(174, 118, "-100.0") + text(200, 136, "-12.5")
+    assert "| 120 | -100.0" in read(page)
+
+
+def test_a_question_that_wraps_before_a_figure_stays_whole():
+    asked = [["Is the firm a charity?", "Yes", "No"], ["Does the firm employ a total of\n25 or fewer?", "Yes", "No"]]
+    assert "employ a total of 25 or fewer?" in read(rows([50, 300, 350], 100, asked))
+
+
+def test_a_label_under_a_line_names_the_value_on_it():
+    page = ""
+    for y, values, labels in [
+        (100, ["Okafor", "03/09/1988"], ["Surname", "Date of birth"]),
+        (130, ["Leeds", "40213"], ["Town", "Member number"]),
+    ]:
+        page += rows([50, 250], y, [values], size=11) + rule(50, y + 3, 450, y + 3)
+        page += rows([50, 250], y + 11, [labels], size=7)
+    found = read(page)
+    assert all(field in found for field in ("Surname: Okafor", "Date of birth: 03/09/1988", "Member number: 40213"))
+
+
+def test_a_table_of_other_columns_directly_below_has_its_own_header():
+    upper = [["Site", *"ABCDEF"], *([name, *"123456"] for name in ("North", "South"))]
+    lower = [["Crop", "2021", "2022", "2023", "2024"], *([name, "11", "12", "13", "14"] for name in ("Rye", "Oats"))]
+    page = rows(range(50, 470, 60), 100, upper, pitch=13) + rows(range(50, 470, 85), 139, lower, pitch=13)
+    assert table_rows(read(page)) == upper + lower
+
+
+def test_columns_over_their_footnotes_are_not_the_rows_of_a_table():
+    left = [
+        "The harbour was dredged in the",
+        "spring and then again in the",
+        "autumn of the following year",
+        "so that ships could come in.",
+    ]
+    right = [
+        "The ferry now sails from the",
+        "north quay on every weekday",
+        "morning and comes back on the",
+        "same tide late in the evening.",
+    ]
+    note = [
+        "these figures come from the yearly",
+        "returns of the harbour office and",
+        "may differ from those given in",
+    ] * 2
+    page = "".join(
+        lines(x, 100, body, pitch=13) + lines(x, 150, note, pitch=7, size=7) for x, body in ((50, left), (230, right))
+    )
+    assert " ".join(left) in read(page) and " ".join(right) in read(page)

@@ -8,6 +8,7 @@ from statistics import median
 from perdure.formats.layout.geometry import Box, Line, bounds, gap_between, is_figure, line_text, merged, type_size
 from perdure.formats.layout.headers import spread_groups
 from perdure.formats.layout.tables import (
+    UNFINISHED,
     Row,
     Table,
     are_records,
@@ -98,12 +99,24 @@ def _begins_table(lines: list[Line], at: int) -> bool:
         return False
     if len(above) > 2 and not _is_words(above) and gap > 1.5 * size and _is_tall_header(lines, at):
         return True
+    if _begins_other_figures(lines, at):
+        return True
     header = below[0] if len(line) == 1 else line  # It may come under a title.
     if len(header) > 1 and _is_words(header) and all(text.bold for text in (*line, *header)):
         return not all(text.bold for other in below for text in other)
     set_apart = gap > 1.3 * max(gap_between(line, below[0]), 0) + 0.4 * size
     reshaped = len(above) < len(line) == len(below[0]) and gap > 1.5 * size
     return len(line) > 2 and set_apart and (reshaped or not all(map(_is_words, below)))
+
+
+def _begins_other_figures(lines: list[Line], at: int) -> bool:
+    """Whether a wide header begins here, between rows of figures that differ in their number of columns."""
+    head = list(takewhile(_is_words, lines[at : at + MAX_HEADER_LINES + 1]))
+    if len(head) > MAX_HEADER_LINES or at + len(head) == len(lines) or len(head[-1]) < 5:
+        return False
+    above, below = lines[at - 1], lines[at + len(head)]
+    are_figures = all(3 * sum(is_value(text.text) for text in row) > 2 * len(row) > 8 for row in (above, below))
+    return are_figures and len(above) != len(below)
 
 
 def _is_tall_header(lines: list[Line], at: int) -> bool:
@@ -198,7 +211,7 @@ def _last_wraps(lines: list[Line], columns: list[Box]) -> int:
         under = _under(line[0], columns)
         if len(line) > 1 or len(under) != 1 or gap_between(above, line) > 0.5 * line[0].height:
             break
-        if under == [0] and not line[0].text[0].islower():
+        if under == [0] and not line[0].text[0].islower() and not UNFINISHED.search(above[0].text):
             break
         count += 1
     return count

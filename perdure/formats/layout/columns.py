@@ -258,7 +258,16 @@ def _are_table_rows(whole: _Gutter, above: list[_Gutter], size: float) -> bool:
     if any(max(len(row.before), len(row.after)) > MAX_CELL_LINES for row in rows):
         return False
     two_sided = [row for row in (*above, *rows) if row.before and row.after]
-    level = sum(map(_is_level, two_sided))
+    # Beside footnotes, which are set closer, each line of the body seems to stand apart.
+    smallest = min((text.height for text in (*whole.before, *whole.after)), default=size)
+    continued = {
+        text
+        for side in (whole.before, whole.after)
+        for run in _paragraphs(side)
+        for before, text in pairwise(run)
+        if text.top - before.bottom < 0.5 * text.height and text.height > 1.15 * smallest
+    }
+    level = sum(_is_level(row) and not continued & {row.before[0], row.after[0]} for row in two_sided)
     return level >= max(3, 0.8 * len(two_sided), 0.6 * len(rows))
 
 

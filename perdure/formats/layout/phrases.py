@@ -11,6 +11,8 @@ from perdure.formats.layout.geometry import UNSPACED, Box, Layer, Text, is_figur
 # The narrowest gap between two words, as a share of the type's size.
 WORD_GAP = 0.13
 LIST_MARKER = re.compile(r"[•◦▪■►▶●○‣·*☐☒➢✓]|\(?(?:\d{1,2}|[a-z]|[ivx]{1,4})[.)]|\[\d{1,3}\]")
+_YEAR = re.compile(r"(?:19|20)\d\d")
+_SIGNED = re.compile(r"[-−+]\d[\d,]*[.,]\d+%?")
 _CURRENCY_SIGNS = frozenset("$€£¥₹")
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _BUCKET = 4
@@ -79,8 +81,9 @@ def _is_level(before: Box, word: Box) -> bool:
 
 
 def _is_overprint(before: Text, word: Text) -> bool:
-    """Some programs make bold type by printing it twice."""
-    return before.text == word.text and before.overlap(word) > 0.6 * word.width
+    """Some programs make bold type by printing it twice, or print parts of a word again."""
+    share = 0.6 if before.text == word.text else 0.95
+    return word.text in before.text and before.overlap(word) > share * word.width
 
 
 def _continues(phrase: list[Text], word: Text, around: _Surroundings) -> bool:
@@ -101,6 +104,12 @@ def _continues(phrase: list[Text], word: Text, around: _Surroundings) -> bool:
     if before.text[-1].isdigit() and word.text == "$":
         return False
     one_space = before.space_end is not None and abs(word.left - before.space_end) < 0.2 * size
+    if gap > 0.2 and not one_space and is_figure(before.text) and _SIGNED.fullmatch(word.text):
+        return False
+    # Where spaces are typed, a gap without one parts a year from the next column's name.
+    is_untyped = before.space_end is None and word.space_end is not None and not word.text[0].islower()
+    if gap > 0.35 and is_untyped and len(phrase) == 1 and _YEAR.fullmatch(before.text):
+        return False
     if gap < 0.45 or (gap < 0.7 and one_space):
         return True
     if gap > 1.6 or (is_figure(before.text) and is_figure(word.text)):

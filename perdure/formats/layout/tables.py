@@ -12,7 +12,7 @@ from perdure.formats.layout.geometry import Box, Text, bounds, is_figure, type_s
 MAX_HEADER_ROWS = 4
 LOWER_PAGE = 400
 _PERIOD = re.compile(r"(?:FY ?|Q\d )?(?:19|20)\d\d(?:[-–/]\d{2,4})?\W?[a-zA-Z]?\W?")
-_UNFINISHED = re.compile(r"(?i)(?:[^\W\d],| (?:of|and|or|to|for|from|the|by|with|&))$")
+UNFINISHED = re.compile(r"(?i)(?:[^\W\d],| (?:of|and|or|to|for|from|the|by|with|&))$")
 _THOUSANDS = re.compile(r"\D{1,4}000\W?s?\W?")
 _DATE = re.compile(r"\d{1,2}([./-])\d{1,2}\1(?:\d\d){1,2}|\d{4}-\d\d-\d\d")
 
@@ -164,7 +164,7 @@ def _goes_on(cell: list[Text], following: Text, width: float) -> bool:
     if cell[0].text[0].islower() or text.width < 0.6 * width:
         return False
     is_open = text.text[-1].isalpha() and following.text[0].islower()
-    return text.text.count(" ") >= 2 and (is_open or bool(_UNFINISHED.search(text.text)))
+    return text.text.count(" ") >= 2 and (is_open or bool(UNFINISHED.search(text.text)))
 
 
 def _is_full(text: Text, following: Text, width: float) -> bool:

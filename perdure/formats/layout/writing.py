@@ -7,6 +7,7 @@ from itertools import groupby
 
 from perdure.formats import markdown
 from perdure.formats.layout.alignment import find_tables
+from perdure.formats.layout.captions import with_captions
 from perdure.formats.layout.columns import Item, into_regions
 from perdure.formats.layout.geometry import Layer, Text, into_lines, is_figure, unwrapped
 from perdure.formats.layout.grids import joined_rules, lift_grids
@@ -45,7 +46,7 @@ def _blocks(layer: Layer) -> list[Block]:
     rules = joined_rules(layer.rules)
     tables, phrases = lift_grids(into_phrases(Layer(with_strikes(layer.words, layer.rules), rules)), rules)
     blocks: list[Block] = []
-    for region in into_regions([*phrases, *tables]):
+    for region in into_regions([*with_captions(phrases, rules), *tables]):
         found = list(_region_blocks(region, Layer([], rules)))
         first = found[0]
         if isinstance(first, Paragraph) and (last := _unfinished(blocks, first)):

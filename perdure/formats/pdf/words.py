@@ -84,6 +84,8 @@ def _extend(word: Text, letter: str, box: Box, last: Box, is_slanted: bool) -> b
         return False
     if len(word.text) > 1 and letter == word.text[0] and abs(box.left - word.left) < 0.1 * size and letter.isascii():
         return False  # The word is being printed again over itself.
+    if box.centre < last.left and not is_slanted and letter.isascii() and word.text.isascii():
+        return False  # It was drawn out of turn, so only its place says where it belongs.
     leftwards = not letter.isascii() and reads_leftwards(letter)
     if leftwards and word.text[-1].isascii() and word.text[-1].isalpha():
         return False

@@ -10,7 +10,7 @@ from perdure.formats.packages import Element, Package, attribute
 
 # A private character. After a number, it is how a cell of that style begins in a marked copy of the file.
 _MARK = "\U000f0001"
-_BUILT_IN_DATES = {"16": "d-mmm", "17": "mmm-yy"}
+BUILT_IN_DATES = {"16": "d-mmm", "17": "mmm-yy"}
 _FIRST_FREE_ID = 164
 _TOKEN = re.compile(r'(?i)"[^"]*"|\[[^]]*\]|[\\_*].|y+|m+|d+|.')
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -46,7 +46,7 @@ def _date_part(token: str, date: datetime.date) -> str:
     return "" if code[0] in "[_*" else token.removeprefix("\\").strip('"')
 
 
-def _partial_date(code: str) -> list[str]:
+def partial_date(code: str) -> list[str]:
     tokens = _TOKEN.findall(code.partition(";")[0])
     # Three or more d's name the weekday.
     parts = {token[0].lower() for token in tokens if not token.lower().startswith("ddd")}
@@ -78,11 +78,11 @@ def mark_styles(package: Package, main: str) -> dict[str, CellStyle]:
         space = root.tag.removesuffix("styleSheet")
         if (formats := root.find("{*}numFmts")) is None:
             root.insert(0, formats := etree.Element(f"{space}numFmts"))
-        codes = _BUILT_IN_DATES | {each.get("numFmtId"): each.get("formatCode", "") for each in formats}
+        codes = BUILT_IN_DATES | {each.get("numFmtId"): each.get("formatCode", "") for each in formats}
         struck = {str(at) for at, font in enumerate(root.iterfind("{*}fonts/{*}font")) if _is_struck(font)}
         free_id = max(_FIRST_FREE_ID, *map(int, codes)) + 1
         for cell_format in root.iterfind("{*}cellXfs/{*}xf"):
-            tokens = _partial_date(codes.get(cell_format.get("numFmtId"), ""))
+            tokens = partial_date(codes.get(cell_format.get("numFmtId"), ""))
             style = CellStyle(cell_format.get("fontId") in struck, tokens)
             if style.is_struck or tokens:
                 id = str(free_id + len(styles))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 import anydoc
+from olefile import MAGIC
 
 from perdure.formats import markdown, office, sheets
 from perdure.formats.cell_styles import mark_struck_words, mark_styles, restyled
@@ -13,6 +14,7 @@ from perdure.formats.isolation import run_isolated
 from perdure.formats.packages import Package, drawn_text
 from perdure.formats.reading import Reading
 from perdure.formats.sheets import Sheet
+from perdure.formats.xls_dates import undated_copies
 from perdure.spec.errors import Fault
 from perdure.spec.values import preview
 
@@ -48,8 +50,25 @@ def _parsed_grids(data: bytes, visible: list[Sheet]) -> dict[str, Grid]:
     return grids
 
 
+def _paired_rows(grids: dict[str, Grid], copies: dict[str, Grid]) -> Iterator[tuple[list[str], list[str]]]:
+    for name in grids.keys() & copies.keys():
+        # A copy that shows a hidden zero may have a larger grid, and then the two do not line up.
+        if list(map(len, grids[name].rows)) == list(map(len, copies[name].rows)):
+            yield from zip(grids[name].rows, copies[name].rows, strict=True)
+
+
+def _xls_grids(data: bytes, visible: list[Sheet]) -> dict[str, Grid]:
+    grids = _parsed_grids(data, visible)
+    for style, undated in undated_copies(data):
+        for row, others in _paired_rows(grids, _parsed_grids(undated, visible)):
+            row[:] = [cell if cell == other else style.shown(cell) for cell, other in zip(row, others, strict=True)]
+    return grids
+
+
 def _shown_grids(data: bytes, visible: list[Sheet]) -> dict[str, Grid]:
     """The parser gives no cell's style, so a marked copy of the file is parsed to find the cells of some styles."""
+    if data.startswith(MAGIC):
+        return _xls_grids(data, visible)
     package = Package(data) if data.startswith(b"PK") else None
     if package is None or not sheets.sheet_parts(package):
         return _parsed_grids(data, visible)
@@ -58,12 +77,8 @@ def _shown_grids(data: bytes, visible: list[Sheet]) -> dict[str, Grid]:
     grids = _parsed_grids(package.saved(), visible)
     styles = mark_styles(package, main)
     marked = _parsed_grids(package.saved(), visible) if styles else {}
-    for name in grids.keys() & marked.keys():
-        rows, mark_rows = grids[name].rows, marked[name].rows
-        # A mark in place of a hidden zero may enlarge the grid, and then the two do not line up.
-        if list(map(len, rows)) == list(map(len, mark_rows)):
-            for row, marks in zip(rows, mark_rows, strict=True):
-                row[:] = [restyled(cell, mark, styles) for cell, mark in zip(row, marks, strict=True)]
+    for row, marks in _paired_rows(grids, marked):
+        row[:] = [restyled(cell, mark, styles) for cell, mark in zip(row, marks, strict=True)]
     return grids
 
 

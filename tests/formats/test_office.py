@@ -3,6 +3,7 @@
 import datetime
 import io
 import re
+import struct
 import zipfile
 
 import docx
@@ -23,6 +24,7 @@ from pptx.util import Inches
 from perdure.formats.documents import read_document
 from perdure.formats.grids import Grid, Merge, sheet_markdown
 from perdure.rag.ingest.chunking import Ruler, split
+from tests.formats.test_mail_and_pages import compound_file
 from tests.support import text_pdf
 
 W = nsdecls("w")
@@ -82,6 +84,18 @@ def test_cells_are_read_in_their_number_formats():
 def test_a_date_gains_no_part_that_its_format_hides(code, shown):
     book = workbook([["Item", "Due", "Sum"], ["Rent", datetime.date(2026, 1, 5), 7]], formats={"B2": code})
     assert f"| Rent | {shown} | 7 |" in text_of("a.xlsx", saved(book))
+
+
+def test_an_xls_date_gains_no_part_that_its_format_hides():
+    def record(kind, layout="", *values):
+        return struct.pack(f"<2H{layout}", kind, struct.calcsize(f"<{layout}"), *values)
+
+    head = record(0x809, "2H12x", 0x600, 5) + record(0x41E, "2HB9s", 164, 9, 0, b"mmmm yyyy")
+    head += b"".join(record(0xE0, "2H16x", 0, id) for id in (14, 17, 164))
+    head += record(0x85, "IHBB1s", len(head) + 17, 0, 1, 0, b"S") + record(0x0A)
+    cells = b"".join(record(0x203, "3Hd", 0, at, at, 46027) for at in range(3))
+    data = compound_file({"Workbook": head + record(0x809, "2H12x", 0x600, 0x10) + cells + record(0x0A)})
+    assert "2026-01-05 | Jan-26 | January 2026" in text_of("a.xls", data)
 
 
 def test_struck_cells_and_words_are_marked():
@@ -238,7 +252,18 @@ def test_a_list_that_starts_again_counts_on_from_its_new_start():
     again.add_lvlOverride(0).add_startOverride(1)
     items = [document.add_paragraph(text, "List Number") for text in ("Fire", "Flood", "Wear", "Rust", "Mould")]
     items[2]._p.pPr.get_or_add_numPr().get_or_add_numId().val = again.numId
-    assert text_of("a.docx", saved(document)).split() == ["1.", "Fire", "2.", "Flood", "1.", "Wear", "2.", "Rust", "3.", "Mould"]
+    assert text_of("a.docx", saved(document)).split() == [
+        "1.",
+        "Fire",
+        "2.",
+        "Flood",
+        "1.",
+        "Wear",
+        "2.",
+        "Rust",
+        "3.",
+        "Mould",
+    ]
 
 
 def test_word_gives_headers_footers_and_text_as_it_is_shown():

@@ -201,14 +201,20 @@ def test_a_question_that_wraps_before_a_figure_stays_whole():
     assert "employ a total of 25 or fewer?" in read(rows([50, 300, 350], 100, asked))
 
 
-def test_a_label_under_a_line_names_the_value_on_it():
+def test_a_small_header_under_a_rule_is_no_label_of_the_line_above():
+    above = rows([50, 200], 100, [["Order", "03/09/2026"]], size=11) + rule(50, 103, 500, 103)
+    assert [NAMES, *SALES] == table_rows(read(above + rows(XS, 111, [NAMES, *SALES], size=8)))[-5:]
+
+
+@pytest.mark.parametrize("style", [{"size": 7}, {"size": 10, "font": "B"}])
+def test_a_label_under_a_line_names_the_value_on_it(style):
     page = ""
     for y, values, labels in [
         (100, ["Okafor", "03/09/1988"], ["Surname", "Date of birth"]),
         (130, ["Leeds", "40213"], ["Town", "Member number"]),
     ]:
         page += rows([50, 250], y, [values], size=11) + rule(50, y + 3, 450, y + 3)
-        page += rows([50, 250], y + 11, [labels], size=7)
+        page += rows([50, 250], y + 11, [labels], **style)
     found = read(page)
     assert all(field in found for field in ("Surname: Okafor", "Date of birth: 03/09/1988", "Member number: 40213"))
 

@@ -99,7 +99,9 @@ def _begins_table(lines: list[Line], at: int) -> bool:
         return False
     if len(above) > 2 and not _is_words(above) and gap > 1.5 * size and _is_tall_header(lines, at):
         return True
-    if _begins_other_figures(lines, at):
+    # A reference or a date may stand right above a header.
+    follows_field = len(above) <= 2 and not _is_words(above) and len(above) + 2 <= len(line) == len(below[0])
+    if (follows_field and not _is_words(below[0])) or _begins_other_figures(lines, at):
         return True
     header = below[0] if len(line) == 1 else line  # It may come under a title.
     if len(header) > 1 and _is_words(header) and all(text.bold for text in (*line, *header)):

@@ -1,9 +1,8 @@
-"""A form whose labels stand in small type under the lines that its values are written on."""
+"""A form whose labels stand in small or bold type under the lines that its values are written on."""
 
 from dataclasses import replace
-from itertools import pairwise
 
-from perdure.formats.layout.geometry import Box, Line, Text, into_lines, line_text
+from perdure.formats.layout.geometry import Box, Line, Text, gap_between, into_lines, line_text
 from perdure.formats.layout.tables import is_value
 
 MAX_CAPTION = 50
@@ -13,10 +12,15 @@ def with_captions(phrases: list[Text], rules: list[Box]) -> list[Text]:
     """Joins each such value to its label. Read as a table, a label would name the value below it instead."""
     across = [rule for rule in rules if rule.width > rule.height]
     fields: dict[Text, Line] = {}
-    for values, captions in pairwise(into_lines(phrases) if across else ()):
-        if not any(value in fields for value in values):
-            fields |= _fields(values, captions, across)
-    taken = {value for values in fields.values() for value in values}
+    taken: set[Text] = set()
+    lines = into_lines(phrases) if across else []
+    for values, captions, below in reversed(list(zip(lines, lines[1:], [*lines[2:], []], strict=False))):
+        # Over a row that has no labels of its own, they are a table's header.
+        is_close = len(below) > 1 and gap_between(captions, below) < 3 * captions[0].height
+        if taken.isdisjoint(captions) and not (is_close and taken.isdisjoint(below)):
+            found = _fields(values, captions, across)
+            fields |= found
+            taken.update(*found.values())
     return [
         replace(text, text=f"{text.text.rstrip(':')}: {line_text(fields[text])}") if text in fields else text
         for text in phrases
@@ -39,7 +43,8 @@ def _fields(values: Line, captions: Line, rules: list[Box]) -> dict[Text, Line]:
 
 
 def _is_written_over(value: Text, caption: Text, rules: list[Box]) -> bool:
-    if value.bold or value.score < 1 or caption.height > 0.85 * value.height or len(caption.text) > MAX_CAPTION:
+    is_set_off = caption.bold or caption.height <= 0.85 * value.height
+    if value.bold or value.score < 1 or not is_set_off or len(caption.text) > MAX_CAPTION:
         return False
     if caption.top - value.bottom > caption.height or value.overlap(caption) < -caption.height:
         return False

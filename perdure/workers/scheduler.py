@@ -87,13 +87,15 @@ class Scheduler:
             wanted.state = there.state  # An operator's pause stands.
             return temporal.ScheduleUpdate(wanted)
 
-        missed = (
-            [temporal.ScheduleBackfill(missed_since, datetime.now(UTC), wanted.policy.overlap)] if missed_since else []
-        )
         try:
-            await self._client.create_schedule(id, wanted, backfill=missed)
+            handle = await self._client.create_schedule(id, wanted)
         except temporal.ScheduleAlreadyRunningError:
             await self._client.get_schedule_handle(id).update(update)
+            return
+        # Only now, or a firing could fall between the backfill's end and the schedule's beginning.
+        if missed_since:
+            until = datetime.now(UTC) + timedelta(seconds=1)
+            await handle.backfill(temporal.ScheduleBackfill(missed_since, until, wanted.policy.overlap))
 
 
 def _workflow_id(schedule: temporal.Schedule) -> str | None:
